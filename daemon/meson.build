@@ -1,0 +1,14 @@
+libevent = dependency('libevent_core')
+
+# Each folder declares a dependency of its own name.
+daemon_base = declare_dependency(
+  link_with: static_library('base', 'ip.c', 'log.c', include_directories: root, c_args: strict),
+  include_directories: root,
+)
+subdir('config')
+subdir('crypto')
+subdir('link')
+subdir('drivers')
+subdir('net')
+subdir('store')
+subdir('clients')

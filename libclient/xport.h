@@ -1,0 +1,135 @@
+/* xport: reliable, ordered messages between processes. See xport(7).
+ *
+ * Calls return 0 or a count, or a negative errno. @timeout_ms is -1 to wait for ever, or 0 never
+ * to wait; running out of it gives -EAGAIN. A signal does not end a wait. Any thread may make any
+ * call. In a forked child every call on an inherited endpoint gives -ECHILD. */
+#ifndef XPORT_H
+#define XPORT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define XPORT_MESSAGE_MAX ((size_t)1 << 30)
+#define XPORT_ADDR_TEXT_MAX 56
+#define XPORT_SPIN_FOREVER (-1)
+#define XPORT_SPIN_NEVER (-2)
+
+/* An endpoint: one bound port. */
+struct xport;
+
+/* A plain value to copy and keep. */
+struct xport_addr {
+	uint8_t node[16];     /* IPv6 or IPv4-mapped address; all zero for this node */
+	uint64_t incarnation; /* one particular holder of the port; 0 for whoever holds it */
+	uint16_t port;
+	uint16_t reserved[3]; /* zero */
+};
+
+enum xport_event_type {
+	XPORT_EVENT_WRITABLE = 1, /* a flow that refused a send has room */
+	XPORT_EVENT_FAILED = 2,	  /* a flow failed with @error */
+	XPORT_EVENT_GONE = 4,	  /* a sender's last message has been read; @error 0 if it closed */
+};
+
+/* Zero gives a field its default. Start from XPORT_OPTIONS_INIT. */
+struct xport_options {
+	size_t size;
+	const char *socket_path; /* $XPORT_SOCKET, else /run/xport/xportd.sock */
+	int connect_timeout_ms;	 /* how long messages wait for their node and port: 10 s */
+	int spin_us;		 /* polling before a wait sleeps, or XPORT_SPIN_* */
+	size_t flow_bytes;	 /* backlog at which a flow refuses sends: follows the path */
+	size_t message_max;	 /* largest message accepted: XPORT_MESSAGE_MAX */
+	uint64_t events;	 /* the XPORT_EVENT_* wanted: none */
+};
+
+/* clang-format off */
+#define XPORT_OPTIONS_INIT { sizeof(struct xport_options), NULL, 0, 0, 0, 0, 0 }
+/* clang-format on */
+
+struct xport_event {
+	enum xport_event_type type;
+	int error;
+	struct xport_addr addr;
+};
+
+struct xport_flow_state {
+	uint64_t sent;	    /* messages since the flow began */
+	uint64_t confirmed; /* a lower bound of those that reached the receiver's queue */
+	uint64_t queued_bytes;
+	int error;
+};
+
+struct xport_message {
+	void *buf;  /* in */
+	size_t cap; /* in */
+	size_t len;
+	struct xport_addr from;
+};
+
+/* Binds @port, or any free one for 0. -ENOENT: no daemon. -EACCES: not allowed to attach.
+ * -EPERM: the port is reserved. -EADDRINUSE. -EPROTONOSUPPORT: the daemon is another version.
+ * -EUSERS: over quota.endpoints. -EDQUOT: over quota.memory. */
+int xport_open(struct xport **ep, uint16_t port, const struct xport_options *options);
+/* What was sent is still delivered. No other thread may be in a call on @ep. */
+void xport_close(struct xport *ep);
+
+/* "local:7000", "node2:7000", "10.0.0.2:7000" or "[fd00::2]:7000". May wait for DNS.
+ * -EINVAL: malformed. -ENXIO: no such host. */
+int xport_addr_parse(struct xport_addr *addr, const char *text);
+/* Returns the text's length, or -ENOSPC. */
+int xport_addr_format(const struct xport_addr *addr, char *text, size_t cap);
+/* Orders by node, port and incarnation, as memcmp() would. */
+int xport_addr_compare(const struct xport_addr *a, const struct xport_addr *b);
+/* Covers node and port alone. */
+uint64_t xport_addr_hash(const struct xport_addr *addr);
+int xport_addr_self(struct xport *ep, struct xport_addr *addr);
+
+/* Takes the whole message or none of it. Gives the flow's failure until xport_reset().
+ * -EDQUOT: it can never fit quota.memory or shm.pool_max. -ETOOMANYREFS: over quota.flows. */
+int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, size_t len,
+	       int timeout_ms);
+int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iovec *parts,
+		size_t count, int timeout_ms);
+/* Lends room for a message of up to @len bytes. Until it is committed or cancelled, another
+ * reservation, or a send or reset on that flow, gives -EBUSY. */
+int xport_reserve(struct xport *ep, const struct xport_addr *to, size_t len, void **buf,
+		  int timeout_ms);
+int xport_commit(struct xport *ep, size_t len);
+int xport_cancel(struct xport *ep);
+
+/* Returns the length. -EMSGSIZE leaves the message queued. -ENOMSG: an event waits. */
+ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap,
+		   int timeout_ms);
+/* Waits for the first message only, and returns how many it filled in. */
+int xport_recv_batch(struct xport *ep, struct xport_message *messages, size_t count,
+		     int timeout_ms);
+/* Returns the length of the message that the next receive gets, and leaves it queued. */
+ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms);
+/* Lends the next message where it lies. Until it is released, every receive gives -EBUSY. */
+ssize_t xport_view(struct xport *ep, struct xport_addr *from, const void **buf, int timeout_ms);
+int xport_release(struct xport *ep);
+
+/* Returns 0 once all sent so far is in the receiver's queue. @to NULL: every flow. */
+int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms);
+/* Drops the flow's backlog and clears its failure. */
+int xport_reset(struct xport *ep, const struct xport_addr *to);
+/* All zero for an address that has no flow. */
+int xport_flow_state(struct xport *ep, const struct xport_addr *to, struct xport_flow_state *state);
+
+/* Takes the next event, or gives -EAGAIN. Never waits. */
+int xport_next_event(struct xport *ep, struct xport_event *event);
+/* A descriptor to poll for reading. Armed by the first call, and by every -EAGAIN. */
+int xport_fd(struct xport *ep);
+const char *xport_strerror(int error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,45 @@
+project(
+  'xport',
+  'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'sysconfdir=/etc'],
+)
+
+cc = meson.get_compiler('c')
+root = include_directories('.')
+driver_dir = get_option('prefix') / get_option('libdir') / 'xport'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DXPORT_VERSION="@0@"'.format(meson.project_version()),
+  '-DHASH_NONFATAL_OOM=1',
+  '-Wno-unused-parameter',
+  language: 'c',
+)
+
+# For the product's own sources. Tests and generated code get only the warning level.
+strict = cc.get_supported_arguments(
+  '-Wconversion',
+  '-Wno-sign-conversion',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wundef',
+  '-Wvla',
+  '-Wwrite-strings',
+)
+
+subdir('proto')
+subdir('shm')
+subdir('libclient')
+subdir('daemon')
+subdir('ctl')
+subdir('etc')
+subdir('systemd')
+subdir('man')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,11 @@
+check = dependency('check')
+
+subdir('e2e')
+subdir('unit')
+subdir('sim')
+subdir('net')
+subdir('drivers')
+subdir('ctl')
+subdir('service')
+subdir('bench')
+subdir('fuzz')
