@@ -1,0 +1,22 @@
+protobuf_c = dependency('libprotobuf-c')
+protoc = find_program('protoc-c')
+
+# Declares proto_control and proto_report.
+foreach name : ['control']
+  generated = custom_target(
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+  set_variable('proto_' + name, declare_dependency(
+    sources: generated[1],
+    link_with: static_library(name + '-pb', generated, dependencies: protobuf_c),
+    dependencies: protobuf_c,
+    include_directories: root,
+  ))
+endforeach
+
+control = declare_dependency(
+  link_with: static_library('control', 'control.c', dependencies: proto_control, c_args: strict),
+  dependencies: proto_control,
+)
