@@ -38,6 +38,7 @@ struct rail_info {
 /* The way from a rail to one remote rail. Each driver extends it. */
 struct route {
 	struct rail *rail;
+	uint32_t packet_max; /* where the driver knows this way's own limit; else 0 */
 };
 
 /* Room that a driver lends for packets: the i-th goes at base + i * stride. */
@@ -64,6 +65,10 @@ struct rail_receiver {
 struct rail_ops {
 	/* Returns at once, or NULL. Until the route works, claim() refuses or packets are lost. */
 	struct route *(*route_open)(struct rail *rail, const struct rail_info *remote);
+	/* Kernel UDP only: a route whose packets leave from @from, or if that is none from wherever
+	 * the kernel likes. */
+	struct route *(*route_between)(struct rail *rail, const struct ip *from,
+				       const struct ip *to);
 	void (*route_close)(struct route *route);
 	/* Lends room for packets of up to @packet_len. False: none now; poll() and try again.
 	 * The loan ends with send(), or unused with the next call on the rail. */

@@ -1,0 +1,73 @@
+/* Read-only views of the mesh, for operators. A view and its strings last until its visit returns.
+ * Times are on the mesh's clock, and 0 means never. */
+#pragma once
+
+#include "daemon/link/mesh.h"
+
+enum path_verdict {
+	PATH_PROBING,
+	PATH_REACHABLE,
+	PATH_MTU_TOO_SMALL, /* works, but only at packet_size, which is below packet_max */
+	PATH_SILENT,
+	PATH_VERSION_MISMATCH,
+};
+
+enum peer_state {
+	PEER_CONNECTING,
+	PEER_UP,
+	PEER_DOWN, /* silent, or refused; last_error says which */
+};
+
+struct path_view {
+	const struct rail *rail;
+	struct ip local, remote; /* none where unknown, or the device has no IP address */
+	enum path_verdict verdict;
+	const char *unused; /* why it carries no data, in words; NULL if it does */
+	uint32_t packet_size, packet_max;
+	uint64_t rtt_ns; /* 0 until measured */
+	uint64_t heard_ns;
+	uint64_t packets_sent, packets_lost, bytes_sent;
+};
+
+struct peer_view {
+	struct ip ip;
+	uint64_t node_id; /* 0 until met */
+	enum peer_state state;
+	bool pinging; /* mesh_ping() has not yet got a fresh verdict for every path */
+	uint64_t rtt_ns;
+	uint64_t heard_ns;
+	uint64_t packets_sent, packets_resent;
+	uint64_t bytes_sent, bytes_received; /* of flows */
+	uint64_t bytes_queued;		     /* not yet confirmed */
+	uint64_t window_bytes;
+	uint32_t streams_out, streams_in;
+	const char *last_error; /* or NULL */
+	uint64_t last_error_ns;
+	const char *key_fingerprint; /* NULL in clear text, and until met */
+	/* The first is the one that the hello took. A rail that found no partner is listed too,
+	 * as silent, with no remote address and with the reason. */
+	const struct path_view *paths;
+	size_t path_count;
+};
+
+/* An address whose packets failed authentication. */
+struct bad_source_view {
+	struct ip ip;
+	uint64_t packets;
+	uint64_t last_ns;
+	const char *cause; /* of the last one, in words */
+};
+
+/* Either member may be NULL. */
+struct mesh_visitor {
+	void (*peer)(struct mesh_visitor *visitor, const struct peer_view *peer);
+	void (*bad_source)(struct mesh_visitor *visitor, const struct bad_source_view *source);
+};
+
+void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor);
+/* "reachable", "MTU too small", "silent", "version mismatch" or "probing". */
+const char *path_verdict_name(enum path_verdict verdict);
+
+/* Makes a link to @ip if need be and probes each of its paths afresh. The peer's view says
+ * `pinging` until that is done, which takes at most about two seconds. Returns 0 or -ENOMEM. */
+int mesh_ping(struct mesh *mesh, const struct ip *ip);
