@@ -1,0 +1,39 @@
+/* Cluster keys, and the text file that holds them.
+ *
+ * The file has one key to a line, as 32 bytes in base64. "#" starts a comment. Blank lines, spaces,
+ * CRLF and a byte order mark mean nothing. The first key is offered, and any is accepted. */
+#pragma once
+
+#include "daemon/crypto/aead.h"
+
+enum { KEYS_MAX = 16, KEY_TEXT_LEN = 44, KEY_FINGERPRINT_LEN = 16 };
+
+struct cluster_key {
+	struct secret secret;
+	char fingerprint[KEY_FINGERPRINT_LEN + 1]; /* in hex; safe to show */
+};
+
+struct keyring {
+	struct cluster_key keys[KEYS_MAX];
+	size_t count;
+};
+
+struct key_text {
+	char text[KEY_TEXT_LEN + 1];
+};
+
+/* "FILE: cause" or "FILE:LINE: cause". It never quotes the file. */
+struct key_error {
+	char text[512];
+};
+
+/* Each returns 0 or a negative errno. */
+int key_from_secret(struct cluster_key *key, const struct secret *secret);
+int key_generate(struct cluster_key *key);
+
+/* The key's line in the file, without the newline. */
+struct key_text key_format(const struct cluster_key *key);
+
+/* Reads at least one key, or fails and fills @error: -ENOENT if there is no file, -EPERM if users
+ * other than its owner may use it, -EINVAL for its contents, or what open() said. */
+int keyring_load(struct keyring *ring, const char *path, struct key_error *error);
