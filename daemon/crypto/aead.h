@@ -12,7 +12,7 @@ struct secret {
 	uint8_t bytes[SECRET_LEN];
 };
 
-struct span {
+struct slice {
 	const void *bytes;
 	size_t len;
 };
@@ -27,11 +27,11 @@ void aead_free(struct aead *aead);
 
 /* Writes @head and @body, encrypted, and then the tag to @out. @head may already lie at @out;
  * nothing else may overlap it. @clear is only authenticated. */
-void aead_seal(struct aead *aead, uint64_t nonce, struct span clear, struct span head,
-	       struct span body, uint8_t *out);
+void aead_seal(struct aead *aead, uint64_t nonce, struct slice clear, struct slice head,
+	       struct slice body, uint8_t *out);
 /* Decrypts @sealed, which ends in its tag, to @out, which is either apart from it or the same.
  * False: it is forged or too short, and @out holds rubbish. */
-bool aead_open(struct aead *aead, uint64_t nonce, struct span clear, struct span sealed,
+bool aead_open(struct aead *aead, uint64_t nonce, struct slice clear, struct slice sealed,
 	       uint8_t *out);
 
 /* The library that does the work. */

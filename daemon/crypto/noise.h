@@ -23,17 +23,17 @@ struct noise_keys {
 };
 
 /* Both sides start here. Start once per key, and copy the result for each handshake. */
-int noise_start(struct noise *noise, const struct secret *psk, struct span prologue);
+int noise_start(struct noise *noise, const struct secret *psk, struct slice prologue);
 
 /* A message is NOISE_OVERHEAD longer than its payload, and they do not overlap. @ephemeral is
  * random and used once. */
-int noise_write_hello(struct noise *noise, const struct secret *ephemeral, struct span payload,
+int noise_write_hello(struct noise *noise, const struct secret *ephemeral, struct slice payload,
 		      uint8_t *message);
 /* Does no curve arithmetic, so trying several keys is cheap. */
-int noise_read_hello(struct noise *noise, struct span message, uint8_t *payload);
-int noise_write_answer(struct noise *noise, const struct secret *ephemeral, struct span payload,
+int noise_read_hello(struct noise *noise, struct slice message, uint8_t *payload);
+int noise_write_answer(struct noise *noise, const struct secret *ephemeral, struct slice payload,
 		       uint8_t *message, struct noise_keys *keys);
-int noise_read_answer(struct noise *noise, struct span message, uint8_t *payload,
+int noise_read_answer(struct noise *noise, struct slice message, uint8_t *payload,
 		      struct noise_keys *keys);
 
 /* Noise's REKEY: replaces @key with its successor, from which it cannot be recovered. */
