@@ -2,7 +2,7 @@ protobuf_c = dependency('libprotobuf-c')
 protoc = find_program('protoc-c')
 
 # Declares proto_control and proto_report.
-foreach name : ['control']
+foreach name : ['control', 'report']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
