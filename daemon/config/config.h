@@ -42,6 +42,7 @@ struct config {
 	} net;
 	struct {
 		enum fabric_provider provider;
+		uint64_t port, send_queue, receive_queue;
 	} fabric;
 	struct dapl_config dapl;
 };

@@ -12,8 +12,9 @@ struct setting_type {
 	 * wrong, in words that follow the quoted value. */
 	const char *(*parse)(const struct setting *setting, char *text, void *field);
 	void (*print)(const struct setting *setting, const void *field, FILE *out);
-	/* Says what is allowed. */
+	/* One of these two says what is allowed. */
 	void (*describe)(const struct setting *setting, FILE *out);
+	const char *allowed;
 };
 
 struct setting {
@@ -58,10 +59,13 @@ struct setting_table {
 };
 
 extern const struct setting_table core_settings, dapl_settings;
+extern const struct setting_table *const setting_tables[]; /* ends with NULL */
 
 enum { SETTINGS_MAX = 128 };
 
 /* The rows of all tables in order, and then NULL. */
 const struct setting *setting_at(size_t index);
-/* The caller frees the text. NULL: out of memory. */
-char *setting_text(const struct setting *setting, const struct config *config);
+
+/* For the types. */
+const char *setting_copy_name(char *name, size_t size, const char *text);
+bool setting_parse_id(const char *text, id_t *id);

@@ -35,6 +35,11 @@ static const struct setting rows[] = {
 
 	{ "fabric.provider", &type_choice, FIELD(fabric.provider), .fallback = "auto",
 	  WORDS("auto", "usnic", "verbs", "efa", "udp") },
+	{ "fabric.port", &type_count, FIELD(fabric.port), .fallback = "0", .max = 65534 },
+	{ "fabric.send_queue", &type_count, FIELD(fabric.send_queue), .fallback = "256", .min = 16,
+	  .max = 32768 },
+	{ "fabric.receive_queue", &type_count, FIELD(fabric.receive_queue), .fallback = "1024",
+	  .min = 16, .max = 32768 },
 
 	{ "shm.fbox_threshold", &type_count, FIELD(shm.fbox_threshold), .fallback = "16",
 	  .max = 1000000000, .live = true },
