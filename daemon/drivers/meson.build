@@ -1,3 +1,17 @@
+drivers = declare_dependency(
+  link_with: static_library(
+    'drivers',
+    'loader.c',
+    'udp/inbox.c',
+    'udp/outbox.c',
+    'udp/socket.c',
+    'udp/udp.c',
+    c_args: strict + ['-DDRIVER_DIR="@0@"'.format(driver_dir)],
+    dependencies: [daemon_base, dependency('dl')],
+  ),
+  dependencies: daemon_base,
+)
+
 # A hardware driver's folder checks its own feature, and builds NAME.so in driver_dir.
 foreach name : ['fabric', 'dapl']
   if import('fs').exists(name / 'meson.build')

@@ -1,0 +1,32 @@
+/* Room for what one recvmmsg() brings: single packets, or runs that UDP_GRO has joined. */
+#pragma once
+
+#include "daemon/drivers/udp/counters.h"
+#include "daemon/drivers/udp/socket.h"
+#include "daemon/rail.h"
+
+#include <stdalign.h>
+
+enum { INBOX_SLOTS = 32 };
+
+struct inbox_slot {
+	struct iovec room;
+	union socket_address from;
+	alignas(struct cmsghdr)
+		uint8_t control[CMSG_SPACE(sizeof(struct in6_pktinfo)) + CMSG_SPACE(sizeof(int))];
+};
+
+struct inbox {
+	struct udp_counters *counters;
+	unsigned batch; /* how many slots the next call may fill */
+	struct mmsghdr headers[INBOX_SLOTS];
+	struct inbox_slot slots[INBOX_SLOTS];
+	/* Only what packets touch becomes resident. The odd length spreads the slots over the
+	 * cache. */
+	alignas(64) uint8_t bytes[INBOX_SLOTS][65536 + 1536];
+};
+
+void inbox_init(struct inbox *inbox, struct udp_counters *counters);
+/* Passes a bounded amount from @sock to @receiver, and returns whether there was any. */
+bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock, struct rail *rail,
+		   struct rail_receiver *receiver);

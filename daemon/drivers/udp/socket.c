@@ -1,0 +1,123 @@
+#include "daemon/drivers/udp/socket.h"
+#include "daemon/log.h"
+#include "daemon/util.h"
+
+#include <errno.h>
+#include <net/ethernet.h>
+#include <netinet/udp.h>
+
+bool ip_is_wildcard(const struct ip *ip)
+{
+	static const struct ip any_v4 = { { [10] = 0xff, [11] = 0xff } };
+
+	return ip_is_none(ip) || ip_equal(ip, &any_v4);
+}
+
+socklen_t socket_address_set(union socket_address *address, sa_family_t family, const struct ip *ip,
+			     uint16_t port)
+{
+	if (family == AF_INET) {
+		address->v4 = (struct sockaddr_in){ .sin_family = family, .sin_port = htons(port) };
+		memcpy(&address->v4.sin_addr, ip->bytes + 12, sizeof(address->v4.sin_addr));
+		return sizeof(address->v4);
+	}
+	address->v6 = (struct sockaddr_in6){ .sin6_family = family, .sin6_port = htons(port) };
+	memcpy(&address->v6.sin6_addr, ip, sizeof(*ip));
+	return sizeof(address->v6);
+}
+
+static bool set_option(int fd, int level, int name, int value)
+{
+	return !setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int get_option(int fd, int level, int name)
+{
+	int value;
+	socklen_t len = sizeof(value);
+
+	return getsockopt(fd, level, name, &value, &len) ? 0 : value;
+}
+
+static int bind_to(int fd, sa_family_t family, const struct ip *ip, uint16_t port)
+{
+	union socket_address address;
+
+	return bind(fd, &address.any, socket_address_set(&address, family, ip, port));
+}
+
+/* PMTUDISC_PROBE never fragments and ignores what ICMP claims: the link measures each path. */
+static bool set_ip_options(int fd, enum socket_reach reach, bool wildcard)
+{
+	if ((reach & REACH_V4) && !set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE))
+		return false;
+	if (reach == REACH_V4)
+		return set_option(fd, SOL_IP, IP_PKTINFO, wildcard);
+	return set_option(fd, SOL_IPV6, IPV6_V6ONLY, reach == REACH_V6) &&
+	       set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
+	       set_option(fd, SOL_IPV6, IPV6_RECVPKTINFO, wildcard);
+}
+
+int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
+		    uint16_t port)
+{
+	sa_family_t family = reach == REACH_V4 ? AF_INET : AF_INET6;
+	struct ip bound = ip_is_wildcard(ip) ? (struct ip){ 0 } : *ip;
+	AUTO_CLOSE int fd = socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || !set_ip_options(fd, reach, ip_is_none(&bound)) ||
+	    bind_to(fd, family, &bound, port) < 0)
+		return -errno;
+	*sock = (struct udp_socket){
+		.family = family,
+		.reach = reach,
+		.ip = bound,
+		/* A kernel that predates it would ignore the control message and send one giant. */
+		.segments = set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
+		.coalesces = set_option(fd, SOL_UDP, UDP_GRO, 1),
+	};
+	sock->fd = take_fd(&fd);
+	return 0;
+}
+
+void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool warn)
+{
+	static const struct {
+		int option, privileged_option;
+		const char *name, *sysctl;
+	} buffers[] = {
+		{ SO_RCVBUF, SO_RCVBUFFORCE, "receive", "net.core.rmem_max" },
+		{ SO_SNDBUF, SO_SNDBUFFORCE, "send", "net.core.wmem_max" },
+	};
+	int wanted = (int)MIN(size, INT_MAX / 2);
+
+	for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+		if (!set_option(sock->fd, SOL_SOCKET, buffers[i].privileged_option, wanted))
+			set_option(sock->fd, SOL_SOCKET, buffers[i].option, wanted);
+		/* The kernel doubles the size, to cover its own bookkeeping. */
+		int granted = get_option(sock->fd, SOL_SOCKET, buffers[i].option) / 2;
+		if (warn && granted < wanted)
+			log_warning("the kernel caps the UDP %s buffer at %d bytes, which may slow "
+				    "bulk transfers; to lift it: sysctl -w %s=%d",
+				    buffers[i].name, granted, buffers[i].sysctl, wanted);
+	}
+}
+
+struct kernel_route kernel_route_find(const struct ip *from, const struct ip *to, uint16_t port)
+{
+	struct kernel_route route = { .mtu = ETHERMTU };
+	sa_family_t family = ip_is_v4(to) ? AF_INET : AF_INET6;
+	AUTO_CLOSE int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	union socket_address address;
+	socklen_t len = socket_address_set(&address, family, to, port);
+
+	if (fd < 0 || (!ip_is_none(from) && bind_to(fd, family, from, 0) < 0) ||
+	    connect(fd, &address.any, len) < 0 || getsockname(fd, &address.any, &len) < 0)
+		return route;
+	ip_from_sockaddr(&route.source, &address.any);
+	int mtu = family == AF_INET ? get_option(fd, SOL_IP, IP_MTU)
+				    : get_option(fd, SOL_IPV6, IPV6_MTU);
+	if (mtu > 0)
+		route.mtu = mtu;
+	return route;
+}

@@ -1,0 +1,49 @@
+/* One bound UDP socket, and what the kernel knows of routes. */
+#pragma once
+
+#include "daemon/ip.h"
+
+#include <stddef.h>
+#include <sys/socket.h>
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+enum socket_reach { REACH_V4 = 1, REACH_V6 = 2, REACH_BOTH = REACH_V4 | REACH_V6 };
+
+struct udp_socket {
+	int fd;
+	sa_family_t family;
+	enum socket_reach reach;
+	struct ip ip;	/* none for a wildcard */
+	bool segments;	/* the kernel knows UDP_SEGMENT */
+	bool coalesces; /* and UDP_GRO */
+};
+
+/* What the routing table says of a destination. */
+struct kernel_route {
+	struct ip source; /* none if there is no route */
+	unsigned mtu;	  /* Ethernet's if there is no route */
+};
+
+static inline enum socket_reach reach_of(const struct ip *ip)
+{
+	return ip_is_v4(ip) ? REACH_V4 : REACH_V6;
+}
+
+bool ip_is_wildcard(const struct ip *ip);
+/* Returns the length of @address. */
+socklen_t socket_address_set(union socket_address *address, sa_family_t family, const struct ip *ip,
+			     uint16_t port);
+
+/* Binds to @ip, or to all addresses in @reach if it is a wildcard. Returns 0 or -errno. */
+int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
+		    uint16_t port);
+/* Logs a limit that the kernel imposes, if @warn. */
+void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool warn);
+
+/* @from may be none. Sends nothing. */
+struct kernel_route kernel_route_find(const struct ip *from, const struct ip *to, uint16_t port);

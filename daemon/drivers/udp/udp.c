@@ -1,0 +1,317 @@
+#include "daemon/drivers/udp/udp.h"
+#include "daemon/drivers/udp/inbox.h"
+#include "daemon/drivers/udp/outbox.h"
+#include "daemon/log.h"
+#include "daemon/util.h"
+
+#include <errno.h>
+#include <linux/sock_diag.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+enum { V4_HEADERS_LEN = 20 + 8, V6_HEADERS_LEN = 40 + 8, READY_MAX = 8 };
+
+struct udp_rail {
+	struct rail rail;
+	struct udp *udp;
+};
+
+struct udp {
+	struct udp_rail home;
+	uint16_t port;
+	struct udp_socket *sockets;
+	size_t socket_count;
+	int epoll_fd; /* only where there are several sockets */
+	struct udp_counters counters;
+	struct outbox outbox;
+	struct inbox inbox;
+};
+
+struct udp_route {
+	struct route route;
+	struct envelope envelope;
+};
+
+static struct udp *udp_of(const struct rail *rail)
+{
+	return CONTAINER_OF(rail, struct udp_rail, rail)->udp;
+}
+
+static struct envelope *envelope_of(struct route *route)
+{
+	return &CONTAINER_OF(route, struct udp_route, route)->envelope;
+}
+
+static uint32_t packet_max_for(const struct ip *ip, unsigned mtu)
+{
+	unsigned headers_len = ip_is_v4(ip) ? V4_HEADERS_LEN : V6_HEADERS_LEN;
+
+	return MIN(mtu - headers_len, UDP_PACKET_MAX);
+}
+
+static const struct udp_socket *socket_at(const struct udp *udp, const struct ip *ip)
+{
+	for (size_t i = 0; i < udp->socket_count; i++) {
+		const struct udp_socket *sock = &udp->sockets[i];
+
+		if (ip_is_none(&sock->ip) ? sock->reach & reach_of(ip) : ip_equal(&sock->ip, ip))
+			return sock;
+	}
+	return NULL;
+}
+
+/* The socket whose address shares the longest prefix with @to. */
+static const struct udp_socket *socket_nearest(const struct udp *udp, const struct ip *to)
+{
+	for (int bits = 128; bits >= 0; bits--) {
+		for (size_t i = 0; i < udp->socket_count; i++) {
+			const struct udp_socket *sock = &udp->sockets[i];
+
+			if ((sock->reach & reach_of(to)) && ip_same_subnet(&sock->ip, to, bits))
+				return sock;
+		}
+	}
+	return NULL;
+}
+
+static struct route *route_between(struct rail *rail, const struct ip *from, const struct ip *to)
+{
+	struct udp *udp = udp_of(rail);
+	struct kernel_route found = kernel_route_find(from, to, udp->port);
+	const struct ip *source = ip_is_none(from) ? &found.source : from;
+	const struct udp_socket *sock = ip_is_none(source) ? NULL : socket_at(udp, source);
+
+	/* The peer will answer to the source, so it must be one that we listen on. */
+	if (!sock && ip_is_none(from))
+		sock = socket_nearest(udp, to);
+	if (!sock || (!ip_is_none(from) && reach_of(from) != reach_of(to)))
+		return NULL;
+
+	struct udp_route *route = malloc(sizeof(*route));
+	if (!route)
+		return NULL;
+	route->route = (struct route){ .rail = rail, .packet_max = packet_max_for(to, found.mtu) };
+	envelope_init(&route->envelope, sock, ip_is_none(&sock->ip) ? from : &(struct ip){ 0 }, to,
+		      udp->port);
+	return &route->route;
+}
+
+static struct route *route_open(struct rail *rail, const struct rail_info *remote)
+{
+	return route_between(rail, &rail->info.ip, &remote->ip);
+}
+
+static void route_close(struct route *route)
+{
+	outbox_release(&udp_of(route->rail)->outbox, envelope_of(route));
+	free(route);
+}
+
+static bool claim(struct route *route, enum channel channel, size_t packet_len, struct burst *burst)
+{
+	return outbox_claim(&udp_of(route->rail)->outbox, packet_len, burst);
+}
+
+static void send_claimed(struct route *route, enum channel channel, unsigned count, size_t last_len)
+{
+	outbox_send(&udp_of(route->rail)->outbox, envelope_of(route), count, last_len);
+}
+
+static void flush(struct rail *rail)
+{
+	outbox_flush(&udp_of(rail)->outbox);
+}
+
+static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
+{
+	struct udp *udp = udp_of(rail);
+
+	if (udp->outbox.stalled)
+		outbox_flush(&udp->outbox);
+	if (udp->socket_count == 1)
+		return inbox_receive(&udp->inbox, udp->sockets, &udp->home.rail, receiver);
+
+	struct epoll_event ready[READY_MAX];
+	int count = epoll_wait(udp->epoll_fd, ready, READY_MAX, 0);
+	for (int i = 0; i < count; i++)
+		inbox_receive(&udp->inbox, ready[i].data.ptr, &udp->home.rail, receiver);
+	return count > 0;
+}
+
+static bool doze(struct rail *rail)
+{
+	flush(rail);
+	return !udp_of(rail)->outbox.stalled;
+}
+
+static uint64_t receive_drops(const struct udp_socket *sock)
+{
+	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
+	socklen_t len = sizeof(memory);
+
+	getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len);
+	return memory[SK_MEMINFO_DROPS];
+}
+
+static void visit_counters(const struct rail *rail, struct counter_visitor *visitor)
+{
+	const struct udp *udp = udp_of(rail);
+	struct udp_counters now = udp->counters, *counters = &now;
+
+	if (rail != &udp->home.rail)
+		return;
+	for (size_t i = 0; i < udp->socket_count; i++)
+		now.udp_receive_drops += receive_drops(&udp->sockets[i]);
+	UDP_COUNTERS(COUNTER_VISIT)
+}
+
+static void close_rail(struct rail *rail)
+{
+	struct udp *udp = udp_of(rail);
+
+	if (rail != &udp->home.rail) {
+		free(rail);
+		return;
+	}
+	for (size_t i = 0; i < udp->socket_count; i++)
+		close(udp->sockets[i].fd);
+	if (udp->epoll_fd >= 0)
+		close(udp->epoll_fd);
+	free(udp->sockets);
+	munmap(udp, sizeof(*udp));
+}
+
+static const struct rail_ops udp_ops = {
+	.route_open = route_open,
+	.route_between = route_between,
+	.route_close = route_close,
+	.claim = claim,
+	.send = send_claimed,
+	.flush = flush,
+	.poll = poll_sockets,
+	.doze = doze,
+	.visit_counters = visit_counters,
+	.close = close_rail,
+};
+
+static enum socket_reach wildcard_reach(const struct udp_settings *settings)
+{
+	enum socket_reach reach = settings->listen_count ? 0 : REACH_BOTH;
+
+	for (size_t i = 0; i < settings->listen_count; i++)
+		if (ip_is_wildcard(&settings->listen[i]))
+			reach |= reach_of(&settings->listen[i]);
+	return reach;
+}
+
+enum udp_cover udp_covers(const struct udp_settings *settings, const struct ip *ip)
+{
+	for (size_t i = 0; i < settings->listen_count; i++)
+		if (ip_equal(&settings->listen[i], ip))
+			return COVER_LISTED;
+	return wildcard_reach(settings) & reach_of(ip) ? COVER_WILDCARD : COVER_NONE;
+}
+
+static int add_socket(struct udp *udp, const struct ip *ip, enum socket_reach reach,
+		      size_t buffer_size)
+{
+	struct udp_socket *sock = &udp->sockets[udp->socket_count];
+	int error = udp_socket_open(sock, ip, reach, udp->port);
+
+	if (error == -EAFNOSUPPORT && reach == REACH_BOTH)
+		error = udp_socket_open(sock, ip, REACH_V4, udp->port);
+	if (error) {
+		log_error("cannot listen on %s (net.listen), UDP port %u (net.port): %s",
+			  ip_is_none(ip) ? "all addresses" : ip_format(ip).text, udp->port,
+			  error == -EADDRNOTAVAIL ? "no interface has that address"
+						  : strerror(-error));
+		return error;
+	}
+	bool first = !udp->socket_count++;
+	udp_socket_size_buffers(sock, buffer_size, first);
+	if (first && !(sock->segments && sock->coalesces))
+		log_warning("the kernel refuses %s, so bulk transfers will be slower",
+			    sock->segments ? "UDP_GRO" : "UDP_SEGMENT");
+	return 0;
+}
+
+/* One socket serves all wildcards, so that by default a poll is one system call. */
+static int add_sockets(struct udp *udp, const struct udp_settings *settings)
+{
+	enum socket_reach wildcard = wildcard_reach(settings);
+	int error =
+		wildcard ? add_socket(udp, &(struct ip){ 0 }, wildcard, settings->buffer_size) : 0;
+
+	for (size_t i = 0; !error && i < settings->listen_count; i++) {
+		const struct ip *ip = &settings->listen[i];
+
+		if (!ip_is_wildcard(ip) && !socket_at(udp, ip))
+			error = add_socket(udp, ip, reach_of(ip), settings->buffer_size);
+	}
+	return error;
+}
+
+static int watch_sockets(struct udp *udp)
+{
+	udp->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	for (size_t i = 0; i < udp->socket_count; i++) {
+		struct epoll_event event = { .events = EPOLLIN, .data.ptr = &udp->sockets[i] };
+
+		if (udp->epoll_fd < 0 ||
+		    epoll_ctl(udp->epoll_fd, EPOLL_CTL_ADD, udp->sockets[i].fd, &event) < 0) {
+			int error = -errno;
+			log_error("cannot watch the UDP sockets: %s", strerror(-error));
+			return error;
+		}
+	}
+	return 0;
+}
+
+int udp_open(struct rail **home, const struct udp_settings *settings)
+{
+	struct udp_socket *sockets = calloc(settings->listen_count + 1, sizeof(*sockets));
+	struct udp *udp = sockets ? mmap(NULL, sizeof(*udp), PROT_READ | PROT_WRITE,
+					 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+				  : MAP_FAILED;
+
+	if (udp == MAP_FAILED) {
+		free(sockets);
+		log_error("cannot open UDP: %s", strerror(ENOMEM));
+		return -ENOMEM;
+	}
+	udp->home = (struct udp_rail){
+		.rail = { &udp_ops, { .kind = RAIL_UDP, .packet_max = UDP_PACKET_MAX }, "any" },
+		.udp = udp,
+	};
+	udp->port = settings->port;
+	udp->sockets = sockets;
+	udp->epoll_fd = -1;
+	udp->outbox.counters = &udp->counters;
+	inbox_init(&udp->inbox, &udp->counters);
+
+	int error = add_sockets(udp, settings);
+	if (!error && udp->socket_count > 1)
+		error = watch_sockets(udp);
+	if (error) {
+		close_rail(&udp->home.rail);
+		return error;
+	}
+	udp->home.rail.wait_fd = udp->socket_count > 1 ? udp->epoll_fd : sockets[0].fd;
+	*home = &udp->home.rail;
+	return 0;
+}
+
+struct rail *udp_open_interface(struct rail *home, const char *name, const struct rail_info *info,
+				unsigned mtu)
+{
+	struct udp_rail *interface = malloc(sizeof(*interface));
+
+	if (!interface)
+		return NULL;
+	*interface = (struct udp_rail){ { &udp_ops, *info, "", home->wait_fd }, udp_of(home) };
+	interface->rail.info.kind = RAIL_UDP;
+	interface->rail.info.packet_max = packet_max_for(&info->ip, mtu);
+	snprintf(interface->rail.name, sizeof(interface->rail.name), "%s", name);
+	return &interface->rail;
+}
