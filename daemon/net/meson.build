@@ -1,0 +1,15 @@
+net = declare_dependency(
+  link_with: static_library(
+    'net',
+    'addresses.c',
+    'devices.c',
+    'hardware.c',
+    'interfaces.c',
+    'net.c',
+    'policy.c',
+    'poller.c',
+    c_args: strict,
+    dependencies: [crypto, drivers, libevent, get_variable('link', [])],
+  ),
+  include_directories: root,
+)

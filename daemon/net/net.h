@@ -10,7 +10,7 @@ struct net;
 
 /* Logs the cause of any failure. Without a key it succeeds, opens no port and has no mesh.
  * A rail that becomes readable only has to end the event loop's wait: net_receive() follows. */
-int net_open(struct net **net, const struct config *config, struct event_base *events,
+int net_open(struct net **opened, const struct config *config, struct event_base *events,
 	     struct stream_host *host, uint64_t node_id);
 void net_close(struct net *net);
 /* Reads the keys again, and opens the network if the first has appeared. @config outlives it. */

@@ -1,0 +1,324 @@
+#include "daemon/crypto/key.h"
+#include "daemon/log.h"
+#include "daemon/net/hardware.h"
+#include "daemon/net/inspect.h"
+#include "daemon/net/interfaces.h"
+#include "daemon/net/policy.h"
+#include "daemon/net/poller.h"
+#include "daemon/util.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <sys/random.h>
+
+struct net {
+	const struct config *config;
+	struct event_base *events;
+	struct stream_host *host;
+	uint64_t node_id;
+	struct addresses addresses;
+	struct event *addresses_changed;
+	char fingerprints[KEYS_MAX][KEY_FINGERPRINT_LEN + 1];
+	size_t key_count;
+
+	/* These are empty while the network is closed. */
+	struct mesh *mesh;
+	struct rail *home;
+	struct hardware hardware;
+	struct devices interfaces;
+	struct poller poller;
+};
+
+static void fill_from_kernel(struct mesh_random *random, void *bytes, size_t len)
+{
+	/* Keys must never come from anything less. */
+	if (getrandom(bytes, len, 0) != (ssize_t)len)
+		abort();
+}
+
+static struct mesh_random kernel_random = { fill_from_kernel };
+
+static bool encrypts(const struct config *config)
+{
+	return config->net.security == SECURITY_ENCRYPT;
+}
+
+static struct mesh_settings mesh_settings_of(const struct config *config)
+{
+	return (struct mesh_settings){
+		.peer_timeout_ns = config->net.peer_timeout_ns,
+		.encrypt = encrypts(config),
+		.udp_data = policy_allows_driver(config, DRIVER_UDP),
+		.compare_subnet = config->net.compare_subnet,
+	};
+}
+
+static void sync_interfaces(struct net *net, const struct config *config)
+{
+	if (net->mesh && policy_allows_driver(config, DRIVER_UDP))
+		interfaces_sync(&net->interfaces, net->mesh, net->home, &net->addresses, config);
+}
+
+static void on_addresses_changed(evutil_socket_t fd, short what, void *argument)
+{
+	struct net *net = argument;
+
+	addresses_update(&net->addresses);
+	sync_interfaces(net, net->config);
+}
+
+static void close_network(struct net *net)
+{
+	poller_clear(&net->poller);
+	if (net->mesh)
+		mesh_free(net->mesh);
+	devices_clear(&net->hardware.devices);
+	devices_clear(&net->interfaces);
+	if (net->home)
+		net->home->ops->close(net->home);
+	net->mesh = NULL;
+	net->home = NULL;
+	net->key_count = 0;
+}
+
+static int out_of_memory(void)
+{
+	log_error("cannot open the network: %s", strerror(ENOMEM));
+	return -ENOMEM;
+}
+
+static int use_keys(struct net *net, const struct keyring *ring)
+{
+	if (!ring->count)
+		return 0;
+	if (mesh_set_keys(net->mesh, ring->keys, ring->count) < 0)
+		return out_of_memory();
+	for (size_t i = 0; i < ring->count; i++)
+		memcpy(net->fingerprints[i], ring->keys[i].fingerprint, KEY_FINGERPRINT_LEN + 1);
+	net->key_count = ring->count;
+	log_info("offering key %s, and accepting %zu in all", net->fingerprints[0], ring->count);
+	return 0;
+}
+
+static int poll_rails(struct net *net)
+{
+	struct device *device;
+
+	TAILQ_FOREACH(device, &net->hardware.devices, entry)
+		if (device->rail && poller_add(&net->poller, device->rail, net->events) < 0)
+			return out_of_memory();
+	return poller_add(&net->poller, net->home, net->events) < 0 ? out_of_memory() : 0;
+}
+
+static int open_network(struct net *net, const struct config *config, const struct keyring *ring)
+{
+	struct udp_settings udp = policy_udp_settings(config);
+	struct mesh_settings settings = mesh_settings_of(config);
+	int error = udp_open(&net->home, &udp);
+
+	if (error)
+		return error;
+	net->mesh = mesh_new(&settings, net->home, net->host, net->node_id, &kernel_random);
+	error = net->mesh ? use_keys(net, ring) : out_of_memory();
+	if (!error)
+		error = hardware_open(&net->hardware, config, net->mesh);
+	if (!error)
+		error = poll_rails(net);
+	if (error) {
+		close_network(net);
+		return error;
+	}
+	sync_interfaces(net, config);
+	if (settings.encrypt)
+		log_info("listening on UDP port %u", udp.port);
+	else
+		log_warning("listening on UDP port %u in clear text, and trusting whoever reaches "
+			    "it (net.security = none)",
+			    udp.port);
+	return 0;
+}
+
+/* Leaves @ring empty in clear text, and where a closed network finds no key file. */
+static int read_keys(const struct net *net, const struct config *config, struct keyring *ring)
+{
+	struct key_error cause;
+	int error = encrypts(config) ? keyring_load(ring, config->net.key_source, &cause) : 0;
+
+	if (!error || (error == -ENOENT && !net->mesh))
+		return 0;
+	/* The cause names the file that was read, which may be a copy of the operator's. */
+	size_t path_len = strnlen(config->net.key_source, strlen(cause.text));
+	log_error("%s%s (net.key_file)%s", config->net.key_file, cause.text + path_len,
+		  net->mesh ? "; keeping the keys in use" : "");
+	return error;
+}
+
+static int apply(struct net *net, const struct config *config, const struct keyring *ring)
+{
+	if (net->mesh) {
+		struct mesh_settings settings = mesh_settings_of(config);
+		int error = use_keys(net, ring);
+
+		if (!error)
+			mesh_configure(net->mesh, &settings);
+		return error;
+	}
+	if (ring->count || !encrypts(config))
+		return open_network(net, config, ring);
+	log_info("no key in %s, so no network port is open; `xportctl keygen %s` makes one",
+		 config->net.key_file, config->net.key_file);
+	return hardware_check(&net->hardware, config);
+}
+
+int net_reload(struct net *net, const struct config *config)
+{
+	struct keyring ring = { 0 };
+	int error = read_keys(net, config, &ring);
+
+	if (!error)
+		error = apply(net, config, &ring);
+	if (!error)
+		net->config = config;
+	explicit_bzero(&ring, sizeof(ring));
+	return error;
+}
+
+static int watch_addresses(struct net *net)
+{
+	int error = addresses_open(&net->addresses);
+
+	if (error) {
+		log_error("cannot list this host's addresses: %s", strerror(-error));
+		return error;
+	}
+	net->addresses_changed = event_new(net->events, net->addresses.fd, EV_READ | EV_PERSIST,
+					   on_addresses_changed, net);
+	if (!net->addresses_changed || event_add(net->addresses_changed, NULL) < 0)
+		return out_of_memory();
+	return 0;
+}
+
+int net_open(struct net **opened, const struct config *config, struct event_base *events,
+	     struct stream_host *host, uint64_t node_id)
+{
+	struct net *net = malloc(sizeof(*net));
+
+	if (!net)
+		return out_of_memory();
+	*net = (struct net){ .events = events, .host = host, .node_id = node_id };
+	hardware_init(&net->hardware, &net->addresses, node_id);
+	TAILQ_INIT(&net->interfaces);
+
+	int error = watch_addresses(net);
+	if (!error)
+		error = net_reload(net, config);
+	if (error) {
+		net_close(net);
+		return error;
+	}
+	*opened = net;
+	return 0;
+}
+
+void net_close(struct net *net)
+{
+	close_network(net);
+	if (net->addresses_changed)
+		event_free(net->addresses_changed);
+	addresses_close(&net->addresses);
+	free(net);
+}
+
+struct mesh *net_mesh(const struct net *net)
+{
+	return net->mesh;
+}
+
+bool net_is_local(struct net *net, const struct ip *ip)
+{
+	struct udp_settings udp = policy_udp_settings(net->config);
+	enum udp_cover cover = udp_covers(&udp, ip);
+
+	if (cover != COVER_WILDCARD)
+		return cover == COVER_LISTED;
+	/* An address may be used before the event loop has heard of it. The rails follow later,
+	 * since the caller may be inside the mesh. */
+	if (addresses_update(&net->addresses))
+		event_active(net->addresses_changed, EV_READ, 0);
+	return addresses_cover(&net->addresses, ip);
+}
+
+bool net_receive(struct net *net, uint64_t now_ns)
+{
+	return poller_poll(&net->poller, net->mesh, now_ns);
+}
+
+bool net_transmit(struct net *net, uint64_t now_ns)
+{
+	return net->mesh && mesh_transmit(net->mesh, now_ns);
+}
+
+uint64_t net_doze(struct net *net, uint64_t now_ns)
+{
+	uint64_t deadline_ns = net->mesh ? mesh_deadline(net->mesh) : NEVER;
+
+	return deadline_ns <= now_ns || poller_doze(&net->poller) ? deadline_ns : now_ns;
+}
+
+void net_visit_counters(const struct net *net, struct counter_visitor *visitor)
+{
+	if (net->mesh)
+		mesh_visit_counters(net->mesh, visitor);
+	for (size_t i = 0; i < net->poller.count; i++) {
+		const struct rail *rail = net->poller.rails[i].rail;
+
+		rail->ops->visit_counters(rail, visitor);
+	}
+}
+
+static void inspect_settings(const struct net *net, struct net_visitor *visitor)
+{
+	const struct config *config = net->config;
+	const char *fingerprints[KEYS_MAX];
+	char closed[PATH_MAX + 32];
+
+	for (size_t i = 0; i < net->key_count; i++)
+		fingerprints[i] = net->fingerprints[i];
+	snprintf(closed, sizeof(closed), "there is no key in %s", config->net.key_file);
+
+	struct net_view view = {
+		.closed = net->mesh ? NULL : closed,
+		.port = (uint16_t)config->net.port,
+		.listen = config->net.listen.items,
+		.listen_count = config->net.listen.count,
+		.cipher = encrypts(config) ? aead_backend() : NULL,
+		.key_fingerprints = fingerprints,
+		.key_count = net->key_count,
+	};
+	visitor->net(visitor, &view);
+}
+
+static void inspect_devices(const struct devices *devices, struct net_visitor *visitor)
+{
+	const struct device *device;
+
+	TAILQ_FOREACH(device, devices, entry)
+		visitor->rail(visitor,
+			      &(struct rail_view){ device->driver, device->name, device->rail,
+						   device->rail ? NULL : device->unused });
+}
+
+void net_inspect(const struct net *net, struct net_visitor *visitor)
+{
+	if (visitor->net)
+		inspect_settings(net, visitor);
+	if (!visitor->rail || !net->mesh)
+		return;
+
+	struct rail_view home = { "udp", net->home->name, net->home, NULL };
+	if (!policy_allows_driver(net->config, DRIVER_UDP))
+		home.unused = "it is not in net.drivers, and carries only hellos and upkeep";
+	visitor->rail(visitor, &home);
+	inspect_devices(&net->interfaces, visitor);
+	inspect_devices(&net->hardware.devices, visitor);
+}
