@@ -1,0 +1,36 @@
+histogram_source = files('histogram.c')
+if not is_variable('libxportclient')
+  subdir_done()
+endif
+
+xportctl = executable(
+  'xportctl',
+  'bench.c',
+  'bench_partner.c',
+  'call.c',
+  'json.c',
+  'keygen.c',
+  'main.c',
+  'owner.c',
+  'paths.c',
+  'ping.c',
+  'progress.c',
+  'prometheus.c',
+  'query.c',
+  'stats.c',
+  'status.c',
+  'stream.c',
+  'table.c',
+  'terminal.c',
+  'units.c',
+  histogram_source,
+  c_args: strict,
+  dependencies: [libxportclient, control, proto_report, dependency('json-c'), cc.find_library('resolv')],
+  install: true,
+)
+
+install_data(
+  'xportctl.bash',
+  rename: 'xportctl',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions',
+)

@@ -89,6 +89,7 @@ static void add_stats(struct draft *draft)
 
 	clients_visit_counters(draft->sources->clients, &writer.visitor);
 	net_visit_counters(draft->sources->net, &writer.visitor);
+	draft_add_peers(draft, NULL);
 }
 
 static int add_ping(struct draft *draft, const Report__Query *query)

@@ -1,0 +1,30 @@
+/* The commands of xportctl, and the command line as they get it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum exit_code {
+	EXIT_OK,
+	EXIT_FAILED,
+	EXIT_USAGE,
+	EXIT_NO_DAEMON, /* not running, not answering, or not letting us in */
+};
+
+struct invocation {
+	const char *operands[2]; /* NULL where left out */
+	bool json, prometheus, watch, listen, quiet;
+	uint64_t size; /* 0 if left out */
+	uint64_t interval_ns, duration_ns, timeout_ns;
+};
+
+/* Each returns an exit code, and has said why if that is not 0. */
+int run_status(const struct invocation *invocation);
+int run_stats(const struct invocation *invocation);
+int run_send(const struct invocation *invocation);
+int run_recv(const struct invocation *invocation);
+int run_ping(const struct invocation *invocation);
+int run_bench(const struct invocation *invocation);
+int run_keygen(const struct invocation *invocation);

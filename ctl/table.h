@@ -1,0 +1,16 @@
+/* A table of text whose columns are as wide as their widest cell. Cells fill it row by row. */
+#pragma once
+
+#include "ctl/terminal.h"
+
+struct table;
+
+/* @headings are separated by spaces. One that starts with ">" aligns its column to the right. */
+struct table *table_new(const char *headings);
+void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2);
+/* Adds @text, or "-" if it is empty. */
+void table_add_text(struct table *table, const char *text);
+/* Colours the cell that was added last. */
+void table_tint(struct table *table, enum tint tint);
+/* Prints @before and the table, unless it has no row, and frees it. */
+void table_finish(struct table *table, const char *before);
