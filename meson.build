@@ -16,6 +16,7 @@ add_project_arguments(
   '-DXPORT_VERSION="@0@"'.format(meson.project_version()),
   '-DHASH_NONFATAL_OOM=1',
   '-Wno-unused-parameter',
+  '-Wno-missing-field-initializers',
   language: 'c',
 )
 

@@ -1,0 +1,83 @@
+#include "shm/arena.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { REACH_STEP = 1 << 20, WORD_BITS = 64 };
+
+void arena_destroy(struct arena *arena)
+{
+	free(arena->backed);
+	*arena = (struct arena){ 0 };
+}
+
+int arena_reach(struct arena *arena, uint64_t end)
+{
+	if (end <= arena->reached)
+		return 0;
+	end = MIN(round_up_to(end, REACH_STEP), arena->size);
+	if (mprotect(arena->base + arena->reached, end - arena->reached, PROT_READ | PROT_WRITE))
+		return -ENOMEM;
+	arena->reached = end;
+	return 0;
+}
+
+static int bitmap_cover(struct arena *arena, uint64_t blocks)
+{
+	size_t words = howmany(blocks, WORD_BITS);
+
+	if (words <= arena->backed_words)
+		return 0;
+	words = MAX(words, 2 * arena->backed_words);
+
+	uint64_t *backed = reallocarray(arena->backed, words, sizeof(*backed));
+	if (!backed)
+		return -ENOMEM;
+	memset(backed + arena->backed_words, 0, (words - arena->backed_words) * sizeof(*backed));
+	arena->backed = backed;
+	arena->backed_words = words;
+	return 0;
+}
+
+static uint64_t first_unbacked(const struct arena *arena, uint64_t block, uint64_t end)
+{
+	while (block < end) {
+		uint64_t unbacked = ~arena->backed[block / WORD_BITS] >> block % WORD_BITS;
+		if (unbacked)
+			return block + __builtin_ctzll(unbacked);
+		block += WORD_BITS - block % WORD_BITS;
+	}
+	return end;
+}
+
+int arena_back(struct arena *arena, struct extent extent)
+{
+	uint64_t end = howmany(extent_end(extent), BLOCK_BYTES);
+
+	if (arena_reach(arena, extent_end(extent)) < 0 || bitmap_cover(arena, end) < 0)
+		return -ENOMEM;
+
+	uint64_t block = first_unbacked(arena, extent.offset / BLOCK_BYTES, end);
+	if (block >= end)
+		return 0;
+
+	uint64_t from = block * BLOCK_BYTES & ~((uint64_t)getpagesize() - 1);
+	/* Before Linux 5.14 this is EINVAL, and pages come as they are touched. */
+	if (madvise(arena->base + from, end * BLOCK_BYTES - from, MADV_POPULATE_WRITE) &&
+	    errno != EINVAL)
+		return -ENOMEM;
+	for (; block < end; block++)
+		arena->backed[block / WORD_BITS] |= UINT64_C(1) << block % WORD_BITS;
+	return 0;
+}
+
+void arena_forget(struct arena *arena, struct extent extent)
+{
+	uint64_t end = MIN(extent_end(extent) / BLOCK_BYTES, arena->backed_words * WORD_BITS);
+
+	for (uint64_t block = extent.offset / BLOCK_BYTES; block < end; block++)
+		arena->backed[block / WORD_BITS] &= ~(UINT64_C(1) << block % WORD_BITS);
+}

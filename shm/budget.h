@@ -1,0 +1,38 @@
+/* How much of an arena a client may fill. The daemon grants a prefix, charged to the user's quota.
+ * Once a round it takes back what was not wanted in that round, so memory returns after a burst
+ * even if the client never calls the library again. */
+#pragma once
+
+#include "shm/word.h"
+
+struct budget {
+	/* The client's. */
+	word64 wanted;
+	word32 wanted_round;
+	word32 allocating;
+
+	/* The daemon's. */
+	word64 granted;
+	word64 ceiling; /* the most that can ever be granted */
+	word32 round;
+	word32 trimming;
+	word32 trims;	/* rises when free pages have been taken away */
+	word32 starved; /* `wanted` cannot be granted now */
+};
+
+/* Each side raises its flag with this, and goes on only if the other's is down. So the daemon never
+ * takes the pages of a fragment that is about to enter a table. */
+static inline bool budget_enter(word32 *mine, const word32 *theirs)
+{
+	store_relaxed(mine, 1);
+	fence_full();
+	if (!load_acquire(theirs))
+		return true;
+	store_relaxed(mine, 0);
+	return false;
+}
+
+static inline void budget_leave(word32 *mine)
+{
+	store_release(mine, 0);
+}

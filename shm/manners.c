@@ -1,0 +1,39 @@
+#include "shm/manners.h"
+
+#include <sched.h>
+#include <time.h>
+
+enum {
+	SWITCH_NS = 1200,     /* a yield that switches nowhere is shorter */
+	STRANGER_NS = 600000, /* a time slice is longer */
+	CROWDED_MIN_NS = 2000000,
+	CROWDED_MAX_NS = 1000000000,
+	RELAPSE_NS = 10000000,
+};
+
+uint64_t clock_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+uint32_t current_cpu(void)
+{
+	return sched_getcpu() + 1;
+}
+
+void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns)
+{
+	manners->core_is_shared = after_ns - before_ns > SWITCH_NS;
+	if (after_ns - before_ns < STRANGER_NS)
+		return;
+	/* Each try costs a slice, so try ever more rarely while the stranger stays. */
+	if (before_ns < manners->crowded_until_ns + RELAPSE_NS)
+		manners->crowded_span_ns = MIN(8 * manners->crowded_span_ns, CROWDED_MAX_NS);
+	else
+		manners->crowded_span_ns = CROWDED_MIN_NS;
+	manners->crowded_until_ns = after_ns + manners->crowded_span_ns;
+	manners->core_is_shared = false;
+}

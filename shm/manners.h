@@ -1,0 +1,23 @@
+/* When a waiter may hand its core over. sched_yield() is the cheapest way to run a partner on the
+ * same core, but it gives a whole time slice to any busy stranger there. So a waiter times its
+ * yields, and after a long one sleeps instead for a while. */
+#pragma once
+
+#include "shm/word.h"
+
+struct manners {
+	uint64_t crowded_until_ns, crowded_span_ns;
+	bool core_is_shared; /* the last yield ran somebody else */
+};
+
+uint64_t clock_now_ns(void);
+/* The core's number plus one, so that a zeroed word matches none. */
+uint32_t current_cpu(void);
+
+static inline bool manners_crowded(const struct manners *manners, uint64_t now_ns)
+{
+	return now_ns < manners->crowded_until_ns;
+}
+
+/* Learns from a yield that lasted from @before_ns to @after_ns. */
+void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns);

@@ -1,0 +1,156 @@
+#include "shm/reader.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Well below the smallest backlog limit, so a writer never waits for a reader that has read all. */
+enum { RELEASE_STEP = 32 << 10 };
+
+void reader_init(struct reader *reader, struct queue *queue, struct arena *arena, uint64_t position,
+		 bool polls_headers)
+{
+	*reader = (struct reader){ .position = position,
+				   .queue = queue,
+				   .arena = arena,
+				   .released = position,
+				   .polls_headers = polls_headers };
+}
+
+static int find(struct reader *reader, uint32_t *index, uint64_t position, struct run *run)
+{
+	int r = queue_find(reader->queue, index, position, reader->arena->size, run);
+
+	return r < 0 ? r : arena_reach(reader->arena, run->offset + (run->end - run->start));
+}
+
+static const uint8_t *address_of(const struct reader *reader, const struct run *run,
+				 uint64_t position)
+{
+	return reader->arena->base + run->offset + (position - run->start);
+}
+
+/* Looks up the cursor afresh. Only the stream below @tail counts. */
+static int refresh(struct reader *reader, uint64_t tail)
+{
+	struct run run;
+	int r = find(reader, &reader->fragment, reader->position, &run);
+
+	reader->readable = 0;
+	if (r < 0)
+		return r;
+	if (tail <= reader->position)
+		return -EAGAIN;
+	reader->cursor = address_of(reader, &run, reader->position);
+	reader->readable = MIN(run.end, tail) - reader->position;
+	return 0;
+}
+
+/* For a record that runs past what is readable. */
+static int check_whole(struct reader *reader, uint64_t end, uint64_t tail)
+{
+	uint32_t index = reader->fragment;
+	struct run run = { .end = reader->position };
+
+	while (run.end < end) {
+		if (run.ends_record)
+			return -EPROTO;
+
+		int r = find(reader, &index, run.end, &run);
+		if (r < 0)
+			return r;
+	}
+	return end <= tail ? 0 : -EAGAIN;
+}
+
+static int decode(const struct reader *reader, uint64_t header, uint32_t len_max,
+		  struct record *record)
+{
+	uint32_t kind = record_kind_of(header);
+
+	if (kind != RECORD_MESSAGE && kind != RECORD_SWITCH)
+		return -EPROTO;
+	*record = (struct record){ kind, record_len_of(header) };
+	if (record_size(record->len) <= reader->readable)
+		record->payload = reader->cursor + RECORD_HEADER;
+	return record->len <= len_max ? 0 : -EMSGSIZE;
+}
+
+static int peek_by_header(struct reader *reader, uint32_t len_max, struct record *record)
+{
+	uint64_t header = reader_header(reader);
+	int r;
+
+	if (!reader->readable || record_kind_of(header) == RECORD_SEAL) {
+		r = refresh(reader, UINT64_MAX);
+		if (r < 0)
+			return r;
+		header = reader_header(reader);
+	}
+	/* A seal here is on a fragment that was left empty just now. The next look moves on. */
+	if (!header || record_kind_of(header) == RECORD_SEAL)
+		return -EAGAIN;
+	r = decode(reader, header, len_max, record);
+	return r || record->payload ? r : -EPROTO;
+}
+
+static int peek_by_tail(struct reader *reader, uint32_t len_max, struct record *record)
+{
+	/* Loaded before the fragments, so that a seal below the tail is seen. */
+	uint64_t tail = load_acquire(&reader->queue->tail) & ~UINT64_C(7);
+	int r = refresh(reader, tail);
+
+	if (!r)
+		r = decode(reader, reader_header(reader), len_max, record);
+	if (r || record->payload)
+		return r;
+	return check_whole(reader, reader->position + record_size(record->len), tail);
+}
+
+int reader_peek(struct reader *reader, uint32_t len_max, struct record *record)
+{
+	return reader->polls_headers ? peek_by_header(reader, len_max, record)
+				     : peek_by_tail(reader, len_max, record);
+}
+
+int reader_copy(struct reader *reader, const struct record *record, void *buf)
+{
+	uint64_t start = reader->position + RECORD_HEADER, end = start + record->len;
+	uint32_t index = reader->fragment;
+	struct run run;
+
+	if (record->payload && record->len)
+		memcpy(buf, record->payload, record->len);
+	for (uint64_t at = start; !record->payload && at < end; at = run.end) {
+		if (find(reader, &index, at, &run) < 0)
+			return -EPROTO;
+		memcpy((uint8_t *)buf + (at - start), address_of(reader, &run, at),
+		       MIN(run.end, end) - at);
+	}
+	return 0;
+}
+
+void reader_skip(struct reader *reader, const struct record *record)
+{
+	uint64_t size = record_size(record->len);
+	struct run run;
+
+	reader->position += size - MIN(size, reader->readable);
+	reader_advance(reader, MIN(size, reader->readable));
+	/* Step off the finished fragments now, so that a large one is freed at once. A fault in the
+	 * table shows at the next peek. */
+	if (!reader->readable)
+		find(reader, &reader->fragment, reader->position, &run);
+}
+
+bool reader_release(struct reader *reader)
+{
+	if (reader->fragment == reader->fragments_done &&
+	    reader->position - reader->released < RELEASE_STEP)
+		return false;
+	reader->released = reader->position;
+	reader->fragments_done = reader->fragment;
+	/* Pairs with the acquire in writer_reclaim(). */
+	store_release(&reader->queue->fragments_done, reader->fragments_done);
+	store_release(&reader->queue->released, reader->released);
+	return true;
+}

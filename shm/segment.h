@@ -1,0 +1,129 @@
+/* The layout of the two kinds of shared file. Both are sealed memfds that the daemon creates.
+ *
+ * A *segment* is shared by one endpoint and the daemon: `struct segment`, then the arena that the
+ * client fills, then the one that the daemon fills. A *box* is shared by the two ends of one local
+ * flow: `struct box`, then an arena. */
+#pragma once
+
+#include "shm/arena.h"
+#include "shm/budget.h"
+#include "shm/news.h"
+#include "shm/queue.h"
+
+/* Flows of one endpoint, in each direction. */
+enum { SEGMENT_SLOTS = 32768 };
+
+/* As struct xport_addr. */
+struct peer_address {
+	uint8_t node[16];
+	uint64_t incarnation;
+	uint16_t port;
+	uint16_t reserved[3];
+};
+
+enum out_state {
+	OUT_OPENING,
+	OUT_OPEN,
+	OUT_DORMANT, /* the receiver read all and closed; more would go to the port's next holder */
+	OUT_ENDED,
+};
+
+enum out_closing { CLOSING_NOT, CLOSING_ABORT, CLOSING_RETIRE };
+
+/* A slot is in use while `serial`, which its opener raises, differs from `freed`, which the other
+ * side sets to it. The opener wipes all that follows them before the next use. */
+struct slot_use {
+	word32 serial, freed;
+};
+
+struct out_slot {
+	struct slot_use use;
+
+	/* The client's. */
+	struct peer_address to;
+	word64 pin, pinned_until; /* the stream up to there is for that incarnation alone */
+	word32 largest;		  /* message so far */
+	word32 wants_box;
+	word32 closing;
+
+	/* The daemon's. */
+	OWN_LINE word32 state;
+	word32 error;
+	word64 receiver; /* its incarnation, once open */
+	word64 receiver_consumed;
+	word32 message_max;
+	word32 window; /* the backlog that keeps the path busy */
+	word32 is_local;
+	word32 give_up_box; /* it is idle, and another flow wants one */
+
+	OWN_LINE struct budget box_budget;
+	struct queue queue;
+};
+
+enum in_state {
+	IN_OPEN,
+	IN_ENDED,	/* the sender lives on */
+	IN_SENDER_GONE, /* `error` says how */
+};
+
+struct in_slot {
+	struct slot_use use;
+
+	/* The daemon's. */
+	struct peer_address from;
+	uint64_t origin; /* the first position */
+	uint64_t order;	 /* rises with each flow */
+	word32 state;
+	word32 error;
+
+	struct queue queue;
+};
+
+struct segment {
+	/* The client's. */
+	OWN_LINE word32 closed; /* in good order */
+	word32 wants_progress;	/* wake it when any flow or the pool gains room */
+	word32 client_cpu;
+	OWN_LINE word32 client_waits; /* so the daemon need not hand it the core */
+
+	/* The daemon's. */
+	OWN_LINE word32 fbox_threshold;
+	word32 in_slot_count; /* ever used */
+
+	OWN_LINE struct budget budget;
+	struct news to_daemon, to_client;
+	struct {
+		struct out_slot out;
+		struct in_slot in;
+	} slots[SEGMENT_SLOTS];
+};
+
+struct box {
+	word32 accepted; /* the receiver has mapped it */
+	struct queue queue;
+};
+
+#define SEGMENT_HEAD_BYTES round_up_to(sizeof(struct segment), PAGE_BYTES_MAX)
+#define BOX_HEAD_BYTES round_up_to(sizeof(struct box), PAGE_BYTES_MAX)
+
+struct mapping {
+	void *base;
+	size_t size;
+};
+
+static inline bool slot_in_use(const struct slot_use *use)
+{
+	return load_acquire(&use->serial) != load_acquire(&use->freed);
+}
+
+/* Zeroes all of a slot but its use. */
+void slot_wipe(struct slot_use *use, size_t slot_size);
+
+/* Returns a sealed memfd. */
+int shared_file_create(const char *name, uint64_t size);
+/* Maps @size bytes, of which the first @open_size are accessible at once. */
+int mapping_open(struct mapping *mapping, int fd, uint64_t size, uint64_t open_size);
+void mapping_close(struct mapping *mapping);
+/* The @index-th arena after a head of @head_size; none of it is taken to be accessible. */
+struct arena mapping_arena(const struct mapping *mapping, uint64_t head_size, uint64_t arena_size,
+			   unsigned index);

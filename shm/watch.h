@@ -1,0 +1,50 @@
+/* Waking without a lost wake-up, and without a system call while both sides are busy.
+ *
+ * A watcher that is about to stop polling writes a new *epoch* to its watch word, fences, and looks
+ * once more. A teller makes its news visible, fences, and reads the word: it tells each epoch once.
+ * A watcher that polls a busy queue may set the word HOT, which spares the teller its fence; the
+ * watcher then pays for a barrier on every core when it next writes an epoch. */
+#pragma once
+
+#include "shm/word.h"
+
+/* Every even value is an epoch. */
+enum { WATCH_HOT = 1, WATCH_CLOSED = 3, WATCH_UNTOLD = 5 };
+
+/* WATCH_HOT where barrier_everywhere() reaches this process; otherwise no word's value. */
+extern uint32_t watch_spares_fence;
+
+static inline void watch_renew(word32 *watch, uint32_t *epoch)
+{
+	store_relaxed(watch, *epoch += 2);
+}
+
+/* Call after publishing. @told starts as WATCH_UNTOLD. */
+static inline bool watch_wants_telling(const word32 *watch, uint32_t *told)
+{
+	/* Pairs with the watcher's fence: it sees our news or we see its epoch. */
+	fence_full();
+
+	uint32_t value = load_relaxed(watch);
+	if (value == *told || (value & 1))
+		return false;
+	*told = value;
+	return true;
+}
+
+/* Call after publishing. True: the watcher polls, and there is nothing more to do. */
+static inline bool watch_is_hot(const word32 *watch)
+{
+	/* Pairs with barrier_everywhere(), which makes this a full fence when it matters. */
+	fence_compiler();
+	return load_relaxed(watch) == watch_spares_fence;
+}
+
+/* Whether the kernel offers the two barriers below. Without them nothing may go hot. */
+bool barriers_work(void);
+/* A full fence on every running thread of every xport process, or of this one. */
+void barrier_everywhere(void);
+void barrier_in_process(void);
+
+/* Wakes whoever sleeps on the other end of @socket. Never blocks, whatever they have done. */
+void bell_ring(int socket);
