@@ -1,0 +1,417 @@
+#include "daemon/drivers/fabric/endpoint.h"
+
+#include "daemon/drivers/fabric/pool.h"
+#include "daemon/util.h"
+
+#include <assert.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+enum {
+	BATCH_MAX = 64,
+	/* verbs reports every failure to post as "try again", so patience must end. */
+	REFUSALS_MAX = 1000,
+};
+
+struct send_slot {
+	struct fi_context2 context; /* first, and the provider's while posted */
+	struct destination *to;	    /* NULL while the slot is free */
+	size_t len;
+};
+
+struct receive_slot {
+	struct fi_context2 context; /* likewise */
+	struct receive_slot *next_idle;
+};
+
+/* A ring. The @held slots before @next are filled and not yet posted. */
+struct sends {
+	struct fid_cq *completions;
+	struct pool pool;
+	struct send_slot *slots;
+	size_t next, held, posted;
+	size_t prefix_len, claimed_len;
+	unsigned refusals;
+	bool stalled; /* a claim has failed since the last doze */
+};
+
+struct receives {
+	struct fid_cq *completions;
+	struct pool pool;
+	struct receive_slot *slots, *idle;
+	size_t prefix_len;
+	int wait_fd;
+};
+
+struct endpoint {
+	struct endpoint_plan plan;
+	struct fid_ep *ep;
+	struct sends sends;
+	struct receives receives;
+	int fault;
+};
+
+/* Reads up to @cap completions. A failed one comes alone, with its positive error in @failure. */
+static size_t read_completions(struct endpoint *endpoint, struct fid_cq *queue,
+			       struct fi_cq_msg_entry *done, size_t cap, int *failure)
+{
+	ssize_t count = fi_cq_read(queue, done, cap);
+
+	*failure = 0;
+	if (count == -FI_EAVAIL) {
+		struct fi_cq_err_entry entry = { 0 };
+
+		count = fi_cq_readerr(queue, &entry, 0);
+		done->op_context = entry.op_context;
+		*failure = entry.err ? entry.err : FI_EOTHER;
+	}
+	if (count < 0 && count != -FI_EAGAIN)
+		endpoint->fault = (int)count;
+	return count > 0 ? (size_t)count : 0;
+}
+
+static void free_slot(struct send_slot *slot)
+{
+	destination_release(slot->to);
+	slot->to = NULL;
+}
+
+static bool reap_sends(struct endpoint *endpoint)
+{
+	struct sends *sends = &endpoint->sends;
+	struct fi_cq_msg_entry done[BATCH_MAX];
+	int failure;
+
+	if (!sends->posted)
+		return false;
+
+	size_t count = read_completions(endpoint, sends->completions, done, BATCH_MAX, &failure);
+	for (size_t i = 0; i < count; i++)
+		free_slot(done[i].op_context);
+	sends->posted -= count;
+	if (failure)
+		endpoint->plan.counters->fabric_send_errors += count;
+	return count;
+}
+
+static size_t free_run(const struct endpoint *endpoint)
+{
+	const struct sends *sends = &endpoint->sends;
+	size_t limit = MIN((size_t)BATCH_MAX, endpoint->plan.depths.send - sends->next), run = 0;
+
+	while (run < limit && !sends->slots[sends->next + run].to)
+		run++;
+	return run;
+}
+
+bool endpoint_claim(struct endpoint *endpoint, size_t packet_len, struct burst *burst)
+{
+	struct sends *sends = &endpoint->sends;
+
+	assert(packet_len + sends->prefix_len <= sends->pool.stride);
+	if (sends->slots[sends->next].to)
+		reap_sends(endpoint);
+	*burst = (struct burst){ .base = pool_packet(&sends->pool, sends->next),
+				 .stride = sends->pool.stride,
+				 .capacity = (unsigned)free_run(endpoint) };
+	sends->claimed_len = packet_len;
+	if (burst->capacity)
+		return true;
+	endpoint->plan.counters->fabric_send_stalls++;
+	sends->stalled = true;
+	return false;
+}
+
+static ssize_t post_send(struct endpoint *endpoint, struct send_slot *slot)
+{
+	struct sends *sends = &endpoint->sends;
+	struct fabric_counters *counters = endpoint->plan.counters;
+	enum channel channel = endpoint->plan.channel;
+	uint8_t *packet = pool_packet(&sends->pool, slot - sends->slots);
+	ssize_t error =
+		fi_send(endpoint->ep, packet - sends->prefix_len, sends->prefix_len + slot->len,
+			sends->pool.descriptor, destination_address(slot->to, channel), slot);
+
+	if (error)
+		return error;
+	sends->posted++;
+	sends->refusals = 0;
+	counters->fabric_packets_sent++;
+	counters->fabric_priority_packets_sent += channel == CHANNEL_PRIORITY;
+	counters->fabric_bytes_sent += slot->len;
+	return 0;
+}
+
+void endpoint_flush(struct endpoint *endpoint)
+{
+	struct sends *sends = &endpoint->sends;
+	size_t depth = endpoint->plan.depths.send;
+
+	for (; sends->held; sends->held--) {
+		struct send_slot *slot = &sends->slots[(sends->next + depth - sends->held) % depth];
+		ssize_t error = post_send(endpoint, slot);
+
+		if (error == -FI_EAGAIN && sends->refusals < REFUSALS_MAX) {
+			sends->refusals++;
+			return;
+		}
+		if (error) {
+			endpoint->plan.counters->fabric_send_errors++;
+			free_slot(slot);
+		}
+	}
+}
+
+void endpoint_send(struct endpoint *endpoint, struct destination *to, unsigned count,
+		   size_t last_len)
+{
+	struct sends *sends = &endpoint->sends;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct send_slot *slot = &sends->slots[sends->next + i];
+
+		slot->to = destination_hold(to);
+		slot->len = i + 1 < count ? sends->claimed_len : last_len;
+	}
+	sends->next = (sends->next + count) % endpoint->plan.depths.send;
+	sends->held += count;
+	endpoint_flush(endpoint);
+}
+
+static void make_idle(struct receives *receives, struct receive_slot *slot)
+{
+	slot->next_idle = receives->idle;
+	receives->idle = slot;
+}
+
+/* Rings the device's doorbell once, with the last buffer. */
+static int post_receives(struct endpoint *endpoint)
+{
+	struct receives *receives = &endpoint->receives;
+
+	for (struct receive_slot *slot; (slot = receives->idle); receives->idle = slot->next_idle) {
+		uint8_t *packet = pool_packet(&receives->pool, slot - receives->slots);
+		struct iovec room = { packet - receives->prefix_len,
+				      receives->prefix_len + endpoint->plan.rail->info.packet_max };
+		struct fi_msg message = { .msg_iov = &room,
+					  .desc = &receives->pool.descriptor,
+					  .iov_count = 1,
+					  .addr = FI_ADDR_UNSPEC,
+					  .context = slot };
+		ssize_t error = fi_recvmsg(endpoint->ep, &message,
+					   FI_COMPLETION | (slot->next_idle ? FI_MORE : 0));
+
+		if (error)
+			return (int)error;
+	}
+	return 0;
+}
+
+static void deliver(struct endpoint *endpoint, const struct fi_cq_msg_entry *done,
+		    struct rail_receiver *receiver)
+{
+	struct receives *receives = &endpoint->receives;
+	struct receive_slot *slot = done->op_context;
+
+	if (done->len <= receives->prefix_len)
+		return;
+
+	size_t len = done->len - receives->prefix_len;
+	struct arrival arrival = { .bytes = pool_packet(&receives->pool, slot - receives->slots),
+				   .len = len,
+				   .packet_len = len };
+	endpoint->plan.counters->fabric_packets_received++;
+	endpoint->plan.counters->fabric_bytes_received += len;
+	receiver->receive(receiver, endpoint->plan.rail, &arrival);
+}
+
+static size_t receive_some(struct endpoint *endpoint, size_t cap, struct rail_receiver *receiver)
+{
+	struct receives *receives = &endpoint->receives;
+	struct fi_cq_msg_entry done[BATCH_MAX];
+	int failure;
+	size_t count = read_completions(endpoint, receives->completions, done, cap, &failure);
+
+	for (size_t i = 0; i < count; i++) {
+		if (failure)
+			endpoint->plan.counters->fabric_receive_errors++;
+		else
+			deliver(endpoint, &done[i], receiver);
+		make_idle(receives, done[i].op_context);
+	}
+	/* A queue pair in its error state hands back every buffer, as often as it is posted. */
+	if (failure == FI_ECANCELED)
+		endpoint->fault = -failure;
+	return count;
+}
+
+bool endpoint_poll(struct endpoint *endpoint, struct rail_receiver *receiver)
+{
+	size_t received = 0, count;
+
+	/* The udp provider gives one packet a read, however many wait. */
+	while (received < BATCH_MAX &&
+	       (count = receive_some(endpoint, BATCH_MAX - received, receiver)))
+		received += count;
+	post_receives(endpoint);
+
+	bool reaped = reap_sends(endpoint);
+	endpoint_flush(endpoint);
+	return received || reaped;
+}
+
+bool endpoint_doze(struct endpoint *endpoint, struct fid_fabric *fabric)
+{
+	struct fid *queue = &endpoint->receives.completions->fid;
+	bool sending = endpoint->sends.stalled || endpoint->sends.held;
+
+	/* Send completions wake nobody, so stay up while someone waits for one. */
+	endpoint->sends.stalled = false;
+	if (sending)
+		return false;
+	return endpoint->receives.wait_fd < 0 || fi_trywait(fabric, &queue, 1) != -FI_EAGAIN;
+}
+
+static int open_queue(const struct endpoint *endpoint, size_t depth, enum fi_wait_obj wait,
+		      struct fid_cq **queue)
+{
+	struct fi_cq_attr attr = { .size = depth, .format = FI_CQ_FORMAT_MSG, .wait_obj = wait };
+
+	return fi_cq_open(endpoint->plan.domain, &attr, queue, NULL);
+}
+
+/* The two directions have a queue each: udp would let receives overrun a shared one. */
+static int open_queues(struct endpoint *endpoint)
+{
+	struct queue_depths depths = endpoint->plan.depths;
+	struct fid_cq **receives = &endpoint->receives.completions;
+	int error = open_queue(endpoint, depths.send, FI_WAIT_NONE, &endpoint->sends.completions);
+
+	if (error || !open_queue(endpoint, depths.receive, FI_WAIT_FD, receives))
+		return error;
+	return open_queue(endpoint, depths.receive, FI_WAIT_NONE, receives);
+}
+
+static int open_ep(struct endpoint *endpoint)
+{
+	return fi_endpoint(endpoint->plan.domain, endpoint->plan.info, &endpoint->ep, NULL);
+}
+
+static int enable(struct endpoint *endpoint)
+{
+	struct fid *receives = &endpoint->receives.completions->fid;
+	int error = fi_ep_bind(endpoint->ep, addresses_fid(endpoint->plan.addresses), 0);
+
+	if (!error)
+		error = fi_ep_bind(endpoint->ep, &endpoint->sends.completions->fid, FI_TRANSMIT);
+	if (!error)
+		error = fi_ep_bind(endpoint->ep, receives, FI_RECV);
+	if (error)
+		return error;
+	/* usnic has no descriptor before the queue is bound. */
+	if (fi_control(receives, FI_GETWAIT, &endpoint->receives.wait_fd))
+		endpoint->receives.wait_fd = -1;
+	return fi_enable(endpoint->ep);
+}
+
+/* Both channels receive into full-size buffers: after a restart a stale data packet can find the
+ * priority endpoint, and on verbs a packet that is too long can break the queue pair. */
+static int open_pools(struct endpoint *endpoint)
+{
+	const struct endpoint_plan *plan = &endpoint->plan;
+	size_t packet_max = plan->rail->info.packet_max;
+	int error = pool_open(&endpoint->sends.pool, plan->domain, plan->info, plan->depths.send,
+			      plan->channel == CHANNEL_DATA ? packet_max : PRIORITY_PACKET_MAX);
+
+	return error ? error
+		     : pool_open(&endpoint->receives.pool, plan->domain, plan->info,
+				 plan->depths.receive, packet_max);
+}
+
+static int open_slots(struct endpoint *endpoint)
+{
+	const struct endpoint_plan *plan = &endpoint->plan;
+	struct sends *sends = &endpoint->sends;
+	struct receives *receives = &endpoint->receives;
+
+	receives->prefix_len = plan->info->ep_attr->msg_prefix_size;
+	sends->prefix_len = plan->provider->prefix_on_wire ? 0 : receives->prefix_len;
+	sends->slots = calloc(plan->depths.send, sizeof(*sends->slots));
+	receives->slots = calloc(plan->depths.receive, sizeof(*receives->slots));
+	if (!sends->slots || !receives->slots)
+		return -FI_ENOMEM;
+	for (size_t i = plan->depths.receive; i--;)
+		make_idle(receives, &receives->slots[i]);
+	return post_receives(endpoint);
+}
+
+int endpoint_open(struct endpoint **endpoint, const struct endpoint_plan *plan, const char **step)
+{
+	static const struct {
+		int (*run)(struct endpoint *endpoint);
+		const char *name;
+	} steps[] = {
+		{ open_queues, "open a completion queue" },
+		{ open_ep, "open an endpoint" },
+		{ enable, "enable an endpoint" },
+		{ open_pools, "register buffers (see the limit on locked memory)" },
+		{ open_slots, "post receive buffers" },
+	};
+	struct endpoint *new = calloc(1, sizeof(*new));
+
+	*step = "allocate an endpoint";
+	if (!new)
+		return -FI_ENOMEM;
+	new->plan = *plan;
+	for (size_t i = 0; i < COUNT_OF(steps); i++) {
+		int error = steps[i].run(new);
+
+		if (error) {
+			*step = steps[i].name;
+			endpoint_close(new);
+			return error;
+		}
+	}
+	*endpoint = new;
+	return 0;
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+	if (!endpoint)
+		return;
+
+	struct sends *sends = &endpoint->sends;
+	struct receives *receives = &endpoint->receives;
+
+	if (endpoint->ep)
+		fi_close(&endpoint->ep->fid);
+	if (sends->completions)
+		fi_close(&sends->completions->fid);
+	if (receives->completions)
+		fi_close(&receives->completions->fid);
+	for (size_t i = 0; sends->slots && i < endpoint->plan.depths.send; i++)
+		if (sends->slots[i].to)
+			free_slot(&sends->slots[i]);
+	pool_close(&sends->pool);
+	pool_close(&receives->pool);
+	free(sends->slots);
+	free(receives->slots);
+	free(endpoint);
+}
+
+int endpoint_name(const struct endpoint *endpoint, void *name, size_t *len)
+{
+	return fi_getname(&endpoint->ep->fid, name, len);
+}
+
+int endpoint_wait_fd(const struct endpoint *endpoint)
+{
+	return endpoint->receives.wait_fd;
+}
+
+int endpoint_fault(const struct endpoint *endpoint)
+{
+	return endpoint->fault;
+}
