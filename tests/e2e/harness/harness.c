@@ -152,7 +152,7 @@ static void collect_reports(const char *variable, const char *folder)
 /* Returns in a new process, which runs the test. The caller stays behind to clean up. */
 static void begin_test(void)
 {
-	char folder[] = "/tmp/xport-test-XXXXXX";
+	char *folder = text("%s/xport-test-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 	sigset_t signals, before;
 
 	ck_assert(mkdtemp(folder) && chmod(folder, 0755) == 0 && chdir(folder) == 0);

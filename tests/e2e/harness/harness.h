@@ -19,6 +19,9 @@
 
 #include <check.h>
 #include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
 
 /* The bound on any wait that should end. */
 enum { PATIENCE_MS = 60000 };

@@ -114,7 +114,7 @@ char *shell(const char *format, ...)
 	FORMAT_COMMAND(command, format);
 	AUTO_FREE char *output = NULL;
 	size_t cap = 0;
-	FILE *pipe = popen(command, "re"); // NOLINT(cert-env33-c): tests drive commands
+	FILE *pipe = popen(command, "re");
 
 	require(pipe, "popen: %m");
 	const char *said = getdelim(&output, &cap, '\0', pipe) > 0 ? output : "";
@@ -189,4 +189,19 @@ uint64_t process_cpu_ns(pid_t pid)
 	expect(clock_getcpuclockid(pid, &clock), 0);
 	expect(clock_gettime(clock, &used), 0);
 	return SEC(used.tv_sec) + used.tv_nsec;
+}
+
+bool process_rests(pid_t pid)
+{
+	uint64_t cpu_ns = process_cpu_ns(pid);
+	uint64_t wakeups = process_status(pid, "voluntary_ctxt_switches");
+
+	sleep_ms(500);
+	return process_is_asleep(pid) && process_cpu_ns(pid) - cpu_ns < MSEC(2) &&
+	       process_status(pid, "voluntary_ctxt_switches") - wakeups <= 2;
+}
+
+size_t process_memfd_count(pid_t pid)
+{
+	return strtoul(shell("awk '/memfd:/ && !seen[$5]++' /proc/%d/maps | wc -l", pid), NULL, 10);
 }
