@@ -1,0 +1,4 @@
+sample_config = files('xportd.conf')
+
+install_data(sample_config, install_dir: get_option('datadir') / 'doc/xport/examples')
+meson.add_install_script('install-config', sample_config, config_path)

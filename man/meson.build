@@ -1,0 +1,1 @@
+install_man('xportd.8', 'xportd.conf.5')

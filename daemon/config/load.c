@@ -133,11 +133,14 @@ static char *next_line(char *buffer, int size, void *argument)
 	size_t len = strcspn(line, *line == '[' ? "]" : "=:");
 	if (!*line)
 		return buffer;
-	if (!line[len] || (*line == '[' && line[len + 1]) || len + 2 > (size_t)size) {
+	if (!line[len] || (*line == '[' && line[len + 1])) {
 		refuse(loader, "\"%.*s\" is neither [SECTION] nor KEY = VALUE", QUOTED_MAX, line);
 		return buffer;
 	}
-	snprintf(buffer, (size_t)size, "%.*s", (int)len + 1, line);
+
+	char delimiter = line[len];
+	line[len] = '\0';
+	snprintf(buffer, (size_t)size, "%.*s%c", CONFIG_NAME_MAX, text_trim(line), delimiter);
 	loader->value = line + len + 1;
 	return buffer;
 }

@@ -1,3 +1,5 @@
+config_path = get_option('prefix') / get_option('sysconfdir') / 'xportd.conf'
+
 config = declare_dependency(
   link_with: static_library(
     'config',
