@@ -1,0 +1,17 @@
+libsystemd = dependency('libsystemd')
+
+store = declare_dependency(
+  link_with: static_library(
+    'store',
+    'keeper.c',
+    'keeper_client.c',
+    'listener.c',
+    'note.c',
+    'shelf.c',
+    'store.c',
+    'systemd.c',
+    dependencies: [daemon_base, libevent, libsystemd],
+    c_args: strict,
+  ),
+  dependencies: [daemon_base, libevent],
+)

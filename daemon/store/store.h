@@ -7,8 +7,9 @@
 
 enum { STORE_NAME_MAX = 40 };
 
-struct store;
+struct config;
 struct event_base;
+struct store;
 
 struct stored_fd {
 	char name[STORE_NAME_MAX];
@@ -18,16 +19,24 @@ struct stored_fd {
 struct store_contents {
 	struct stored_fd *fds; /* the caller frees the array and owns the descriptors */
 	size_t count;
-	int listener; /* the listening control socket: inherited, or newly bound */
+	int listener; /* the listening control socket, non-blocking; the store closes it */
 };
 
 /* Becomes the one daemon of @socket_path, and takes over what the last one left. Logs the cause
  * of any failure. -EADDRINUSE: another daemon is running there. */
-int store_open(struct store **store, const char *socket_path, struct event_base *events,
-	       struct store_contents *contents);
-/* The store keeps its own copy of @fd. Names are letters, digits and '-'. One that starts with
- * "client-" is a client's socket, which the store may drop once the client has hung up. */
+int store_open(struct store **out, const char *socket_path, const struct config *config,
+	       struct event_base *events, struct store_contents *contents);
+/* Applies the socket's group and mode and the keeper's timeout. Logs the cause of any failure. */
+int store_configure(struct store *store, const struct config *config);
+/* The store gets its own copy of @fd, but the caller too must keep it open until store_drop(), as
+ * with each that it took over: a keeper that dies is replaced and filled again from them.
+ *
+ * Names are small letters, digits and '-'. "client-N" is a client's socket and "segment-N" may
+ * hold its messages: a keeper stays for either. -ENOSPC: systemd has no room for the name. Short
+ * numbers make the most of that room. */
 int store_put(struct store *store, const char *name, int fd);
 void store_drop(struct store *store, const char *name);
 /* Leaves what is stored for the next daemon. */
 void store_close(struct store *store);
+/* Closes, and says that no daemon will follow: the store lets go of everything. */
+void store_abandon(struct store *store);

@@ -1,0 +1,93 @@
+#include "daemon/store/note.h"
+
+#include "daemon/util.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+union fd_space {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(NOTE_FDS_MAX * sizeof(int))];
+};
+
+int note_send(int socket, const char *text, const int *fds, size_t fd_count)
+{
+	union fd_space space = { .header = { .cmsg_len = CMSG_LEN(fd_count * sizeof(int)),
+					     .cmsg_level = SOL_SOCKET,
+					     .cmsg_type = SCM_RIGHTS } };
+	struct msghdr header = { .msg_iov = &(struct iovec){ (char *)text, strlen(text) },
+				 .msg_iovlen = 1 };
+
+	if (fd_count) {
+		memcpy(CMSG_DATA(&space.header), fds, fd_count * sizeof(int));
+		header.msg_control = &space;
+		header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+	}
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+}
+
+int note_receive(int socket, struct note *note)
+{
+	union fd_space space;
+	struct msghdr header = { .msg_iov = &(struct iovec){ note->text, sizeof(note->text) - 1 },
+				 .msg_iovlen = 1,
+				 .msg_control = &space,
+				 .msg_controllen = sizeof(space) };
+	ssize_t len;
+
+	/* A peer that died with notes unread shows as one ECONNRESET, ahead of what it had sent. */
+	do
+		len = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+	while (len < 0 && (errno == EINTR || errno == ECONNRESET));
+	if (len <= 0)
+		return len ? -errno : -EPIPE;
+
+	const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+	note->text[len] = '\0';
+	note->fd_count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+	if (rights)
+		memcpy(note->fds, CMSG_DATA(rights), note->fd_count * sizeof(int));
+	return header.msg_flags & MSG_CTRUNC ? -EMFILE : 0;
+}
+
+int unix_address(struct sockaddr_un *address, const char *path, const char *suffix)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+
+	int len = snprintf(address->sun_path, sizeof(address->sun_path), "%s%s", path, suffix);
+	return (size_t)len < sizeof(address->sun_path) ? 0 : -ENAMETOOLONG;
+}
+
+int unix_connect(const struct sockaddr_un *address, int flags)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
+
+	if (fd < 0 || connect(fd, (const struct sockaddr *)address, sizeof(*address)) < 0)
+		return -errno;
+	return take_fd(&fd);
+}
+
+int unix_listen(const struct sockaddr_un *address, int flags, unsigned mode)
+{
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
+
+	if (fd < 0 || (unlink(address->sun_path) < 0 && errno != ENOENT))
+		return -errno;
+
+	mode_t usual = umask(~mode & 0777);
+	int bound = bind(fd, (const struct sockaddr *)address, sizeof(*address));
+	umask(usual);
+	return bound < 0 || listen(fd, INT_MAX) < 0 ? -errno : take_fd(&fd);
+}
+
+int unix_check_peer(int socket)
+{
+	struct ucred peer;
+	socklen_t len = sizeof(peer);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
+		return -errno;
+	return peer.uid == geteuid() ? 0 : -EPERM;
+}

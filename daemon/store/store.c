@@ -1,0 +1,286 @@
+#include "daemon/store/store.h"
+
+#include "daemon/config/config.h"
+#include "daemon/log.h"
+#include "daemon/store/keeper.h"
+#include "daemon/store/listener.h"
+#include "daemon/store/note.h"
+#include "daemon/store/systemd.h"
+#include "daemon/util.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+
+enum { NOTE_LINE_MAX = 128 };
+
+struct store {
+	struct sockaddr_un address, door; /* of the control socket and of the keeper */
+	int lock, listener;
+	int notes; /* -1 between one keeper and the next */
+	bool in_systemd;
+	struct shelf shelf; /* what the store holds, by the daemon's own descriptors */
+	size_t systemd_name_bytes;
+	uint64_t keeper_timeout_ns;
+	struct event_base *events;
+	struct event keeper_watch; /* for its death or, while there is none, the next try */
+};
+
+static int tell(const struct store *store, const char *verb, const char *name, int fd)
+{
+	char line[NOTE_LINE_MAX];
+
+	snprintf(line, sizeof(line), "%s%s", verb,
+		 store->in_systemd ? systemd_shorten(name).text : name);
+	return note_send(store->notes, line, &fd, fd >= 0);
+}
+
+static int tell_timeout(const struct store *store)
+{
+	char ms[STORE_NAME_MAX];
+
+	snprintf(ms, sizeof(ms), "%" PRIu64, store->keeper_timeout_ns / MSEC(1));
+	return tell(store, NOTE_KEEP, ms, -1);
+}
+
+static void on_keeper_event(int fd, short what, void *store);
+
+/* Makes @notes the way to the keeper. Without one, the next try comes after @retry_s. */
+static void watch_keeper(struct store *store, int notes, time_t retry_s)
+{
+	if (event_initialized(&store->keeper_watch))
+		event_del(&store->keeper_watch);
+	close_at_exit(&store->notes);
+	store->notes = MAX(notes, -1);
+	event_assign(&store->keeper_watch, store->events, store->notes, notes < 0 ? 0 : EV_READ,
+		     on_keeper_event, store);
+	event_add(&store->keeper_watch, notes < 0 ? &(struct timeval){ .tv_sec = retry_s } : NULL);
+}
+
+static int start_keeper(struct store *store)
+{
+	watch_keeper(store, -1, 1);
+
+	int r = keeper_start(&store->door);
+	if (r >= 0)
+		watch_keeper(store, r, 0);
+	SHELF_FOREACH(item, &store->shelf)
+		if (r >= 0)
+			r = tell(store, NOTE_PUT, item->stored.name, item->stored.fd);
+	if (r >= 0)
+		r = tell_timeout(store);
+	if (r < 0) {
+		log_error("cannot start a keeper on %s: %s", store->door.sun_path, strerror(-r));
+		watch_keeper(store, -1, 1);
+	}
+	return r;
+}
+
+static int replace_keeper(struct store *store)
+{
+	log_warning("the keeper has gone or does not answer; starting another");
+	return start_keeper(store);
+}
+
+static void on_keeper_event(int fd, short what, void *store)
+{
+	replace_keeper(store);
+}
+
+static size_t systemd_cost(const char *name)
+{
+	return strlen(systemd_shorten(name).text) + strlen(":");
+}
+
+static void forget(struct store *store, const char *name)
+{
+	shelf_remove(&store->shelf, name);
+	store->systemd_name_bytes -= systemd_cost(name);
+}
+
+int store_put(struct store *store, const char *name, int fd)
+{
+	store_drop(store, name);
+	if (store->in_systemd &&
+	    store->systemd_name_bytes + systemd_cost(name) > SYSTEMD_NAMES_BYTES)
+		return -ENOSPC;
+
+	int r = shelf_add(&store->shelf, name, fd);
+	if (r < 0)
+		return r;
+	store->systemd_name_bytes += systemd_cost(name);
+	r = tell(store, NOTE_PUT, name, fd);
+	if (!store->in_systemd && (r == -EPIPE || r == -ECONNRESET || r == -EAGAIN))
+		r = replace_keeper(store);
+	else if (store->notes < 0)
+		r = start_keeper(store);
+	if (r < 0)
+		forget(store, name);
+	return r;
+}
+
+void store_drop(struct store *store, const char *name)
+{
+	if (shelf_find(&store->shelf, name) < 0)
+		return;
+	forget(store, name);
+	/* No filling just now: the caller may have closed more that it is about to drop. */
+	if (tell(store, NOTE_DROP, name, -1) < 0 && !store->in_systemd && store->notes >= 0)
+		watch_keeper(store, -1, 0);
+}
+
+int store_configure(struct store *store, const struct config *config)
+{
+	store->keeper_timeout_ns = config->daemon.keeper_timeout_ns;
+	if (!store->in_systemd && store->notes >= 0 && tell_timeout(store) < 0)
+		watch_keeper(store, -1, 0);
+	return listener_permit(store->address.sun_path, config);
+}
+
+/* systemd starts one daemon for a socket unit, and the unit says where the socket is. */
+static int adopt_socket_unit(struct store *store)
+{
+	socklen_t len = sizeof(store->address) - 1;
+
+	store->address = (struct sockaddr_un){ 0 };
+	if (getsockname(store->listener, (struct sockaddr *)&store->address, &len) < 0 ||
+	    evutil_make_socket_nonblocking(store->listener) < 0) {
+		log_error("cannot use the socket from systemd: %m");
+		return -ENOTSOCK;
+	}
+	return 0;
+}
+
+static int claim_socket(struct store *store, const char *path)
+{
+	int r = systemd_inherit(&store->shelf, &store->listener);
+
+	if (r < 0) {
+		log_error("cannot take the descriptors from systemd: %s", strerror(-r));
+		return r;
+	}
+	if (store->listener >= 0) {
+		r = adopt_socket_unit(store);
+		path = store->address.sun_path;
+	}
+	if (!r && unix_address(&store->door, path, KEEPER_SUFFIX) < 0) {
+		log_error("the socket's path is too long: %s (at most %zu bytes)", path,
+			  sizeof(store->door.sun_path) - sizeof(KEEPER_SUFFIX));
+		return -ENAMETOOLONG;
+	}
+	if (store->listener >= 0)
+		return r;
+	unix_address(&store->address, path, "");
+	store->lock = listener_lock(path);
+	return MIN(store->lock, 0);
+}
+
+/* Leaves no way for notes if there is neither systemd nor a keeper. */
+static int join(struct store *store)
+{
+	int r = systemd_join();
+
+	store->in_systemd = r != -ENOENT;
+	if (store->in_systemd)
+		store->notes = r;
+	else if ((r = keeper_join(&store->door, &store->shelf)) >= 0)
+		watch_keeper(store, r, 0);
+	SHELF_FOREACH(item, &store->shelf)
+		store->systemd_name_bytes += systemd_cost(item->stored.name);
+	if (r >= 0 || r == -ENOENT)
+		return 0;
+	log_error("cannot take over from %s: %s",
+		  store->in_systemd ? "systemd" : store->door.sun_path,
+		  r == -EPERM || r == -EACCES ? "it is another user's keeper" : strerror(-r));
+	return r;
+}
+
+static int find_listener(struct store *store, const struct config *config)
+{
+	const char *path = store->address.sun_path;
+	AUTO_CLOSE int stored = shelf_find(&store->shelf, LISTENER_NAME);
+
+	if (store->listener < 0 && stored >= 0 && !access(path, F_OK)) {
+		store->listener = take_fd(&stored);
+		return 0;
+	}
+	store_drop(store, LISTENER_NAME);
+	if (store->listener >= 0)
+		return 0;
+	store->listener = listener_bind(path, config);
+	if (store->listener < 0)
+		return store->listener;
+
+	int r = store_put(store, LISTENER_NAME, store->listener);
+	if (r < 0)
+		log_error("cannot store the listening socket: %s", strerror(-r));
+	return r;
+}
+
+static int list_contents(const struct store *store, struct store_contents *contents)
+{
+	*contents = (struct store_contents){
+		.fds = calloc(shelf_count(&store->shelf) + 1, sizeof(*contents->fds)),
+		.listener = store->listener,
+	};
+	if (!contents->fds) {
+		log_error("out of memory");
+		return -ENOMEM;
+	}
+	SHELF_FOREACH(item, &store->shelf)
+		if (item->stored.fd != store->listener)
+			contents->fds[contents->count++] = item->stored;
+	return 0;
+}
+
+int store_open(struct store **out, const char *socket_path, const struct config *config,
+	       struct event_base *events, struct store_contents *contents)
+{
+	struct store *store = malloc(sizeof(*store));
+
+	if (!store) {
+		log_error("out of memory");
+		return -ENOMEM;
+	}
+	*store = (struct store){ .lock = -1,
+				 .listener = -1,
+				 .notes = -1,
+				 .keeper_timeout_ns = config->daemon.keeper_timeout_ns,
+				 .events = events };
+
+	int r = claim_socket(store, socket_path);
+	if (!r)
+		r = join(store);
+	if (!r)
+		r = find_listener(store, config);
+	if (!r)
+		r = store_configure(store, config);
+	if (!r)
+		r = list_contents(store, contents);
+	if (r < 0)
+		store_close(store);
+	else
+		*out = store;
+	return r;
+}
+
+void store_close(struct store *store)
+{
+	if (event_initialized(&store->keeper_watch))
+		event_del(&store->keeper_watch);
+	close_at_exit(&store->listener);
+	close_at_exit(&store->notes);
+	close_at_exit(&store->lock);
+	shelf_clear(&store->shelf);
+	free(store);
+}
+
+void store_abandon(struct store *store)
+{
+	/* The read ends when the keeper has let go. */
+	if (!tell(store, NOTE_STOPPING, "", -1) && !store->in_systemd)
+		note_receive(store->notes, &(struct note){ 0 });
+	store_close(store);
+}
