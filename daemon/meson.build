@@ -13,3 +13,17 @@ subdir('net')
 subdir('store')
 subdir('report')
 subdir('clients')
+
+if is_variable('loop')
+  xportd = executable(
+    'xportd',
+    'main.c',
+    'xportd/options.c',
+    'xportd/prepare.c',
+    'xportd/service.c',
+    dependencies: [config, control, crypto, libsystemd, loop, store],
+    c_args: [strict, '-DCONFIG_PATH="@0@"'.format(config_path)],
+    install: true,
+    install_dir: get_option('sbindir'),
+  )
+endif

@@ -1,0 +1,49 @@
+/* xportd: one daemon for each node. */
+#include "daemon/log.h"
+#include "daemon/store/keeper.h"
+#include "daemon/util.h"
+#include "daemon/xportd/prepare.h"
+#include "daemon/xportd/service.h"
+
+#include <sysexits.h>
+
+static int check(const struct options *options)
+{
+	static struct config config;
+
+	return options_load(options, &config) ? EXIT_SUCCESS : EX_CONFIG;
+}
+
+/* It leaves the key file alone, so that any user can run it. */
+static int print_config(const struct options *options)
+{
+	static struct config config;
+
+	if (!config_load(&config, &options->sources))
+		return EX_CONFIG;
+	config_print(&config, stdout);
+	if (!fflush(stdout) && !ferror(stdout))
+		return EXIT_SUCCESS;
+	log_error("cannot write the settings: %m");
+	return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+	static int (*const actions[])(const struct options *options) = {
+		[ACTION_RUN] = service_run,
+		[ACTION_CHECK] = check,
+		[ACTION_PRINT_CONFIG] = print_config,
+		[ACTION_PREPARE] = prepare,
+	};
+
+	if (argc == 1 && !strcmp(argv[0], KEEPER_NAME))
+		return keeper_main();
+
+	AUTO_FREE const char **overrides = calloc((size_t)argc + 1, sizeof(*overrides));
+	if (!overrides)
+		return EXIT_FAILURE;
+
+	struct options options = options_parse(argc, argv, overrides);
+	return actions[options.action](&options);
+}

@@ -1,0 +1,108 @@
+#include "daemon/xportd/options.h"
+
+#include "daemon/crypto/key.h"
+#include "daemon/log.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+enum { OPTION_KEY_COPY = 256, OPTION_ACTION };
+
+static const char usage[] =
+	"Usage: xportd [-c FILE] [-o SECTION.KEY=VALUE]... [--check] [--print-config]\n"
+	"Carry xport messages for this node. It stays in the foreground.\n"
+	"\n"
+	"  -c, --config FILE    read FILE instead of " CONFIG_PATH "\n"
+	"  -o, --option SECTION.KEY=VALUE\n"
+	"                       override a setting; the last one wins\n"
+	"      --check          check the settings and the key file, and exit\n"
+	"      --print-config   print every setting as a file, and exit\n"
+	"      --key-copy FILE  read the keys from FILE, a copy of net.key_file\n"
+	"      --prepare        as root: make that copy, set the socket's rights, and exit\n"
+	"  -h, --help           print this help\n"
+	"  -V, --version        print the version\n"
+	"\n"
+	"SIGHUP reloads, SIGTERM exits for a restart, SIGUSR1 drains and stops for good.\n"
+	"\n"
+	"Examples:\n"
+	"  XPORT_SOCKET=/tmp/xport.sock xportd       a daemon of your own\n"
+	"  xportd -o net.listen=10.0.0.1 --check     try a setting\n"
+	"\n"
+	"See xportd(8) and xportd.conf(5).\n";
+
+static const struct option long_options[] = {
+	{ "config", required_argument, NULL, 'c' },
+	{ "option", required_argument, NULL, 'o' },
+	{ "check", no_argument, NULL, OPTION_ACTION + ACTION_CHECK },
+	{ "print-config", no_argument, NULL, OPTION_ACTION + ACTION_PRINT_CONFIG },
+	{ "prepare", no_argument, NULL, OPTION_ACTION + ACTION_PREPARE },
+	{ "key-copy", required_argument, NULL, OPTION_KEY_COPY },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+static _Noreturn void exit_for_usage(void)
+{
+	fputs("Try 'xportd --help'.\n", stderr);
+	exit(EX_USAGE);
+}
+
+struct options options_parse(int argc, char **argv, const char **overrides)
+{
+	struct options options = { .sources = { CONFIG_PATH, true, overrides, 0 } };
+
+	for (int option; (option = getopt_long(argc, argv, "c:o:hV", long_options, NULL)) >= 0;) {
+		if (option == 'c') {
+			options.sources.file = optarg;
+			options.sources.file_is_optional = false;
+		} else if (option == 'o') {
+			overrides[options.sources.override_count++] = optarg;
+		} else if (option == OPTION_KEY_COPY) {
+			options.key_copy = optarg;
+		} else if (option > OPTION_ACTION) {
+			options.action = option - OPTION_ACTION;
+		} else if (option == 'h' || option == 'V') {
+			fputs(option == 'h' ? usage : "xportd " XPORT_VERSION "\n", stdout);
+			exit(EXIT_SUCCESS);
+		} else {
+			exit_for_usage();
+		}
+	}
+	if (optind < argc) {
+		log_error("unexpected argument \"%s\"", argv[optind]);
+		exit_for_usage();
+	}
+	if (options.action == ACTION_PREPARE && !options.key_copy) {
+		log_error("--prepare needs --key-copy");
+		exit_for_usage();
+	}
+	return options;
+}
+
+static bool keys_are_sound(const struct config *config)
+{
+	struct keyring ring;
+	struct key_error error;
+
+	int r = keyring_load(&ring, config->net.key_source, &error);
+	explicit_bzero(&ring, sizeof(ring));
+	if (!r || r == -ENOENT)
+		return true;
+	/* A copy has its original's faults, and the original is the one to mend. */
+	log_error("%s%s", config->net.key_file,
+		  error.text + strnlen(error.text, strlen(config->net.key_source)));
+	return false;
+}
+
+bool options_load(const struct options *options, struct config *config)
+{
+	if (!config_load(config, &options->sources))
+		return false;
+	if (options->key_copy)
+		snprintf(config->net.key_source, sizeof(config->net.key_source), "%s",
+			 options->key_copy);
+	return config->net.security == SECURITY_NONE || keys_are_sound(config);
+}

@@ -1,0 +1,71 @@
+#include "daemon/xportd/prepare.h"
+
+#include "daemon/log.h"
+#include "daemon/store/listener.h"
+#include "daemon/util.h"
+#include "proto/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+/* The folder is the daemon's, so nothing in it is trusted: the copy is a new file, then renamed.
+ * It keeps the original's mode, by which the daemon refuses a key that others can read. */
+static int copy_into(int folder, const char *name, int original)
+{
+	static const char draft[] = ".draft";
+	struct stat owner, file;
+
+	unlinkat(folder, draft, 0);
+
+	AUTO_CLOSE int copy = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (copy < 0 || fstat(folder, &owner) < 0 || fstat(original, &file) < 0)
+		return -errno;
+	if (owner.st_mode & (S_IRWXG | S_IRWXO))
+		return -EPERM;
+	if (sendfile(copy, original, NULL, (size_t)file.st_size) < 0 ||
+	    fchown(copy, owner.st_uid, owner.st_gid) < 0 ||
+	    fchmod(copy, (file.st_mode & DEFFILEMODE) | S_IRUSR) < 0 ||
+	    renameat(folder, draft, folder, name) < 0)
+		return -errno;
+	return 0;
+}
+
+static int copy_key(const char *from, const char *to)
+{
+	AUTO_FREE char *parent = strdup(to), *name = strdup(to);
+
+	if (!parent || !name)
+		return -ENOMEM;
+
+	AUTO_CLOSE int folder = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return -errno;
+
+	AUTO_CLOSE int original = open(from, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (original >= 0)
+		return copy_into(folder, basename(name), original);
+	if (errno == ENOENT)
+		unlinkat(folder, basename(name), 0);
+	return errno == ENOENT ? 0 : -errno;
+}
+
+int prepare(const struct options *options)
+{
+	static struct config config;
+
+	log_set_level(LOG_CRIT);
+	if (!config_load(&config, &options->sources))
+		return EXIT_SUCCESS;
+	log_set_level(LOG_INFO);
+
+	int r = copy_key(config.net.key_file, options->key_copy);
+	if (r < 0)
+		log_error("cannot copy %s to %s, whose folder must be private: %s",
+			  config.net.key_file, options->key_copy, strerror(-r));
+	else if (!access(control_socket_path(), F_OK))
+		r = listener_permit(control_socket_path(), &config);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

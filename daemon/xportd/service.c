@@ -1,0 +1,219 @@
+#include "daemon/xportd/service.h"
+
+#include "daemon/log.h"
+#include "daemon/loop.h"
+#include "daemon/store/store.h"
+#include "daemon/util.h"
+#include "proto/control.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sysexits.h>
+#include <systemd/sd-daemon.h>
+
+enum { DRAIN_POLL_MS = 10, PETS_PER_WATCHDOG_PERIOD = 4 };
+
+static const int handled_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGUSR1 };
+
+struct service {
+	const struct options *options;
+	struct config config;
+	struct event_base *events;
+	struct store *store;
+	struct loop *loop;
+	struct event signals[COUNT_OF(handled_signals)], watchdog, drain_poll, drain_deadline;
+	bool draining;
+};
+
+static const struct timeval *interval(struct timeval *time, uint64_t ns)
+{
+	*time = (struct timeval){ (time_t)(ns / SEC(1)), (suseconds_t)(ns % SEC(1) / USEC(1)) };
+	return time;
+}
+
+static void start_timer(struct service *service, struct event *timer, event_callback_fn callback,
+			uint64_t period_ns)
+{
+	event_assign(timer, service->events, -1, EV_PERSIST, callback, service);
+	event_add(timer, interval(&(struct timeval){ 0 }, period_ns));
+}
+
+static void apply_log_level(const struct config *config)
+{
+	log_set_level(LOG_ERR + (int)config->daemon.log_level);
+}
+
+/* The loop holds a pointer to the service's config, so that object changes in place. */
+static bool swap_config(struct service *service, const struct config *next)
+{
+	AUTO_FREE struct config *previous = malloc(sizeof(*previous));
+
+	if (!previous)
+		return false;
+	*previous = service->config;
+	service->config = *next;
+	if (!store_configure(service->store, next) && !loop_reload(service->loop, &service->config))
+		return true;
+	service->config = *previous;
+	store_configure(service->store, previous);
+	return false;
+}
+
+static void reload(struct service *service)
+{
+	AUTO_FREE struct config *next = malloc(sizeof(*next));
+	bool loaded = next && options_load(service->options, next);
+
+	if (loaded)
+		config_keep_fixed(next, &service->config);
+	if (!loaded || !swap_config(service, next)) {
+		log_error("reload failed; the old settings stay");
+		return;
+	}
+	apply_log_level(&service->config);
+	log_info("reloaded");
+}
+
+static void on_drain_poll(int fd, short what, void *argument)
+{
+	struct service *service = argument;
+
+	if (!loop_backlog(service->loop, false))
+		loop_stop(service->loop);
+}
+
+static void on_drain_deadline(int fd, short what, void *argument)
+{
+	loop_stop(((struct service *)argument)->loop);
+}
+
+static void start_draining(struct service *service)
+{
+	if (service->draining)
+		return;
+	service->draining = true;
+	log_info("stopping, once what was sent is delivered");
+	sd_notify(false, "STOPPING=1");
+	start_timer(service, &service->drain_poll, on_drain_poll, MSEC(DRAIN_POLL_MS));
+	start_timer(service, &service->drain_deadline, on_drain_deadline,
+		    service->config.daemon.drain_timeout_ns);
+}
+
+static void on_signal(int signal, short what, void *argument)
+{
+	struct service *service = argument;
+
+	if (signal == SIGHUP)
+		reload(service);
+	else if (signal == SIGUSR1)
+		start_draining(service);
+	else
+		loop_stop(service->loop);
+}
+
+static void on_watchdog(int fd, short what, void *argument)
+{
+	sd_notify(false, "WATCHDOG=1");
+}
+
+/* Signals that come during the start wait for the loop. */
+static bool catch_signals(struct service *service)
+{
+	signal(SIGPIPE, SIG_IGN);
+	for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
+		evsignal_assign(&service->signals[i], service->events, handled_signals[i],
+				on_signal, service);
+		if (event_add(&service->signals[i], NULL) < 0)
+			return false;
+	}
+	return true;
+}
+
+/* Each endpoint takes descriptors, and each hardware rail locked memory. */
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(resource, &limit))
+		setrlimit(resource, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static void serve(struct service *service)
+{
+	uint64_t watchdog_us;
+
+	if (sd_watchdog_enabled(false, &watchdog_us) > 0)
+		start_timer(service, &service->watchdog, on_watchdog,
+			    USEC(watchdog_us) / PETS_PER_WATCHDOG_PERIOD);
+	log_info("version " XPORT_VERSION " is ready on %s", control_socket_path());
+	sd_notify(false, "READY=1");
+	loop_run(service->loop);
+	if (!service->draining) {
+		log_info("exiting; clients and their messages wait for the next daemon");
+		return;
+	}
+
+	uint64_t undelivered = loop_backlog(service->loop, true);
+	if (undelivered)
+		log_warning("stopped with %" PRIu64 " bytes undelivered", undelivered);
+	else
+		log_info("stopped with everything delivered");
+}
+
+static int open_and_serve(struct service *service)
+{
+	struct store_contents contents;
+
+	int r = store_open(&service->store, control_socket_path(), &service->config,
+			   service->events, &contents);
+	if (r < 0)
+		return r;
+	r = loop_open(&service->loop, &service->config, service->events, service->store, &contents);
+	free(contents.fds);
+	if (!r) {
+		serve(service);
+		loop_close(service->loop);
+	}
+	if (service->draining)
+		store_abandon(service->store);
+	else
+		store_close(service->store);
+	return r;
+}
+
+/* The link's timers are tens of microseconds, where epoll alone counts in milliseconds. */
+static struct event_base *new_event_base(void)
+{
+	struct event_config *wishes = event_config_new();
+
+	if (!wishes)
+		return NULL;
+	event_config_set_flag(wishes, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NOLOCK);
+
+	struct event_base *events = event_base_new_with_config(wishes);
+	event_config_free(wishes);
+	return events;
+}
+
+int service_run(const struct options *options)
+{
+	static struct service service;
+
+	service.options = options;
+	service.events = new_event_base();
+	if (!service.events || !catch_signals(&service)) {
+		log_error("cannot set up the event loop: %m");
+		return EXIT_FAILURE;
+	}
+	if (!options_load(options, &service.config))
+		return EX_CONFIG;
+	apply_log_level(&service.config);
+	raise_limit(RLIMIT_NOFILE);
+	raise_limit(RLIMIT_MEMLOCK);
+	/* The event base stays, and with it the handlers: a late signal must not change the end. */
+	return open_and_serve(&service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
