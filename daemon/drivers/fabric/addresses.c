@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 #include <time.h>
+#include <uthash.h>
 
 enum { BATCH_MAX = 64, RETRY_SECONDS = 1 };
 
@@ -21,6 +22,7 @@ enum destination_state {
 struct destination {
 	struct addresses *addresses;
 	TAILQ_ENTRY(destination) entry;
+	UT_hash_handle hh;
 	unsigned references;
 	_Atomic enum destination_state state;
 	time_t tried_at;
@@ -33,7 +35,8 @@ TAILQ_HEAD(destination_list, destination);
 
 struct addresses {
 	struct fid_av *vector;
-	struct fid_eq *events; /* INSERTION_EVENT only */
+	struct fid_eq *events;	    /* INSERTION_EVENT only */
+	struct destination *shared; /* by names, where there is no thread */
 	bool threaded;
 	pthread_t thread;
 	pthread_mutex_t lock; /* over what follows; never held across a call to the provider */
@@ -243,7 +246,8 @@ static void resolve(struct destination *destination)
 	pthread_mutex_unlock(&addresses->lock);
 }
 
-struct destination *destination_new(struct addresses *addresses, const struct rail_info *remote)
+static struct destination *destination_new(struct addresses *addresses,
+					   const struct rail_info *remote)
 {
 	struct destination *destination = malloc(sizeof(*destination));
 
@@ -260,6 +264,25 @@ struct destination *destination_new(struct addresses *addresses, const struct ra
 	return destination;
 }
 
+/* efa keeps one entry however often an address is inserted, and the first removal ends it. The
+ * threaded providers keep one each time, with the neighbour's hardware address found afresh. */
+struct destination *destination_open(struct addresses *addresses, const struct rail_info *remote)
+{
+	struct destination *destination;
+
+	HASH_FIND(hh, addresses->shared, remote->address, remote->address_len, destination);
+	if (destination)
+		return destination_hold(destination);
+	destination = destination_new(addresses, remote);
+	if (!destination || addresses->threaded)
+		return destination;
+	HASH_ADD(hh, addresses->shared, names, remote->address_len, destination);
+	if (destination->hh.tbl)
+		return destination;
+	destination_free(destination);
+	return NULL;
+}
+
 struct destination *destination_hold(struct destination *destination)
 {
 	destination->references++;
@@ -273,6 +296,7 @@ void destination_release(struct destination *destination)
 	if (--destination->references)
 		return;
 	if (!addresses->threaded) {
+		HASH_DELETE(hh, addresses->shared, destination);
 		destination_free(destination);
 		return;
 	}

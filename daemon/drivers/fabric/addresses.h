@@ -20,7 +20,7 @@ void addresses_close(struct addresses *addresses);
 struct fid *addresses_fid(const struct addresses *addresses);
 
 /* Starts to resolve @remote, and returns one reference. NULL: no memory. */
-struct destination *destination_new(struct addresses *addresses, const struct rail_info *remote);
+struct destination *destination_open(struct addresses *addresses, const struct rail_info *remote);
 struct destination *destination_hold(struct destination *destination);
 void destination_release(struct destination *destination);
 

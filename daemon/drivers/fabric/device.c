@@ -48,7 +48,7 @@ static struct route *route_open(struct rail *rail, const struct rail_info *remot
 	if (!new)
 		return NULL;
 	*new = (struct fabric_route){ .route.rail = rail,
-				      .to = destination_new(device_of(rail)->addresses, remote) };
+				      .to = destination_open(device_of(rail)->addresses, remote) };
 	if (new->to)
 		return &new->route;
 	free(new);

@@ -1,5 +1,6 @@
 #include "daemon/drivers/fabric/endpoint.h"
 
+#include "daemon/drivers/fabric/completions.h"
 #include "daemon/drivers/fabric/pool.h"
 #include "daemon/util.h"
 
@@ -9,7 +10,7 @@
 #include <rdma/fi_errno.h>
 
 enum {
-	BATCH_MAX = 64,
+	BURST_MAX = 64,
 	/* verbs reports every failure to post as "try again", so patience must end. */
 	REFUSALS_MAX = 1000,
 };
@@ -27,7 +28,7 @@ struct receive_slot {
 
 /* A ring. The @held slots before @next are filled and not yet posted. */
 struct sends {
-	struct fid_cq *completions;
+	struct completions completions;
 	struct pool pool;
 	struct send_slot *slots;
 	size_t next, held, posted;
@@ -37,7 +38,7 @@ struct sends {
 };
 
 struct receives {
-	struct fid_cq *completions;
+	struct completions completions;
 	struct pool pool;
 	struct receive_slot *slots, *idle;
 	size_t prefix_len;
@@ -49,27 +50,7 @@ struct endpoint {
 	struct fid_ep *ep;
 	struct sends sends;
 	struct receives receives;
-	int fault;
 };
-
-/* Reads up to @cap completions. A failed one comes alone, with its positive error in @failure. */
-static size_t read_completions(struct endpoint *endpoint, struct fid_cq *queue,
-			       struct fi_cq_msg_entry *done, size_t cap, int *failure)
-{
-	ssize_t count = fi_cq_read(queue, done, cap);
-
-	*failure = 0;
-	if (count == -FI_EAVAIL) {
-		struct fi_cq_err_entry entry = { 0 };
-
-		count = fi_cq_readerr(queue, &entry, 0);
-		done->op_context = entry.op_context;
-		*failure = entry.err ? entry.err : FI_EOTHER;
-	}
-	if (count < 0 && count != -FI_EAGAIN)
-		endpoint->fault = (int)count;
-	return count > 0 ? (size_t)count : 0;
-}
 
 static void free_slot(struct send_slot *slot)
 {
@@ -80,17 +61,12 @@ static void free_slot(struct send_slot *slot)
 static bool reap_sends(struct endpoint *endpoint)
 {
 	struct sends *sends = &endpoint->sends;
-	struct fi_cq_msg_entry done[BATCH_MAX];
-	int failure;
+	size_t count = sends->posted ? completions_read(&sends->completions) : 0;
 
-	if (!sends->posted)
-		return false;
-
-	size_t count = read_completions(endpoint, sends->completions, done, BATCH_MAX, &failure);
 	for (size_t i = 0; i < count; i++)
-		free_slot(done[i].op_context);
+		free_slot(sends->completions.batch[i].op_context);
 	sends->posted -= count;
-	if (failure)
+	if (sends->completions.failure)
 		endpoint->plan.counters->fabric_send_errors += count;
 	return count;
 }
@@ -98,7 +74,7 @@ static bool reap_sends(struct endpoint *endpoint)
 static size_t free_run(const struct endpoint *endpoint)
 {
 	const struct sends *sends = &endpoint->sends;
-	size_t limit = MIN((size_t)BATCH_MAX, endpoint->plan.depths.send - sends->next), run = 0;
+	size_t limit = MIN((size_t)BURST_MAX, endpoint->plan.depths.send - sends->next), run = 0;
 
 	while (run < limit && !sends->slots[sends->next + run].to)
 		run++;
@@ -226,23 +202,21 @@ static void deliver(struct endpoint *endpoint, const struct fi_cq_msg_entry *don
 	receiver->receive(receiver, endpoint->plan.rail, &arrival);
 }
 
-static size_t receive_some(struct endpoint *endpoint, size_t cap, struct rail_receiver *receiver)
+static size_t receive_batch(struct endpoint *endpoint, struct rail_receiver *receiver)
 {
-	struct receives *receives = &endpoint->receives;
-	struct fi_cq_msg_entry done[BATCH_MAX];
-	int failure;
-	size_t count = read_completions(endpoint, receives->completions, done, cap, &failure);
+	struct completions *completions = &endpoint->receives.completions;
+	size_t count = completions_read(completions);
 
 	for (size_t i = 0; i < count; i++) {
-		if (failure)
+		if (completions->failure)
 			endpoint->plan.counters->fabric_receive_errors++;
 		else
-			deliver(endpoint, &done[i], receiver);
-		make_idle(receives, done[i].op_context);
+			deliver(endpoint, &completions->batch[i], receiver);
+		make_idle(&endpoint->receives, completions->batch[i].op_context);
 	}
 	/* A queue pair in its error state hands back every buffer, as often as it is posted. */
-	if (failure == FI_ECANCELED)
-		endpoint->fault = -failure;
+	if (completions->failure == FI_ECANCELED)
+		completions->fault = -FI_ECANCELED;
 	return count;
 }
 
@@ -251,8 +225,7 @@ bool endpoint_poll(struct endpoint *endpoint, struct rail_receiver *receiver)
 	size_t received = 0, count;
 
 	/* The udp provider gives one packet a read, however many wait. */
-	while (received < BATCH_MAX &&
-	       (count = receive_some(endpoint, BATCH_MAX - received, receiver)))
+	while (received < COMPLETION_BATCH && (count = receive_batch(endpoint, receiver)))
 		received += count;
 	post_receives(endpoint);
 
@@ -263,7 +236,7 @@ bool endpoint_poll(struct endpoint *endpoint, struct rail_receiver *receiver)
 
 bool endpoint_doze(struct endpoint *endpoint, struct fid_fabric *fabric)
 {
-	struct fid *queue = &endpoint->receives.completions->fid;
+	struct fid *queue = &endpoint->receives.completions.queue->fid;
 	bool sending = endpoint->sends.stalled || endpoint->sends.held;
 
 	/* Send completions wake nobody, so stay up while someone waits for one. */
@@ -273,24 +246,17 @@ bool endpoint_doze(struct endpoint *endpoint, struct fid_fabric *fabric)
 	return endpoint->receives.wait_fd < 0 || fi_trywait(fabric, &queue, 1) != -FI_EAGAIN;
 }
 
-static int open_queue(const struct endpoint *endpoint, size_t depth, enum fi_wait_obj wait,
-		      struct fid_cq **queue)
-{
-	struct fi_cq_attr attr = { .size = depth, .format = FI_CQ_FORMAT_MSG, .wait_obj = wait };
-
-	return fi_cq_open(endpoint->plan.domain, &attr, queue, NULL);
-}
-
 /* The two directions have a queue each: udp would let receives overrun a shared one. */
 static int open_queues(struct endpoint *endpoint)
 {
-	struct queue_depths depths = endpoint->plan.depths;
-	struct fid_cq **receives = &endpoint->receives.completions;
-	int error = open_queue(endpoint, depths.send, FI_WAIT_NONE, &endpoint->sends.completions);
+	const struct endpoint_plan *plan = &endpoint->plan;
+	int error = completions_open(&endpoint->sends.completions, plan->provider, plan->domain,
+				     plan->depths.send, false);
 
-	if (error || !open_queue(endpoint, depths.receive, FI_WAIT_FD, receives))
+	if (error)
 		return error;
-	return open_queue(endpoint, depths.receive, FI_WAIT_NONE, receives);
+	return completions_open(&endpoint->receives.completions, plan->provider, plan->domain,
+				plan->depths.receive, true);
 }
 
 static int open_ep(struct endpoint *endpoint)
@@ -300,11 +266,12 @@ static int open_ep(struct endpoint *endpoint)
 
 static int enable(struct endpoint *endpoint)
 {
-	struct fid *receives = &endpoint->receives.completions->fid;
+	struct fid *receives = &endpoint->receives.completions.queue->fid;
 	int error = fi_ep_bind(endpoint->ep, addresses_fid(endpoint->plan.addresses), 0);
 
 	if (!error)
-		error = fi_ep_bind(endpoint->ep, &endpoint->sends.completions->fid, FI_TRANSMIT);
+		error = fi_ep_bind(endpoint->ep, &endpoint->sends.completions.queue->fid,
+				   FI_TRANSMIT);
 	if (!error)
 		error = fi_ep_bind(endpoint->ep, receives, FI_RECV);
 	if (error)
@@ -387,10 +354,8 @@ void endpoint_close(struct endpoint *endpoint)
 
 	if (endpoint->ep)
 		fi_close(&endpoint->ep->fid);
-	if (sends->completions)
-		fi_close(&sends->completions->fid);
-	if (receives->completions)
-		fi_close(&receives->completions->fid);
+	completions_close(&sends->completions);
+	completions_close(&receives->completions);
 	for (size_t i = 0; sends->slots && i < endpoint->plan.depths.send; i++)
 		if (sends->slots[i].to)
 			free_slot(&sends->slots[i]);
@@ -413,5 +378,7 @@ int endpoint_wait_fd(const struct endpoint *endpoint)
 
 int endpoint_fault(const struct endpoint *endpoint)
 {
-	return endpoint->fault;
+	int fault = endpoint->receives.completions.fault;
+
+	return fault ? fault : endpoint->sends.completions.fault;
 }

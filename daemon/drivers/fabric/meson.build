@@ -3,6 +3,7 @@ if libfabric.found()
   fabric_driver = shared_module(
     'fabric',
     'addresses.c',
+    'completions.c',
     'device.c',
     'endpoint.c',
     'interface.c',

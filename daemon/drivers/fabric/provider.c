@@ -27,6 +27,7 @@ const struct provider provider_efa = {
 	.kind = RAIL_FABRIC_EFA,
 	.insertion = INSERTION_QUICK,
 	.hardware = true,
+	.full_read_loses = true,
 	.domain_suffix = "-dgrm",
 };
 

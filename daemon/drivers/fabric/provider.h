@@ -16,11 +16,12 @@ struct provider {
 	enum rail_kind kind;
 	enum insertion insertion;
 	bool hardware;
-	bool socket_addresses;	   /* an endpoint is an IP address and a UDP port */
-	bool prefix_on_wire;	   /* a send would transmit the prefix too, so it starts after it */
-	bool limit_counts_prefix;  /* max_msg_size includes the prefix, against fi_getinfo(3) */
-	bool speed_in_mbps;	   /* not in bits per second, against fi_nic(3) */
-	bool fabric_is_subnet;	   /* so a fabric's name finds only the first device on it */
+	bool socket_addresses;	  /* an endpoint is an IP address and a UDP port */
+	bool prefix_on_wire;	  /* a send would transmit the prefix too, so it starts after it */
+	bool limit_counts_prefix; /* max_msg_size includes the prefix, against fi_getinfo(3) */
+	bool speed_in_mbps;	  /* not in bits per second, against fi_nic(3) */
+	bool fabric_is_subnet;	  /* so a fabric's name finds only the first device on it */
+	bool full_read_loses;	  /* before 2.1, a read that fills its array drops the next entry */
 	const char *domain_suffix; /* follows the device's name */
 };
 
