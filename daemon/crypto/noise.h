@@ -22,6 +22,9 @@ struct noise_keys {
 	struct secret send, receive;
 };
 
+/* Has the libraries set themselves up, which takes milliseconds, before a handshake waits for it. */
+void noise_warm_up(void);
+
 /* Both sides start here. Start once per key, and copy the result for each handshake. */
 int noise_start(struct noise *noise, const struct secret *psk, struct slice prologue);
 

@@ -1,4 +1,5 @@
 #include "daemon/crypto/key.h"
+#include "daemon/crypto/noise.h"
 #include "daemon/log.h"
 #include "daemon/net/hardware.h"
 #include "daemon/net/inspect.h"
@@ -118,6 +119,8 @@ static int open_network(struct net *net, const struct config *config, const stru
 
 	if (error)
 		return error;
+	if (settings.encrypt)
+		noise_warm_up();
 	net->mesh = mesh_new(&settings, net->home, net->host, net->node_id, &kernel_random);
 	error = net->mesh ? use_keys(net, ring) : out_of_memory();
 	if (!error)
