@@ -4,6 +4,7 @@ drivers = declare_dependency(
     'loader.c',
     'udp/inbox.c',
     'udp/outbox.c',
+    'udp/shortcut.c',
     'udp/socket.c',
     'udp/udp.c',
     c_args: strict + ['-DDRIVER_DIR="@0@"'.format(driver_dir)],

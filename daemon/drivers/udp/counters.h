@@ -16,6 +16,7 @@
 	X(udp_bytes_received, TOTAL, "Bytes taken from kernel UDP")                                \
 	X(udp_receive_calls, TOTAL, "System calls that received UDP packets")                      \
 	X(udp_bursts_received, TOTAL, "Runs of packets received as one, with UDP_GRO")             \
+	X(udp_shortcuts, TOTAL, "Times that the busiest peer was given a socket of its own")       \
 	X(udp_receive_drops, TOTAL, "Packets or runs that the kernel dropped at the socket")
 
 struct udp_counters {

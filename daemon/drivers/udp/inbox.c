@@ -23,8 +23,11 @@ static void reset_header(struct inbox *inbox, unsigned i)
 	};
 }
 
-void inbox_init(struct inbox *inbox, struct udp_counters *counters)
+void inbox_init(struct inbox *inbox, struct rail *rail, struct shortcut *shortcut,
+		struct udp_counters *counters)
 {
+	inbox->rail = rail;
+	inbox->shortcut = shortcut;
 	inbox->counters = counters;
 	inbox->batch = INBOX_SLOTS;
 	for (unsigned i = 0; i < INBOX_SLOTS; i++) {
@@ -68,7 +71,7 @@ static struct arrival take_arrival(struct inbox *inbox, unsigned i, const struct
 
 /* Passes on @count filled slots, and sizes the next call by them. */
 static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket *sock,
-		    struct rail *rail, struct rail_receiver *receiver)
+		    struct rail_receiver *receiver)
 {
 	struct udp_counters *counters = inbox->counters;
 	size_t longest = CALL_BYTES / INBOX_SLOTS;
@@ -83,12 +86,13 @@ static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket
 		counters->udp_bytes_received += arrival.len;
 		counters->udp_packets_received += howmany(arrival.len, arrival.packet_len);
 		counters->udp_bursts_received += arrival.len > arrival.packet_len;
-		receiver->receive(receiver, rail, &arrival);
+		shortcut_count_arrival(inbox->shortcut, &arrival);
+		receiver->receive(receiver, inbox->rail, &arrival);
 	}
 	inbox->batch = (unsigned)(CALL_BYTES / longest);
 }
 
-bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock, struct rail *rail,
+bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,
 		   struct rail_receiver *receiver)
 {
 	for (int calls = 0; calls < POLL_CALLS; calls++) {
@@ -97,9 +101,21 @@ bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock, struct ra
 
 		if (count <= 0)
 			return calls > 0;
-		deliver(inbox, count, sock, rail, receiver);
+		deliver(inbox, count, sock, receiver);
 		if ((unsigned)count < batch)
 			break;
 	}
+	return true;
+}
+
+bool inbox_receive_one(struct inbox *inbox, const struct udp_socket *sock,
+		       struct rail_receiver *receiver)
+{
+	ssize_t len = recvmsg(sock->fd, &inbox->headers[0].msg_hdr, 0);
+
+	if (len < 0)
+		return false;
+	inbox->headers[0].msg_len = (unsigned)len;
+	deliver(inbox, 1, sock, receiver);
 	return true;
 }

@@ -1,9 +1,7 @@
 /* Room for what one recvmmsg() brings: single packets, or runs that UDP_GRO has joined. */
 #pragma once
 
-#include "daemon/drivers/udp/counters.h"
-#include "daemon/drivers/udp/socket.h"
-#include "daemon/rail.h"
+#include "daemon/drivers/udp/shortcut.h"
 
 #include <stdalign.h>
 
@@ -18,7 +16,9 @@ struct inbox_slot {
 
 struct inbox {
 	struct udp_counters *counters;
-	unsigned batch; /* how many slots the next call may fill */
+	struct rail *rail;
+	struct shortcut *shortcut; /* is told of each arrival */
+	unsigned batch;		   /* how many slots the next call may fill */
 	struct mmsghdr headers[INBOX_SLOTS];
 	struct inbox_slot slots[INBOX_SLOTS];
 	/* Only what packets touch becomes resident. The odd length spreads the slots over the
@@ -26,7 +26,11 @@ struct inbox {
 	alignas(64) uint8_t bytes[INBOX_SLOTS][65536 + 1536];
 };
 
-void inbox_init(struct inbox *inbox, struct udp_counters *counters);
-/* Passes a bounded amount from @sock to @receiver, and returns whether there was any. */
-bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock, struct rail *rail,
+void inbox_init(struct inbox *inbox, struct rail *rail, struct shortcut *shortcut,
+		struct udp_counters *counters);
+/* Each passes a bounded amount from @sock to @receiver, and returns whether there was any. Where
+ * there is likely no more than one, asking for one is cheaper. */
+bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,
 		   struct rail_receiver *receiver);
+bool inbox_receive_one(struct inbox *inbox, const struct udp_socket *sock,
+		       struct rail_receiver *receiver);

@@ -85,7 +85,7 @@ static void batch_add(struct batch *batch, const struct run *run, size_t len)
 			put_control(message->control + control_len, SOL_UDP, UDP_SEGMENT,
 				    &(uint16_t){ (uint16_t)run->packet_len }, sizeof(uint16_t));
 	batch->headers[batch->count++].msg_hdr = (struct msghdr){
-		.msg_name = &envelope->to,
+		.msg_name = envelope->to_len ? &envelope->to : NULL,
 		.msg_namelen = envelope->to_len,
 		.msg_iov = &message->bytes,
 		.msg_iovlen = 1,

@@ -21,8 +21,8 @@ enum {
 /* How packets leave for one destination. */
 struct envelope {
 	int fd;
-	bool segments; /* cleared once the kernel refuses a burst */
-	socklen_t to_len;
+	bool segments;	  /* cleared once the kernel refuses a burst */
+	socklen_t to_len; /* 0 on a connected socket */
 	union socket_address to;
 	size_t control_len;
 	alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(struct in6_pktinfo))];

@@ -3,6 +3,7 @@
 #include "daemon/util.h"
 
 #include <errno.h>
+#include <linux/sock_diag.h>
 #include <net/ethernet.h>
 #include <netinet/udp.h>
 
@@ -58,14 +59,15 @@ static bool set_ip_options(int fd, enum socket_reach reach, bool wildcard)
 	       set_option(fd, SOL_IPV6, IPV6_RECVPKTINFO, wildcard);
 }
 
-int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
-		    uint16_t port)
+static int open_bound(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
+		      uint16_t port, bool shares_port)
 {
 	sa_family_t family = reach == REACH_V4 ? AF_INET : AF_INET6;
 	struct ip bound = ip_is_wildcard(ip) ? (struct ip){ 0 } : *ip;
 	AUTO_CLOSE int fd = socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || !set_ip_options(fd, reach, ip_is_none(&bound)) ||
+	    (shares_port && !set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1)) ||
 	    bind_to(fd, family, &bound, port) < 0)
 		return -errno;
 	*sock = (struct udp_socket){
@@ -80,7 +82,35 @@ int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_re
 	return 0;
 }
 
-void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool warn)
+int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
+		    uint16_t port)
+{
+	return open_bound(sock, ip, reach, port, false);
+}
+
+/* The port is shared only for the moment, so that it stays ours alone. */
+int udp_socket_open_beside(struct udp_socket *sock, const struct udp_socket *listener,
+			   const struct ip *ip, uint16_t port)
+{
+	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, 1);
+	int error = open_bound(sock, ip, reach_of(ip), port, true);
+	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, 0);
+	if (error)
+		return error;
+	set_option(sock->fd, SOL_SOCKET, SO_REUSEPORT, 0);
+	udp_socket_size_buffers(sock, listener->buffer_size, false);
+	return 0;
+}
+
+bool udp_socket_connect(const struct udp_socket *sock, const struct ip *ip, uint16_t port)
+{
+	union socket_address address;
+
+	return !connect(sock->fd, &address.any,
+			socket_address_set(&address, sock->family, ip, port));
+}
+
+void udp_socket_size_buffers(struct udp_socket *sock, size_t size, bool warn)
 {
 	static const struct {
 		int option, privileged_option;
@@ -91,6 +121,7 @@ void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool wa
 	};
 	int wanted = (int)MIN(size, INT_MAX / 2);
 
+	sock->buffer_size = size;
 	for (size_t i = 0; i < COUNT_OF(buffers); i++) {
 		if (!set_option(sock->fd, SOL_SOCKET, buffers[i].privileged_option, wanted))
 			set_option(sock->fd, SOL_SOCKET, buffers[i].option, wanted);
@@ -101,6 +132,15 @@ void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool wa
 				    "bulk transfers; to lift it: sysctl -w %s=%d",
 				    buffers[i].name, granted, buffers[i].sysctl, wanted);
 	}
+}
+
+uint64_t udp_socket_drops(const struct udp_socket *sock)
+{
+	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
+	socklen_t len = sizeof(memory);
+
+	getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len);
+	return memory[SK_MEMINFO_DROPS];
 }
 
 struct kernel_route kernel_route_find(const struct ip *from, const struct ip *to, uint16_t port)

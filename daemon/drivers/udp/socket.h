@@ -18,9 +18,10 @@ struct udp_socket {
 	int fd;
 	sa_family_t family;
 	enum socket_reach reach;
-	struct ip ip;	/* none for a wildcard */
-	bool segments;	/* the kernel knows UDP_SEGMENT */
-	bool coalesces; /* and UDP_GRO */
+	struct ip ip;	    /* none for a wildcard */
+	size_t buffer_size; /* as asked for */
+	bool segments;	    /* the kernel knows UDP_SEGMENT */
+	bool coalesces;	    /* and UDP_GRO */
 };
 
 /* What the routing table says of a destination. */
@@ -42,8 +43,14 @@ socklen_t socket_address_set(union socket_address *address, sa_family_t family, 
 /* Binds to @ip, or to all addresses in @reach if it is a wildcard. Returns 0 or -errno. */
 int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
 		    uint16_t port);
+/* Binds to @ip on @listener's port, and takes its buffer size. Returns 0 or -errno. */
+int udp_socket_open_beside(struct udp_socket *sock, const struct udp_socket *listener,
+			   const struct ip *ip, uint16_t port);
+bool udp_socket_connect(const struct udp_socket *sock, const struct ip *ip, uint16_t port);
 /* Logs a limit that the kernel imposes, if @warn. */
-void udp_socket_size_buffers(const struct udp_socket *sock, size_t size, bool warn);
+void udp_socket_size_buffers(struct udp_socket *sock, size_t size, bool warn);
+/* How many packets or runs the kernel had no room for. */
+uint64_t udp_socket_drops(const struct udp_socket *sock);
 
 /* @from may be none. Sends nothing. */
 struct kernel_route kernel_route_find(const struct ip *from, const struct ip *to, uint16_t port);

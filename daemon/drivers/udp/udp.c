@@ -5,12 +5,15 @@
 #include "daemon/util.h"
 
 #include <errno.h>
-#include <linux/sock_diag.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <time.h>
 
 enum { V4_HEADERS_LEN = 20 + 8, V6_HEADERS_LEN = 40 + 8, READY_MAX = 8 };
+
+/* So short that one packet at most is likely to come in it, and that other peers can spare it. */
+static const uint64_t moment_ns = USEC(25);
 
 struct udp_rail {
 	struct rail rail;
@@ -24,12 +27,17 @@ struct udp {
 	size_t socket_count;
 	int epoll_fd; /* only where there are several sockets */
 	struct udp_counters counters;
+	uint64_t polled_ns;
+	uint64_t emptied_ns; /* when a poll last found nothing */
+	uint64_t listeners_polled_ns;
+	struct shortcut shortcut;
 	struct outbox outbox;
 	struct inbox inbox;
 };
 
 struct udp_route {
 	struct route route;
+	struct ends ends;
 	struct envelope envelope;
 };
 
@@ -38,9 +46,9 @@ static struct udp *udp_of(const struct rail *rail)
 	return CONTAINER_OF(rail, struct udp_rail, rail)->udp;
 }
 
-static struct envelope *envelope_of(struct route *route)
+static struct udp_route *udp_route_of(struct route *route)
 {
-	return &CONTAINER_OF(route, struct udp_route, route)->envelope;
+	return CONTAINER_OF(route, struct udp_route, route);
 }
 
 static uint32_t packet_max_for(const struct ip *ip, unsigned mtu)
@@ -92,6 +100,7 @@ static struct route *route_between(struct rail *rail, const struct ip *from, con
 	if (!route)
 		return NULL;
 	route->route = (struct route){ .rail = rail, .packet_max = packet_max_for(to, found.mtu) };
+	route->ends = (struct ends){ ip_is_none(&sock->ip) ? *source : sock->ip, *to };
 	envelope_init(&route->envelope, sock, ip_is_none(&sock->ip) ? from : &(struct ip){ 0 }, to,
 		      udp->port);
 	return &route->route;
@@ -104,7 +113,7 @@ static struct route *route_open(struct rail *rail, const struct rail_info *remot
 
 static void route_close(struct route *route)
 {
-	outbox_release(&udp_of(route->rail)->outbox, envelope_of(route));
+	outbox_release(&udp_of(route->rail)->outbox, &udp_route_of(route)->envelope);
 	free(route);
 }
 
@@ -115,7 +124,12 @@ static bool claim(struct route *route, enum channel channel, size_t packet_len, 
 
 static void send_claimed(struct route *route, enum channel channel, unsigned count, size_t last_len)
 {
-	outbox_send(&udp_of(route->rail)->outbox, envelope_of(route), count, last_len);
+	struct udp *udp = udp_of(route->rail);
+	struct udp_route *ours = udp_route_of(route);
+	bool takes_shortcut = shortcut_joins(&udp->shortcut, &ours->ends);
+
+	outbox_send(&udp->outbox, takes_shortcut ? &udp->shortcut.envelope : &ours->envelope, count,
+		    last_len);
 }
 
 static void flush(struct rail *rail)
@@ -123,35 +137,89 @@ static void flush(struct rail *rail)
 	outbox_flush(&udp_of(rail)->outbox);
 }
 
-static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
+static uint64_t monotonic_ns(void)
 {
-	struct udp *udp = udp_of(rail);
+	struct timespec now;
 
-	if (udp->outbox.stalled)
-		outbox_flush(&udp->outbox);
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return SEC(now.tv_sec) + now.tv_nsec;
+}
+
+static bool receive(struct udp *udp, const struct udp_socket *sock, struct rail_receiver *receiver)
+{
+	if (udp->polled_ns - udp->emptied_ns < moment_ns)
+		return inbox_receive_one(&udp->inbox, sock, receiver);
+	return inbox_receive(&udp->inbox, sock, receiver);
+}
+
+static bool poll_listeners(struct udp *udp, struct rail_receiver *receiver)
+{
+	udp->listeners_polled_ns = udp->polled_ns;
 	if (udp->socket_count == 1)
-		return inbox_receive(&udp->inbox, udp->sockets, &udp->home.rail, receiver);
+		return receive(udp, udp->sockets, receiver);
 
 	struct epoll_event ready[READY_MAX];
 	int count = epoll_wait(udp->epoll_fd, ready, READY_MAX, 0);
 	for (int i = 0; i < count; i++)
-		inbox_receive(&udp->inbox, ready[i].data.ptr, &udp->home.rail, receiver);
+		receive(udp, ready[i].data.ptr, receiver);
 	return count > 0;
+}
+
+static void drain_shortcut(struct udp *udp)
+{
+	outbox_release(&udp->outbox, &udp->shortcut.envelope);
+	shortcut_drain(&udp->shortcut, udp->port);
+}
+
+static bool poll_shortcut(struct udp *udp, struct rail_receiver *receiver)
+{
+	struct shortcut *shortcut = &udp->shortcut;
+	bool found = receive(udp, &shortcut->sock, receiver);
+
+	if (found) {
+		shortcut->heard_ns = udp->polled_ns;
+	} else if (shortcut->state == SHORTCUT_DRAINING) {
+		udp->counters.udp_receive_drops += udp_socket_drops(&shortcut->sock);
+		shortcut_close(shortcut);
+	}
+	if (shortcut_is_spent(shortcut, udp->polled_ns))
+		drain_shortcut(udp);
+	return found;
+}
+
+static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
+{
+	struct udp *udp = udp_of(rail);
+	struct shortcut *shortcut = &udp->shortcut;
+	uint64_t now_ns = udp->polled_ns = monotonic_ns();
+	bool found = false;
+
+	if (udp->outbox.stalled)
+		outbox_flush(&udp->outbox);
+	if (shortcut->state != SHORTCUT_CLOSED)
+		found = poll_shortcut(udp, receiver);
+	if (shortcut->state == SHORTCUT_CLOSED || now_ns - udp->listeners_polled_ns >= moment_ns)
+		found |= poll_listeners(udp, receiver);
+	/* Only with nothing queued, so that no packet is overtaken. */
+	if (!found && shortcut_is_earned(shortcut)) {
+		shortcut_open(shortcut, socket_at(udp, &shortcut->ends.local), udp->port, now_ns);
+		udp->counters.udp_shortcuts += shortcut->state == SHORTCUT_OPEN;
+		found = poll_listeners(udp, receiver);
+	}
+	udp->emptied_ns = found ? 0 : now_ns;
+	return found;
 }
 
 static bool doze(struct rail *rail)
 {
+	struct udp *udp = udp_of(rail);
+
 	flush(rail);
-	return !udp_of(rail)->outbox.stalled;
-}
-
-static uint64_t receive_drops(const struct udp_socket *sock)
-{
-	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
-	socklen_t len = sizeof(memory);
-
-	getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len);
-	return memory[SK_MEMINFO_DROPS];
+	udp->shortcut.lead = 0;
+	udp->emptied_ns = 0;
+	if (udp->shortcut.state == SHORTCUT_OPEN && !udp->outbox.stalled)
+		drain_shortcut(udp);
+	return !udp->outbox.stalled && udp->shortcut.state == SHORTCUT_CLOSED;
 }
 
 static void visit_counters(const struct rail *rail, struct counter_visitor *visitor)
@@ -162,7 +230,9 @@ static void visit_counters(const struct rail *rail, struct counter_visitor *visi
 	if (rail != &udp->home.rail)
 		return;
 	for (size_t i = 0; i < udp->socket_count; i++)
-		now.udp_receive_drops += receive_drops(&udp->sockets[i]);
+		now.udp_receive_drops += udp_socket_drops(&udp->sockets[i]);
+	if (udp->shortcut.state != SHORTCUT_CLOSED)
+		now.udp_receive_drops += udp_socket_drops(&udp->shortcut.sock);
 	UDP_COUNTERS(COUNTER_VISIT)
 }
 
@@ -174,6 +244,7 @@ static void close_rail(struct rail *rail)
 		free(rail);
 		return;
 	}
+	shortcut_close(&udp->shortcut);
 	for (size_t i = 0; i < udp->socket_count; i++)
 		close(udp->sockets[i].fd);
 	if (udp->epoll_fd >= 0)
@@ -288,7 +359,7 @@ int udp_open(struct rail **home, const struct udp_settings *settings)
 	udp->sockets = sockets;
 	udp->epoll_fd = -1;
 	udp->outbox.counters = &udp->counters;
-	inbox_init(&udp->inbox, &udp->counters);
+	inbox_init(&udp->inbox, &udp->home.rail, &udp->shortcut, &udp->counters);
 
 	int error = add_sockets(udp, settings);
 	if (!error && udp->socket_count > 1)
