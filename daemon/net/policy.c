@@ -1,6 +1,5 @@
 #include "daemon/net/policy.h"
-
-#include <fnmatch.h>
+#include "daemon/config/device_list.h"
 
 struct udp_settings policy_udp_settings(const struct config *config)
 {
@@ -17,25 +16,6 @@ bool policy_allows_driver(const struct config *config, enum net_driver driver)
 	return !config->net.drivers || (config->net.drivers & driver);
 }
 
-static bool matches(const struct device_match *match, const char *device, const char *interface,
-		    const struct ip *ip)
-{
-	if (!match->name[0])
-		return ip && ip_is_v4(ip) == ip_is_v4(&match->subnet) &&
-		       ip_same_subnet(ip, &match->subnet, match->prefix_bits);
-	return !fnmatch(match->name, device, 0) ||
-	       (interface && !fnmatch(match->name, interface, 0));
-}
-
-static bool is_listed(const struct device_list *list, const char *device, const char *interface,
-		      const struct ip *ip)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (matches(&list->items[i], device, interface, ip))
-			return true;
-	return false;
-}
-
 const char *policy_forbids(const struct config *config, const char *device, const char *interface,
 			   const struct ip *ip)
 {
@@ -43,9 +23,10 @@ const char *policy_forbids(const struct config *config, const char *device, cons
 
 	if (ip && ip_is_none(ip))
 		ip = NULL;
-	if (is_listed(&config->net.exclude, device, interface, ip))
+	if (device_is_listed(&config->net.exclude, device, interface, ip))
 		return "it is in net.exclude";
-	if (config->net.include.count && !is_listed(&config->net.include, device, interface, ip))
+	if (config->net.include.count &&
+	    !device_is_listed(&config->net.include, device, interface, ip))
 		return "it is not in net.include";
 	if (ip ? udp_covers(&udp, ip) == COVER_NONE : udp.listen_count > 0)
 		return "its address is not in net.listen";

@@ -118,7 +118,7 @@ static int batch_send(struct batch *batch)
 	const struct msghdr *first = &batch->headers[0].msg_hdr;
 	ssize_t result;
 
-	if (batch->count > 1) {
+	if (batch->count != 1) {
 		int sent = sendmmsg(batch->fd, batch->headers, batch->count, 0);
 		return sent < 0 ? -errno : sent;
 	}
