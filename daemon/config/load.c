@@ -159,8 +159,11 @@ static int take_pair(void *argument, const char *section, const char *key, const
 
 static void parse_text(struct loader *loader, char *text)
 {
-	static const char byte_order_mark[] = "\ufeff";
+	static const char byte_order_mark[] = "\ufeff", no_break_space[] = "\u00a0";
 
+	/* Lines pasted from a web page have these, and nobody can see them. */
+	for (char *at = text; (at = strstr(at, no_break_space));)
+		memset(at, ' ', strlen(no_break_space));
 	loader->unread = text;
 	if (!strncmp(text, byte_order_mark, strlen(byte_order_mark)))
 		loader->unread += strlen(byte_order_mark);

@@ -46,7 +46,7 @@ static const char *const spellings[] = {
 	"[net]\npeer_timeout = \"90s\"\nsocket_buffer = '1536KiB'\ndrivers = \"udp\", \"dapl\"\n",
 	"[net] # a\npeer_timeout = 90s # it's\nsocket_buffer = \"1536KiB\" ;c\ndrivers: "
 	"udp,dapl,\n",
-	"[net]\npeer_timeout = 1.5 min\nsocket_buffer = 1.5 MiB\n[shm]\n[net]\ndrivers = udp, "
+	"[net]\npeer_timeout =\u00a01.5 min\nsocket_buffer = 1.5 MiB\n[shm]\n[net]\ndrivers = udp, "
 	"dapl\n",
 	"net.peer_timeout = 90000ms\nnet.socket_buffer = 1536 KB\nnet.drivers = udp, dapl\n",
 };
