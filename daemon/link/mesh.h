@@ -13,7 +13,11 @@ struct cluster_key;
 
 struct mesh_settings {
 	uint64_t peer_timeout_ns;
-	bool encrypt;	     /* false: clear text, and no key is needed */
+	/* For these three, 0 gives the default. */
+	uint64_t idle_timeout_ns;   /* after which a link without streams goes: a minute */
+	uint64_t rekey_interval_ns; /* an hour */
+	uint64_t rekey_bytes;	    /* sent under one key: 32 GiB, which is also the most */
+	bool encrypt;		    /* false: clear text, and no key is needed */
 	bool udp_data;	     /* false: kernel UDP carries hellos and upkeep, but no flow's bytes */
 	bool compare_subnet; /* pair hardware rails only within a subnet */
 };
@@ -32,7 +36,7 @@ void mesh_free(struct mesh *mesh);
 /* Everything but @encrypt may change. */
 void mesh_configure(struct mesh *mesh, const struct mesh_settings *settings);
 /* Copies the keys: the first is offered and any is accepted. Links move to the first key without
- * a pause, and those that cannot leave a removed key end. Returns 0 or -ENOMEM. */
+ * a pause, and one that is still under a removed key starts afresh. Returns 0 or -ENOMEM. */
 int mesh_set_keys(struct mesh *mesh, const struct cluster_key *keys, size_t count);
 
 /* Offers @rail to peers: a device, or one address of a kernel interface. -ENOSPC: too many. */

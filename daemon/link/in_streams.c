@@ -1,0 +1,310 @@
+#include "daemon/link/link.h"
+
+enum in_state { IN_OFFERED, IN_OPEN, IN_ENDED, IN_FORGOTTEN };
+
+struct in_stream {
+	uint64_t arrived, credit;
+	struct ranges ahead; /* what has come beyond a gap */
+	uint64_t credit_told;
+	uint64_t needed_at; /* the credit that the sender last found too small */
+	uint64_t id;
+	struct link *link;
+	void *flow;
+	enum in_state state;
+	bool accept_arrived;
+	bool has_need, has_news;
+	TAILQ_ENTRY(in_stream) news_entry;
+	struct stream_accept accept;
+	struct stream_verdict verdict;
+};
+
+static void post_news(struct in_stream *stream, bool urgent)
+{
+	struct in_streams *in = &stream->link->in;
+
+	if (!stream->has_news)
+		TAILQ_INSERT_TAIL(&in->news, stream, news_entry);
+	stream->has_news = true;
+	if (urgent) {
+		in->urgent = true;
+		link_touch(stream->link);
+	}
+}
+
+static void withdraw_news(struct in_stream *stream)
+{
+	struct in_streams *in = &stream->link->in;
+
+	if (stream->has_news)
+		TAILQ_REMOVE(&in->news, stream, news_entry);
+	stream->has_news = false;
+	in->urgent &= !TAILQ_EMPTY(&in->news);
+}
+
+/* Returns its flow, if it still has one. */
+static void *destroy(struct in_stream *stream)
+{
+	void *flow = stream->flow;
+
+	withdraw_news(stream);
+	stream->link->in.count--;
+	ranges_clear(&stream->ahead);
+	free(stream);
+	return flow;
+}
+
+static void lose(struct in_stream *stream, int error)
+{
+	struct stream_host *host = stream->link->mesh->host;
+	void *flow = destroy(stream);
+
+	if (flow && error >= 0)
+		host->in_lost(flow, error);
+}
+
+void in_streams_init(struct in_streams *in)
+{
+	TAILQ_INIT(&in->news);
+}
+
+void in_streams_lose(struct link *link, int error)
+{
+	struct slots *slots = &link->in.slots;
+
+	for (uint32_t i = 0; i < slots->capacity; i++)
+		if (slots->items[i].stream)
+			lose(slots->items[i].stream, error);
+	free(slots->items);
+	*slots = (struct slots){ 0 };
+}
+
+/* Credit could overtake the accept and be ignored, so until data comes the accept carries it. */
+static struct frame news_of(const struct in_stream *stream)
+{
+	const struct stream_accept *accept = &stream->accept;
+	const struct stream_verdict *verdict = &stream->verdict;
+
+	if (stream->state == IN_FORGOTTEN)
+		return (struct frame){ .type = FRAME_FORGOT, .stream = stream->id };
+	if (stream->state == IN_ENDED)
+		return (struct frame){ .type = FRAME_END,
+				       .end = { stream->id, cause_from_errno(verdict->error),
+						verdict->position, verdict->consumed } };
+	if (stream->accept_arrived)
+		return (struct frame){ .type = FRAME_CREDIT,
+				       .credit = { stream->id, stream->arrived, stream->credit } };
+	return (struct frame){ .type = FRAME_ACCEPT,
+			       .accept = { stream->id, accept->incarnation, accept->message_max,
+					   accept->position, stream->credit } };
+}
+
+void in_streams_write_news(struct link *link, struct draft *draft)
+{
+	struct in_stream *stream;
+
+	while ((stream = TAILQ_FIRST(&link->in.news))) {
+		struct frame frame = news_of(stream);
+
+		if (!draft_add(draft, &frame))
+			return;
+		stream->credit_told = stream->credit;
+		withdraw_news(stream);
+	}
+}
+
+/* Copies the bytes of @chunks from @position on to their place in the flow. */
+static bool store(struct in_stream *stream, const struct chunks *chunks, uint64_t position)
+{
+	struct stream_host *host = stream->link->mesh->host;
+	size_t skipped = position - chunks->position;
+	struct span room = { 0 };
+
+	for (uint32_t i = 0; i < chunks->count; i++) {
+		const uint8_t *chunk = chunks->bytes + i * chunks->stride;
+		size_t done = MIN(skipped, chunks->len);
+
+		skipped -= done;
+		while (done < chunks->len) {
+			if (!room.len)
+				room = host->in_room(stream->flow, position);
+			if (!room.len || stream->state != IN_OPEN)
+				return false;
+			size_t len = MIN(room.len, chunks->len - done);
+
+			memcpy(room.bytes, chunk + done, len);
+			room = (struct span){ room.bytes + len, room.len - len };
+			done += len;
+			position += len;
+		}
+	}
+	return true;
+}
+
+static void advance(struct in_stream *stream, uint64_t position)
+{
+	struct link *link = stream->link;
+	struct ranges *ahead = &stream->ahead;
+
+	ranges_drop_before(ahead, position);
+	if (ahead->count && ahead->items[0].start == position) {
+		position = ahead->items[0].end;
+		ranges_drop_before(ahead, position);
+	}
+	link->bytes_received += position - stream->arrived;
+	link->mesh->counters.link_bytes_received += position - stream->arrived;
+	stream->arrived = position;
+	post_news(stream, false);
+	link->mesh->host->in_arrived(stream->flow, position);
+}
+
+bool in_streams_on_data(struct link *link, const struct chunks *chunks)
+{
+	struct in_stream *stream = slots_find(&link->in.slots, chunks->stream);
+	uint64_t end = chunks->position + chunks->count * chunks->len;
+
+	link->mesh->counters.link_chunks_received += chunks->count;
+	link->data_ns = link->mesh->now_ns;
+	if (!stream || stream->state != IN_OPEN || !chunks->len || !before(stream->arrived, end))
+		return true;
+	if (end - stream->arrived > stream->credit - stream->arrived) {
+		link->mesh->counters.link_out_of_window += chunks->count;
+		return true;
+	}
+	struct range range = { later(chunks->position, stream->arrived), end };
+
+	stream->accept_arrived = true;
+	if (!store(stream, chunks, range.start))
+		return false;
+	if (range.start != stream->arrived)
+		return ranges_add(&stream->ahead, range);
+	advance(stream, end);
+	return true;
+}
+
+static struct stream_offer offer_of(const struct frame *frame)
+{
+	struct stream_offer offer = { .flow_id = frame->offer.flow_id,
+				      .from_incarnation = frame->offer.from_incarnation,
+				      .to_incarnation = frame->offer.to_incarnation,
+				      .from_port = (uint16_t)frame->offer.from_port,
+				      .to_port = (uint16_t)frame->offer.to_port,
+				      .position = frame->offer.position,
+				      .resumes = frame->offer.resumes };
+
+	memcpy(offer.to.bytes, frame->tail, IP_LEN);
+	return offer;
+}
+
+static bool on_offer(struct link *link, const struct frame *frame)
+{
+	struct slot *slot = slots_reach(&link->in.slots, slot_index(frame->stream));
+
+	if (!slot || frame->stream <= slot->id)
+		return slot;
+	struct in_stream *replaced = slot->stream, *stream = malloc(sizeof(*stream));
+	if (!stream)
+		return false;
+	struct stream_offer offer = offer_of(frame);
+	struct stream_host *host = link->mesh->host;
+
+	*stream = (struct in_stream){ .id = frame->stream, .link = link };
+	*slot = (struct slot){ stream, stream->id };
+	link->in.count++;
+	host->in_offered(host, stream, &link->remote, link->node_id, &offer);
+	if (replaced)
+		lose(replaced, 0);
+	return true;
+}
+
+static void on_need(struct in_stream *stream, const struct frame *frame)
+{
+	if (stream->state != IN_OPEN ||
+	    (stream->has_need && before(frame->need.credit, stream->needed_at)))
+		return;
+	stream->has_need = stream->accept_arrived = true;
+	stream->needed_at = frame->need.credit;
+	if (stream->needed_at == stream->credit_told && stream->credit != stream->credit_told)
+		post_news(stream, true);
+	stream->link->mesh->host->in_needed(
+		stream->flow, &(struct stream_need){ frame->need.start, frame->need.end,
+						     frame->need.backlog_end });
+}
+
+static void on_close(struct link *link, struct in_stream *stream, uint64_t ending)
+{
+	link->in.slots.items[slot_index(stream->id)].stream = NULL;
+
+	void *flow = destroy(stream);
+	if (flow)
+		link->mesh->host->in_closed(flow, ending <= ENDING_RETIRED
+							  ? (enum stream_ending)ending
+							  : ENDING_ABORTED);
+}
+
+bool in_streams_on_frame(struct link *link, const struct frame *frame)
+{
+	if (frame->type == FRAME_OFFER)
+		return on_offer(link, frame);
+	if (frame->type == FRAME_DATA)
+		return in_streams_on_data(link, &(struct chunks){ .stream = frame->stream,
+								  .position = frame->data.position,
+								  .bytes = frame->tail,
+								  .len = frame->data.len,
+								  .count = 1 });
+
+	struct in_stream *stream = slots_find(&link->in.slots, frame->stream);
+	if (stream && frame->type == FRAME_NEED)
+		on_need(stream, frame);
+	else if (stream)
+		on_close(link, stream, frame->close.ending);
+	return true;
+}
+
+void in_streams_on_lost(struct link *link, const struct record *record)
+{
+	struct in_stream *stream = slots_find(&link->in.slots, record->stream);
+
+	if (stream)
+		post_news(stream, true);
+}
+
+void in_stream_hold(struct in_stream *stream, void *flow)
+{
+	stream->flow = flow;
+}
+
+void in_stream_accept(struct in_stream *stream, const struct stream_accept *accept, void *flow)
+{
+	stream->flow = flow;
+	stream->accept = *accept;
+	stream->arrived = stream->credit = stream->credit_told = accept->position;
+	stream->state = IN_OPEN;
+	post_news(stream, true);
+}
+
+void in_stream_grant(struct in_stream *stream, uint64_t position)
+{
+	if (stream->state != IN_OPEN || !before(stream->credit, position))
+		return;
+	bool is_awaited = stream->has_need && stream->needed_at == stream->credit_told;
+
+	stream->credit = position;
+	post_news(stream, is_awaited);
+}
+
+void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict)
+{
+	stream->verdict = *verdict;
+	stream->state = IN_ENDED;
+	post_news(stream, true);
+}
+
+/* It lingers unseen, to have the sender offer again: the offer that made it stale may itself have
+ * been a stale one, delayed on another link. */
+void in_stream_drop(struct in_stream *stream)
+{
+	stream->flow = NULL;
+	if (stream->state != IN_ENDED)
+		stream->state = IN_FORGOTTEN;
+	post_news(stream, true);
+}

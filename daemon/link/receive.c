@@ -1,0 +1,176 @@
+/* Takes packets in: authenticates each, refuses repeats, and hands frames to their owners. */
+#include "daemon/link/handshake.h"
+
+/* Authentic packets that follow each other in every way, and so are handled as one. */
+struct run {
+	struct session *session;
+	struct header header; /* the first one's, but for ack_now */
+	struct chunks chunks; /* their bodies; none if the count is 0 */
+};
+
+enum frames_outcome { FRAMES_BAD, FRAMES_REFUSED, FRAMES_TAKEN, FRAMES_WANT_ACK };
+
+static struct path *find_path(const struct link *link, uint8_t id)
+{
+	for (size_t i = 0; i < link->path_count; i++)
+		if (link->paths[i].id == id)
+			return &link->paths[i];
+	return NULL;
+}
+
+static void on_wake(struct link *link)
+{
+	for (size_t i = 0; i < link->path_count; i++)
+		path_keep_polling(&link->paths[i]);
+}
+
+static enum frames_outcome take_frames(struct path *path, const struct chunks *body)
+{
+	struct cursor cursor = { (uint8_t *)body->bytes, (uint8_t *)body->bytes + body->len };
+	enum frames_outcome outcome = FRAMES_TAKEN;
+	struct frame frame;
+
+	while (cursor_left(&cursor)) {
+		if (!frame_read(&cursor, &frame))
+			return FRAMES_BAD;
+		if (frame.type == FRAME_ACK && !path_on_ack(path, &frame))
+			return FRAMES_BAD;
+		if (frame.type == FRAME_WAKE)
+			on_wake(path->link);
+		if (frame.type < FRAME_OFFER)
+			continue;
+		outcome = FRAMES_WANT_ACK;
+		if (frame.type >= FRAME_ACCEPT)
+			out_streams_on_frame(path->link, &frame);
+		else if (!in_streams_on_frame(path->link, &frame))
+			return FRAMES_REFUSED;
+	}
+	return outcome;
+}
+
+static void take_fresh(struct path *path, const struct run *run, struct range numbers)
+{
+	enum frames_outcome outcome = FRAMES_WANT_ACK;
+
+	if (run->header.type == PACKET_FRAMES)
+		outcome = take_frames(path, &run->chunks);
+	else if (!in_streams_on_data(path->link, &run->chunks))
+		outcome = FRAMES_REFUSED;
+	if (outcome == FRAMES_BAD)
+		path->link->mesh->counters.link_bad_malformed++;
+	else if (outcome != FRAMES_REFUSED)
+		path_on_packets(path, run->header.lane % 2, numbers, outcome == FRAMES_WANT_ACK,
+				run->header.ack_now);
+	link_touch(path->link);
+}
+
+/* The slow way, for a run of which some packets have come before. */
+static void take_each(struct path *path, struct run run, struct range numbers)
+{
+	struct link_counters *counters = &path->link->mesh->counters;
+	const struct receipts *receipts = &path->lanes[run.header.lane % 2].receipts;
+
+	run.chunks.count = 1;
+	for (uint64_t number = numbers.start; number != numbers.end; number++) {
+		struct range one = { number, number + 1 };
+		enum freshness freshness = receipts_check(receipts, one);
+
+		if (freshness == NUMBER_FRESH)
+			take_fresh(path, &run, one);
+		counters->link_duplicates += freshness == NUMBER_REPEATED;
+		counters->link_out_of_window += freshness == NUMBER_TOO_OLD;
+		run.chunks.bytes += run.chunks.stride;
+		run.chunks.position += run.chunks.len;
+	}
+}
+
+static void take_run(struct mesh *mesh, const struct run *run)
+{
+	struct path *path = find_path(run->session->link, run->header.lane / 2);
+
+	if (!path) {
+		mesh->counters.link_bad_session += run->chunks.count;
+		return;
+	}
+	const struct receipts *receipts = &path->lanes[run->header.lane % 2].receipts;
+	uint64_t first = number_expand(run->header.number, receipts->newest.end);
+	struct range numbers = { first, first + run->chunks.count };
+
+	mesh->counters.link_packets_received += run->chunks.count;
+	if (receipts_check(receipts, numbers) == NUMBER_FRESH)
+		take_fresh(path, run, numbers);
+	else
+		take_each(path, *run, numbers);
+}
+
+static void finish_run(struct mesh *mesh, struct run *run)
+{
+	if (run->chunks.count)
+		take_run(mesh, run);
+	run->chunks.count = 0;
+}
+
+static bool continues(const struct run *run, const struct header *header, size_t len)
+{
+	const struct chunks *chunks = &run->chunks;
+
+	return chunks->count && header->type == PACKET_BULK && run->header.type == PACKET_BULK &&
+	       header->session == run->header.session && header->lane == run->header.lane &&
+	       header->number == run->header.number + chunks->count &&
+	       header->stream == chunks->stream && len == chunks->stride &&
+	       header->position == chunks->position + chunks->count * chunks->len;
+}
+
+static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct run *run,
+			uint8_t *packet, size_t len)
+{
+	struct link_counters *counters = &mesh->counters;
+	struct header header;
+	size_t header_len = len <= PACKET_MAX ? header_read(&header, packet, len) : 0;
+	struct cursor body = { packet + header_len, packet + len };
+	bool is_next = header_len && continues(run, &header, len);
+
+	if (!is_next)
+		finish_run(mesh, run);
+	if (!header_len) {
+		mesh_refuse(mesh, &arrival->from, &counters->link_bad_malformed,
+			    "not a packet of this protocol");
+		return;
+	}
+	if (header.type < PACKET_FRAMES) {
+		if (!ip_is_none(&arrival->from))
+			handshake_on_packet(mesh, arrival, &header,
+					    (struct slice){ body.at, cursor_left(&body) });
+		return;
+	}
+
+	struct session *session = is_next ? run->session : session_find(mesh, header.session);
+	if (!session || session->caller) {
+		counters->link_bad_session++;
+	} else if (!session_open(session, &header, packet, &body)) {
+		finish_run(mesh, run);
+		mesh_refuse(mesh, &arrival->from, &counters->link_bad_tag,
+			    "a packet that was damaged or forged");
+	} else if (is_next) {
+		run->chunks.count++;
+		run->header.ack_now |= header.ack_now;
+	} else if (session->link || handshake_confirm(mesh, session)) {
+		*run = (struct run){ session,
+				     header,
+				     { header.stream, header.position, body.at, cursor_left(&body),
+				       len, 1 } };
+	}
+}
+
+void mesh_receive(struct mesh *mesh, struct rail *rail, const struct arrival *arrival,
+		  uint64_t now_ns)
+{
+	struct run run;
+
+	mesh->now_ns = now_ns;
+	run.chunks.count = 0;
+	for (size_t at = 0; at < arrival->len && arrival->packet_len; at += arrival->packet_len)
+		take_packet(mesh, arrival, &run, arrival->bytes + at,
+			    MIN(arrival->packet_len, arrival->len - at));
+	finish_run(mesh, &run);
+}
