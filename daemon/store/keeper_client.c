@@ -90,7 +90,7 @@ int keeper_start(const struct sockaddr_un *door)
 	AUTO_CLOSE int listener = unix_listen(door, 0, 0600);
 	/* Connected first, so that a keeper always has a daemon, if only a dead one. */
 	AUTO_CLOSE int keeper = listener < 0 ? listener : connect_to_keeper(door);
-	pid_t child;
+	pid_t child = 0;
 
 	int r = keeper < 0 ? keeper : spawn(listener, &child);
 	if (r < 0)

@@ -21,7 +21,7 @@ struct shelf {
 };
 
 #define SHELF_FOREACH(item, shelf)                                                                 \
-	for (const struct shelved *item = (shelf)->first; (item); (item) = (item)->hh.next)
+	for (const struct shelved *(item) = (shelf)->first; (item); (item) = (item)->hh.next)
 
 /* -EEXIST, -ENAMETOOLONG or -ENOMEM. */
 int shelf_add(struct shelf *shelf, const char *name, int fd);
