@@ -1,0 +1,30 @@
+if not is_variable('xportctl') or not is_variable('xportd')
+  subdir_done()
+endif
+
+workload = static_library('workload', 'patterns.c', 'workload.c', histogram_source, include_directories: root)
+
+wires = {
+  'xport': libxportclient,
+  'socket': declare_dependency(),
+  'ring': declare_dependency(),
+  'relay': declare_dependency(),
+  'zeromq': dependency('libzmq', required: false),
+  'mpi': dependency('ompi-c', required: false, include_type: 'system'),
+  'rxd': dependency('libfabric', required: false),
+}
+
+bench_programs = [xportd, xportctl, executable('costs', 'costs.c', include_directories: root, dependencies: libxportclient)]
+foreach name, needed : wires
+  if needed.found()
+    bench_programs += executable(
+      name,
+      'wires' / name + '.c',
+      include_directories: root,
+      link_with: workload,
+      dependencies: [needed, dependency('threads')],
+    )
+  endif
+endforeach
+bench_programs += get_variable('fabric_driver', [])
+alias_target('bench', bench_programs)

@@ -1,0 +1,175 @@
+"""Times xport beside other transports on the same work, in short alternating rounds.
+
+Virtual cores move between sharing a cache and not from one second to the next, so a ratio is
+taken within each round, and the median of those is the result."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from results import Result
+from rig import PATIENCE_S, Failure, Hosts, Process, finish
+
+MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_oob_tcp_if_include": "lo"}
+UCX = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any", "UCX_TLS": "sm,self"}
+PERCENTILES = "p50_us p99_us p999_us"
+UNITS = {
+    "p50_us": "µs, p50",
+    "p99_us": "µs, p99",
+    "mean_us": "µs, mean",
+    "million_s": "million/s",
+    "gb_s": "GB/s",
+    PERCENTILES: "µs, p50 / p99 / p99.9",
+}
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Transport:
+    wire: str
+    variant: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+
+
+TRANSPORTS = {
+    "xport": Transport("xport"),
+    "vader": Transport("mpi", env=MPI | {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}),
+    "ucx": Transport("mpi", env=MPI | UCX | {"OMPI_MCA_btl": "self"}),
+    "unix": Transport("socket"),
+    "unix-epoll": Transport("socket", "epoll"),
+    "tcp": Transport("socket"),
+    "tcp-epoll": Transport("socket", "epoll"),
+    "tcp-bbr": Transport("socket", "bbr"),
+    "tcp-spin": Transport("socket", "spin"),
+    "zeromq": Transport("zeromq"),
+    "zeromq-curve": Transport("zeromq", "curve"),
+    "rxd": Transport("rxd"),
+    "bare-ring": Transport("ring"),
+    "bare-relay": Transport("relay"),
+}
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The name's first word says where it runs: local, remote (in clear text) or encrypted."""
+
+    name: str
+    pattern: str  # of workload.c, or "file"
+    size: int
+    figures: str  # a key of UNITS; the ratio is of the first
+    rivals: str = ""  # the ratio is to the best of these in each round
+    goal: float | None = None
+    beside: str = ""  # shown, but not in the ratio
+    variant: str = ""  # of wires/xport.c
+    settings: tuple[str, ...] = ()
+    ranks: int = 2
+    threads: int = 1
+    window: int = 1
+    rate: int = 0
+    thorough: bool = False
+    loss: float = 0
+    crowding: str = ""  # "one core", "busy" (a spinning stranger on each), or "bulk" (a stream beside)
+    seconds: float = 0.2
+    rounds: int = 3
+
+    @property
+    def remote(self) -> bool:
+        return not self.name.startswith("local")
+
+    def run(self, group: str, build: Path, rounds: int | None) -> Result:
+        runs: dict[str, list[Figures]] = {name: [] for name in f"xport {self.rivals} {self.beside}".split()}
+        with Hosts(build) as hosts:
+            self.prepare(hosts)
+            for _ in range(rounds or self.rounds):
+                for name, found in runs.items():
+                    found.append(self._copy_file(hosts, name) if self.pattern == "file" else self.time_once(hosts, name))
+        return self._judge(group, runs)
+
+    def prepare(self, hosts: Hosts) -> None:
+        if self.loss:
+            hosts.lose(self.loss)
+        for core in (0, 1) if self.crowding == "busy" else ():
+            hosts.start(0, "sh", "-c", "while :; do :; done", core=core)
+        clear = () if self.name.startswith("encrypted") else ("net.security=none",)
+        hosts.start_daemons(1 + self.remote, clear + self.settings, pinned=self.remote)
+
+    def _core(self, side: int) -> int | None:
+        """A remote side is a host of one core, which it shares with its daemon."""
+        if self.crowding == "one core":
+            return 0
+        return side if self.remote or self.ranks * self.threads == 2 else None
+
+    def _start(self, hosts: Hosts, name: str, port: int) -> list[Process]:
+        transport = TRANSPORTS[name]
+        env = transport.env | {
+            "PATTERN": self.pattern,
+            "VARIANT": self.variant if name == "xport" else transport.variant,
+            "SIZE": self.size,
+            "RANKS": self.ranks,
+            "THREADS": self.threads,
+            "WINDOW": self.window,
+            "RATE": self.rate,
+            "THOROUGH": int(self.thorough),
+            "DURATION_NS": round(self.seconds * 1e9),
+            "PORT": port,
+        }
+        if not self.remote:
+            env |= {"HOST0": "local", "HOST1": "local"}
+        program = hosts.program(transport.wire)
+        options = {"cwd": tempfile.mkdtemp(dir=hosts.folder), "stdout": subprocess.PIPE}
+        if transport.wire == "mpi":
+            return [hosts.start(0, "mpirun", "-np", 2, "--bind-to", "core", program, env=env, **options)]
+        return [
+            hosts.start(side * self.remote, program, core=self._core(side), env=env | {"SIDE": side}, **options)
+            for side in (0, 1)
+        ]
+
+    def time_once(self, hosts: Hosts, name: str) -> Figures:
+        bulk = replace(self, pattern="fan-out", size=64 << 10, seconds=self.seconds * 1.5)
+        background = bulk._start(hosts, name, 8000) if self.crowding == "bulk" else []
+        words = finish(self._start(hosts, name, 7000), name).split()
+        finish(background, name)
+        return dict(zip(words[::2], map(float, words[1::2])))
+
+    def _copy_file(self, hosts: Hosts, name: str) -> Figures:
+        original, copy = hosts.folder / "original", hosts.folder / "copy"
+        if not original.exists():
+            original.write_bytes(os.urandom(1_000_003) * (self.size // 1_000_003))
+        address = hosts.addresses[self.remote]
+        xportctl = hosts.program("xportctl")
+        receive, send, listening = {
+            "xport": ((xportctl, "recv", 7000), (xportctl, "send", f"{address}:7000"), (xportctl, "status")),
+            "netcat": (("nc", "-dln", 7000), ("nc", "-Nn", address, 7000), ("ss", "-ltn")),
+        }[name]
+        with open(original, "rb") as source, open(copy, "wb") as target:
+            receiver = hosts.start(int(self.remote), *receive, core=1, stdout=target)
+            deadline = time.monotonic() + PATIENCE_S
+            while "7000 " not in hosts.run(int(self.remote), *listening):
+                if time.monotonic() > deadline:
+                    raise Failure(f"{name} does not listen")
+            start = time.monotonic()
+            finish([hosts.start(0, *send, core=0, stdin=source), receiver], name)
+            seconds = time.monotonic() - start
+        filecmp.clear_cache()
+        if not filecmp.cmp(original, copy, shallow=False):
+            raise Failure(f"{name} damaged the file")
+        return {"gb_s": original.stat().st_size / seconds / 1e9}
+
+    def _judge(self, group: str, runs: dict[str, list[Figures]]) -> Result:
+        keys, rivals = self.figures.split(), self.rivals.split()
+        medians = {name: [statistics.median(run[key] for run in runs[name]) for key in keys] for name in runs}
+        result = Result(group, self.name, UNITS[self.figures], medians, judged_against=rivals)
+        if rivals:
+            power = -1 if keys[0].endswith("_us") else 1
+            speeds = zip(*([run[keys[0]] ** power for run in runs[name]] for name in ["xport", *rivals]))
+            result.ratio = statistics.median(ours / max(theirs) for ours, *theirs in speeds)
+            if self.goal:
+                result.goal, result.met = f"{self.goal:g}x", result.ratio >= self.goal
+        return result

@@ -1,0 +1,45 @@
+"""What a case found, and the file that keeps the latest result of each."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+RESULTS_FILE = "bench-results.json"
+
+
+@dataclass
+class Result:
+    group: str
+    name: str
+    unit: str
+    figures: dict[str, list[float]]  # by transport, or by size of job; xport or the whole job first
+    ratio: float | None = None  # above 1, xport is ahead of `judged_against`
+    judged_against: list[str] = field(default_factory=list)
+    goal: str = ""
+    met: bool = True
+
+    def text(self, label: str) -> str:
+        return " / ".join(map(three_digits, self.figures[label]))
+
+    def line(self) -> str:
+        figures = ", ".join(f"{label} {self.text(label)}" for label in self.figures)
+        ratio = "" if self.ratio is None else f" {self.ratio:.2f}x"
+        goal = f" (goal: {self.goal})" if self.goal else ""
+        return f"{'' if self.met else 'SHORT':6}{self.name}:{ratio}{goal} [{self.unit}] {figures}"
+
+
+def three_digits(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}" if rounded else "0"
+
+
+def load(path: Path) -> dict[str, Result]:
+    return {row["name"]: Result(**row) for row in json.loads(path.read_text())} if path.exists() else {}
+
+
+def save(path: Path, result: Result) -> None:
+    rows = load(path) | {result.name: result}
+    path.write_text(json.dumps([asdict(row) for row in rows.values()], indent=1) + "\n")

@@ -1,0 +1,52 @@
+"""Streams of every size, to find any that moves fewer bytes a second than a smaller one."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from contest import Contest
+from results import Result
+from rig import Hosts
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+SIZES = [0, 1, 8, 33, 64, 127, 256, 1001, 1500, 3000, 4 * KIB, 9001, 16 * KIB, 32 * KIB + 1, 64 * KIB]
+SIZES += [100_003, 256 * KIB, 256 * KIB + 1, 600_001, MIB, MIB + 1, 4 * MIB, 16 * MIB + 5, 128 * MIB, GIB]
+CLIFF = 0.75
+# Beyond this a core's own cache no longer holds the message that it copies.
+CACHED_MAX = 512 * KIB
+
+
+def size_text(size: int) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit and size % unit < 8:
+            return f"{size // unit} {name}" + (f" + {size % unit}" if size % unit else "")
+    return f"{size:,} B"
+
+
+def cliffs(rates: dict[int, float]) -> list[int]:
+    """The sizes that are too slow beside a smaller one."""
+    return [size for size, rate in rates.items() if rate < CLIFF * max(rates[s] for s in rates if s <= size)]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+
+    def run(self, group: str, build: Path, rounds: int | None) -> Result:
+        """Each round runs through all sizes, so that a slow second cannot pass for a cliff."""
+        stream = Contest(self.name, "fan-out", 0, "gb_s", seconds=0.06)
+        runs: dict[int, list[dict[str, float]]] = {size: [] for size in SIZES}
+        with Hosts(build) as hosts:
+            stream.prepare(hosts)
+            for nth in range(rounds or 3):
+                for size in SIZES if nth == 0 else [size for size in SIZES if size < 128 * MIB]:
+                    runs[size].append(replace(stream, size=size).time_once(hosts, "xport"))
+        medians = {
+            size: [statistics.median(run[key] for run in runs[size]) for key in ("gb_s", "million_s")] for size in SIZES
+        }
+        slow = cliffs({size: figures[0] for size, figures in medians.items()})
+        figures = {size_text(size) + "*" * (size in slow): medians[size] for size in SIZES}
+        met = all(size > CACHED_MAX for size in slow)
+        return Result(group, self.name, "GB/s / million/s", figures, goal="no * while in cache", met=met)
