@@ -1,4 +1,5 @@
 histogram_source = files('histogram.c')
+ctl_helper_sources = histogram_source + files('terminal.c', 'units.c')
 if not is_variable('libxportclient')
   subdir_done()
 endif
@@ -21,9 +22,7 @@ xportctl = executable(
   'status.c',
   'stream.c',
   'table.c',
-  'terminal.c',
-  'units.c',
-  histogram_source,
+  ctl_helper_sources,
   c_args: strict,
   dependencies: [libxportclient, control, proto_report, dependency('json-c'), cc.find_library('resolv')],
   install: true,

@@ -1,1 +1,1 @@
-install_man('xportd.8', 'xportd.conf.5')
+install_man('xportctl.8', 'xportd.8', 'xportd.conf.5')
