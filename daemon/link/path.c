@@ -4,9 +4,7 @@
 #define SILENCE_NS MSEC(300)
 #define BLOCKED_MIN_NS USEC(4)
 #define SEARCH_AGAIN_NS SEC(10)
-/* The peer polls for twice as long as we rely on it. */
 #define DORMANT_AFTER_NS MSEC(20)
-#define POLL_FOR_NS (2 * DORMANT_AFTER_NS)
 
 enum { BACKOFF_STEPS_MAX = 20 };
 
@@ -21,6 +19,12 @@ struct tally {
 static uint64_t now_of(const struct path *path)
 {
 	return path->link->mesh->now_ns;
+}
+
+/* A node polls for twice as long as its peer relies on it. */
+static uint64_t dormant_after_ns(const struct path *path)
+{
+	return DORMANT_AFTER_NS + path->rtt.smoothed_ns;
 }
 
 static void send_again(struct link *link, const struct record *record, uint64_t packets)
@@ -211,14 +215,6 @@ bool path_on_packets(struct path *path, enum channel channel, struct range numbe
 	return true;
 }
 
-void path_await_ack(struct path *path, struct lane *lane)
-{
-	if (!lane->unanswered_ns)
-		lane->unanswered_ns = now_of(path);
-	if (path == path->link->lead && !path->link->unanswered_ns)
-		path->link->unanswered_ns = now_of(path);
-}
-
 void path_on_refusal(struct path *path)
 {
 	uint64_t now_ns = now_of(path);
@@ -234,8 +230,25 @@ void path_on_refusal(struct path *path)
 
 void path_keep_polling(struct path *path)
 {
+	struct mesh *mesh = path->link->mesh;
+
 	if (path->polled && path->route && path->route->rail->wait_fd < 0)
-		path->link->mesh->poll_until_ns = now_of(path) + POLL_FOR_NS;
+		mesh->poll_until_ns =
+			MAX(mesh->poll_until_ns, now_of(path) + 2 * dormant_after_ns(path));
+}
+
+void path_on_sent(struct path *path, struct lane *lane)
+{
+	uint64_t now_ns = now_of(path);
+
+	if (lane->window.count && !lane->unanswered_ns)
+		lane->unanswered_ns = now_ns;
+	if (lane->window.count && path == path->link->lead && !path->link->unanswered_ns)
+		path->link->unanswered_ns = now_ns;
+	if (!path->polled)
+		return;
+	path_keep_polling(path);
+	path->link->wake_due |= now_ns - path->heard_ns > DORMANT_AFTER_NS / 2;
 }
 
 /* Sends the newest packet's contents again, and a ping whose ACK will show what else is missing.
@@ -305,7 +318,7 @@ static void run_dormancy(struct path *path)
 	if (path->dormant && link->data_ns > path->heard_ns + DORMANT_AFTER_NS) {
 		path->lanes[CHANNEL_DATA].ping_due = true;
 		link_touch(link);
-	} else if (!path->dormant && link_due(link, path->heard_ns + DORMANT_AFTER_NS)) {
+	} else if (!path->dormant && link_due(link, path->heard_ns + dormant_after_ns(path))) {
 		path->dormant = true;
 		link_choose_paths(link);
 	}

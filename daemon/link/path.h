@@ -65,8 +65,7 @@ bool path_on_ack(struct path *path, const struct frame *ack);
 /* Notes that the packets @numbers came in on @channel. False: no memory. */
 bool path_on_packets(struct path *path, enum channel channel, struct range numbers, bool want_ack,
 		     bool ack_now);
-/* Notes that @lane now waits for an ACK. */
-void path_await_ack(struct path *path, struct lane *lane);
+void path_on_sent(struct path *path, struct lane *lane);
 /* Its rail had no room: waits a while, and counts that as silence. */
 void path_on_refusal(struct path *path);
 /* Keeps the daemon awake, if this end's device must be polled. */

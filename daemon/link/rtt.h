@@ -7,6 +7,8 @@
 
 #define ACK_DELAY_MIN_NS USEC(25)
 #define ACK_DELAY_MAX_NS MSEC(1)
+/* Anything longer was a stopped process. */
+#define RTT_MAX_NS MSEC(600)
 
 struct rtt {
 	uint64_t smoothed_ns, variation_ns, latest_ns;
@@ -20,6 +22,7 @@ static inline struct rtt rtt_guess(uint64_t ns)
 
 static inline void rtt_sample(struct rtt *rtt, uint64_t ns)
 {
+	ns = MIN(ns, RTT_MAX_NS);
 	if (!rtt->measured) {
 		*rtt = (struct rtt){ ns, ns / 2, ns, true };
 		return;

@@ -133,9 +133,7 @@ static void batch_send(struct batch *batch)
 
 	path->route->rail->ops->send(path->route, batch->channel, batch->count, batch->last_len);
 	mesh_owe_flush(mesh, path->route->rail);
-	path_keep_polling(path);
-	if (batch->lane->window.count)
-		path_await_ack(path, batch->lane);
+	path_on_sent(path, batch->lane);
 	path->packets_sent += batch->count;
 	path->bytes_sent += bytes;
 	batch->link->packets_sent += batch->count;
@@ -317,7 +315,6 @@ static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 				      .kind = size ? RECORD_SIZE_PROBE : RECORD_PING });
 	draft_seal(&batch, &draft, size);
 	batch_send(&batch);
-	path->link->wake_due |= path->polled;
 	return true;
 }
 

@@ -6,7 +6,7 @@ struct session *session_new(struct mesh *mesh)
 
 	if (!session)
 		return NULL;
-	session->id = (uint32_t)mesh_draw(mesh, sizeof(session->id));
+	session->id = (uint32_t)mesh_draw(mesh, sizeof(uint64_t));
 	while (session_find(mesh, session->id))
 		session->id++;
 	LIST_INSERT_HEAD(&mesh->sessions[session->id % BUCKETS], session, entry);

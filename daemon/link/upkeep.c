@@ -71,7 +71,7 @@ static bool is_wanted(struct link *link)
 	return wanted;
 }
 
-static void run_keys(struct link *link)
+static void run_keys(struct link *link, bool wanted)
 {
 	const struct mesh_settings *settings = &link->mesh->settings;
 	const struct session *session = link->session;
@@ -86,8 +86,9 @@ static void run_keys(struct link *link)
 	if (link->wants_keys || link->wants_conversation ||
 	    session->wear >= settings->rekey_bytes ||
 	    link_due(link, session->born_ns + settings->rekey_interval_ns) ||
-	    (link->unanswered_ns && link_due(link, MAX(link->unanswered_ns + suspicion_ns,
-						       link->keyed_ns + link_retry_ns(link)))))
+	    (wanted && link->unanswered_ns &&
+	     link_due(link, MAX(link->unanswered_ns + suspicion_ns,
+				link->keyed_ns + link_retry_ns(link)))))
 		handshake_start(link);
 }
 
@@ -103,11 +104,11 @@ static void run_keepalive(struct link *link)
 	}
 }
 
-static void run_conversation(struct link *link)
+static void run_conversation(struct link *link, bool wanted)
 {
 	for (size_t i = 0; i < link->path_count; i++)
 		path_run_timers(&link->paths[i]);
-	run_keys(link);
+	run_keys(link, wanted);
 	if (link_has_streams(link) && !link->unanswered_ns)
 		run_keepalive(link);
 	if (link->data_ns > link->shrunk_ns && link_due(link, link->data_ns + SHRINK_AFTER_NS)) {
@@ -127,18 +128,22 @@ static bool run_timers(struct link *link)
 	uint64_t timeout_ns = link->mesh->settings.peer_timeout_ns;
 
 	link->wake_ns = NEVER;
-	if (link->unanswered_ns && link_due(link, link->unanswered_ns + timeout_ns))
-		return fail(link, "no answer within net.peer_timeout");
-	if (link->stranded_ns && link_due(link, link->stranded_ns + timeout_ns))
-		return fail(link, "no path that net.drivers allows worked within net.peer_timeout");
 
 	bool wanted = is_wanted(link);
-	if (!wanted && link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns)) {
+	bool is_silent = link->unanswered_ns && link_due(link, link->unanswered_ns + timeout_ns);
+
+	/* A peer that has dropped an idle link before us is no cause for complaint. */
+	if (!wanted && (link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns) ||
+			(is_silent && link->conversation))) {
 		link_free(link);
 		return false;
 	}
+	if (is_silent)
+		return fail(link, "no answer within net.peer_timeout");
+	if (link->stranded_ns && link_due(link, link->stranded_ns + timeout_ns))
+		return fail(link, "no path that net.drivers allows worked within net.peer_timeout");
 	if (link->conversation) {
-		run_conversation(link);
+		run_conversation(link, wanted);
 	} else if (!wanted) {
 		handshake_cancel(link);
 		link->unanswered_ns = 0;
