@@ -1,0 +1,63 @@
+version_script = meson.current_source_dir() / 'libxportclient.map'
+
+# The library's own objects, for the two libraries below and for tests that reach inside.
+libclient_objects = static_library(
+  'client',
+  'addr.c',
+  'attach.c',
+  'box.c',
+  'descriptor.c',
+  'destination.c',
+  'endpoint.c',
+  'error.c',
+  'events.c',
+  'flush.c',
+  'inflow.c',
+  'lock.c',
+  'outflow.c',
+  'recv.c',
+  'refusal.c',
+  'send.c',
+  'wait.c',
+  c_args: strict + ['-fno-semantic-interposition'],
+  dependencies: [shm, control],
+)
+parts = [libclient_objects, shm_library, control_library, control_pb_library]
+
+shared = shared_library(
+  'xportclient',
+  link_whole: parts,
+  link_args: '-Wl,--version-script=' + version_script,
+  link_depends: version_script,
+  dependencies: [protobuf_c, dependency('threads')],
+  version: '1.0.0',
+  install: true,
+)
+
+# One object with the inner names made local, or they would clash with a program's own.
+objects = []
+foreach part : parts
+  objects += part.extract_all_objects(recursive: false)
+endforeach
+merged = custom_target(
+  input: objects,
+  output: 'merged.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', '@INPUT@'],
+)
+sealed = custom_target(
+  input: merged,
+  output: 'xportclient.o',
+  command: [find_program('objcopy'), '--wildcard', '--keep-global-symbol=xport_*', '@INPUT@', '@OUTPUT@'],
+)
+libxportclient_static = static_library('xportclient', sealed, install: true)
+
+install_headers('xport.h')
+import('pkgconfig').generate(
+  shared,
+  name: 'xportclient',
+  description: 'Reliable, ordered messages between processes',
+)
+
+libxportclient = declare_dependency(link_with: shared, include_directories: [root, '.'])
+
+subdir('examples')

@@ -8,6 +8,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83
+#endif
+
 union fd_space {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(CONTROL_FDS_MAX * sizeof(int))];
@@ -95,6 +99,12 @@ void control_close_fds(struct control_datagram *datagram)
 			close(datagram->fds[i]);
 		datagram->fds[i] = -1;
 	}
+}
+
+void control_refuse_fds(int socket)
+{
+	/* Linux has it from 6.16; an older one only discards them. */
+	setsockopt(socket, SOL_SOCKET, SO_PASSRIGHTS, &(int){ 0 }, sizeof(int));
 }
 
 int control_take_notice(int socket, struct control_datagram *datagram, Control__Notice **notice)

@@ -26,6 +26,8 @@ int control_send(int socket, const ProtobufCMessage *message, const int *fds, si
 /* Descriptors are taken only if @want_fds. -EMSGSIZE: the datagram was too long. */
 int control_receive(int socket, struct control_datagram *datagram, bool want_fds);
 void control_close_fds(struct control_datagram *datagram);
+/* Keeps the other end from passing descriptors, whose closing could be made to block. */
+void control_refuse_fds(int socket);
 
 static inline bool control_is_bell(const struct control_datagram *datagram)
 {

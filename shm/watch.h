@@ -12,7 +12,7 @@
 enum { WATCH_HOT = 1, WATCH_CLOSED = 3, WATCH_UNTOLD = 5 };
 
 /* WATCH_HOT where barrier_everywhere() reaches this process; otherwise no word's value. */
-extern uint32_t watch_spares_fence;
+extern uint32_t watch_spares_fence __attribute__((visibility("hidden")));
 
 static inline void watch_renew(word32 *watch, uint32_t *epoch)
 {

@@ -1,0 +1,48 @@
+/* What the library needs of addresses beyond the public calls. */
+#pragma once
+
+#include "libclient/xport.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* A node and port, whoever holds it: the key of the tables of flows. */
+struct place {
+	uint64_t node[2];
+	uint64_t port;
+};
+
+static inline struct place place_of(const struct xport_addr *addr)
+{
+	struct place place = { .port = addr->port };
+
+	memcpy(place.node, addr->node, sizeof(place.node));
+	return place;
+}
+
+/* Mixes @len bytes, a multiple of 8. */
+static inline uint64_t hash_words(const void *words, size_t len)
+{
+	uint64_t hash = 0, word;
+
+	for (size_t at = 0; at < len; at += sizeof(word)) {
+		memcpy(&word, (const char *)words + at, sizeof(word));
+		hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+		hash ^= hash >> 32;
+	}
+	return hash;
+}
+
+static inline bool addr_same(const struct xport_addr *a, const struct xport_addr *b)
+{
+	return !memcmp(a, b, sizeof(*a));
+}
+
+static inline bool addr_valid(const struct xport_addr *addr)
+{
+	return addr && addr->port && !(addr->reserved[0] | addr->reserved[1] | addr->reserved[2]);
+}
+
+/* A send to another address than the last one waits for this, so it is not uthash's own. */
+#define HASH_FUNCTION(key, len, hash) ((hash) = (unsigned)hash_words(key, len))
+#include <uthash.h>

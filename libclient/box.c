@@ -1,0 +1,130 @@
+#include "libclient/box.h"
+
+#include "libclient/descriptor.h"
+#include "libclient/wait.h"
+#include "shm/watch.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Leaving hot interrupts other cores, so it has to be spread over this many messages. */
+enum { HOT_STREAK = 1024 };
+
+static int box_map(struct fast_box *box, int fd, uint64_t arena_size, struct budget *budget)
+{
+	uint64_t head = BOX_HEAD_BYTES;
+
+	if (mapping_open(&box->mapping, fd, head + arena_size, head) < 0)
+		return -ENOMEM;
+	box->shared = box->mapping.base;
+	box->arena = mapping_arena(&box->mapping, head, arena_size, 0);
+	if (!budget)
+		return 0;
+	writer_init(&box->writer, &box->shared->queue, &box->supply);
+	return supply_init(&box->supply, box->arena, budget);
+}
+
+struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
+			  struct control_datagram *datagram, struct budget *budget)
+{
+	static _Atomic uint64_t next_wake_id = WAKE_FIRST_BOX;
+	struct fast_box *box = datagram->fds[1] >= 0 ? malloc(sizeof(*box)) : NULL;
+
+	if (!box)
+		return NULL;
+	*box = (struct fast_box){ .window = offer->window,
+				  .receiver = offer->receiver,
+				  .bell = datagram->fds[1],
+				  .told = WATCH_UNTOLD,
+				  .wake_id = next_wake_id++ };
+	datagram->fds[1] = -1;
+	LIST_INSERT_HEAD(&ep->boxes, box, in_endpoint);
+	if (box_map(box, datagram->fds[0], offer->arena_size, budget) < 0 ||
+	    waiting_watch(ep, box->bell, box->wake_id) < 0) {
+		box_free(ep, box);
+		return NULL;
+	}
+	return box;
+}
+
+void box_free(struct xport *ep, struct fast_box *box)
+{
+	if (!box)
+		return;
+	LIST_REMOVE(box, in_endpoint);
+	waiting_unwatch(ep, box->bell);
+	close(box->bell);
+	supply_destroy(&box->supply);
+	mapping_close(&box->mapping);
+	free(box);
+	/* Its bell may have been what a waiter was counting on. */
+	waiting_stir(ep);
+}
+
+void box_tell(struct fast_box *box, const word32 *watch)
+{
+	if (watch_wants_telling(watch, &box->told))
+		bell_ring(box->bell);
+}
+
+void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages)
+{
+	box->streak += messages;
+	if (box->hot || box->closed || box->streak < HOT_STREAK || ep->waiting.sleepers ||
+	    !barriers_work())
+		return;
+	descriptor_disarm(ep);
+	box->hot = true;
+	store_relaxed(&box->shared->queue.reader_watch, WATCH_HOT);
+}
+
+void box_close(struct fast_box *box, int error)
+{
+	struct queue *queue = &box->shared->queue;
+
+	if (box->closed)
+		return;
+	store_relaxed(&queue->reader_error, error);
+	store_release(&queue->reader_watch, WATCH_CLOSED);
+	if (box->hot)
+		barrier_everywhere();
+	box->closed = true;
+	box->hot = false;
+	box_tell(box, &queue->writer_watch);
+}
+
+bool boxes_arm(struct xport *ep, bool for_room)
+{
+	struct fast_box *box;
+	bool was_hot = false;
+
+	LIST_FOREACH(box, &ep->boxes, in_endpoint) {
+		struct queue *queue = &box->shared->queue;
+
+		was_hot |= box->hot;
+		box->hot = false;
+		box->streak = 0;
+		if (!box->writer.queue && !box->closed)
+			watch_renew(&queue->reader_watch, &ep->waiting.epoch);
+		else if (box->writer.queue && for_room)
+			watch_renew(&queue->writer_watch, &ep->waiting.epoch);
+	}
+	return was_hot;
+}
+
+void boxes_hear_bell(struct xport *ep, uint64_t wake_id)
+{
+	struct fast_box *box;
+	char rings[256];
+
+	LIST_FOREACH(box, &ep->boxes, in_endpoint) {
+		if (box->wake_id != wake_id)
+			continue;
+		ssize_t len = recv(box->bell, rings, sizeof(rings), MSG_DONTWAIT);
+		/* The other end is gone. What that means for the flow, the daemon will say. */
+		if (!len || (len < 0 && errno != EAGAIN))
+			waiting_unwatch(ep, box->bell);
+		return;
+	}
+}

@@ -1,0 +1,24 @@
+/* memcpy() for the quick paths, where a call would cost as much as a small message does. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t len, size_t piece)
+{
+	memcpy(to, from, piece);
+	memcpy(to + len - piece, from + len - piece, piece);
+}
+
+static inline void copy_message(void *to, const void *from, size_t len)
+{
+	if (len - 8 <= 8)
+		copy_both_ends(to, from, len, 8);
+	else if (len - 16 <= 16)
+		copy_both_ends(to, from, len, 16);
+	else if (len - 32 <= 32)
+		copy_both_ends(to, from, len, 32);
+	else if (len)
+		memcpy(to, from, len);
+}

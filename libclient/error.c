@@ -1,0 +1,43 @@
+/* What each errno means when it comes from xport. */
+#include "libclient/xport.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *const meanings[] = {
+	[0] = "success",
+	[EACCES] = "not allowed to attach to xportd (see control.group and control.mode)",
+	[EADDRINUSE] = "the port is in use",
+	[EAGAIN] = "timed out, or would have to wait",
+	[EBUSY] = "a reservation or view is outstanding",
+	[ECHILD] = "the endpoint belongs to the parent process",
+	[ECONNREFUSED] = "nobody bound the port within the connect timeout",
+	[ECONNRESET] = "the receiver or its state went away",
+	[EDQUOT] = "over the memory allowed by quota.memory or shm.pool_max",
+	[EHOSTUNREACH] = "the node is silent or has another key, or this one has no key",
+	[EINVAL] = "invalid argument or malformed address",
+	[EMSGSIZE] = "the message is too large for the buffer, the receiver's limit or xport",
+	[ENAMETOOLONG] = "the control socket's path is too long",
+	[ENFILE] = "xportd has run out of file descriptors",
+	[ENOENT] = "xportd is not running at the control socket",
+	[ENOMSG] = "an event is waiting",
+	[ENOSPC] = "the buffer is too small for the text",
+	[ENXIO] = "the host name does not resolve",
+	[EPERM] = "the port is root's, or reserved by control.reserved_ports",
+	[EPROTO] = "the other side broke the protocol",
+	[EPROTONOSUPPORT] = "xportd and this library are of different versions",
+	[ETIMEDOUT] = "xportd did not answer",
+	[ETOOMANYREFS] = "over the flows allowed by quota.flows, or 32768 for one endpoint",
+	[EUSERS] = "over the endpoints allowed by quota.endpoints",
+};
+
+const char *xport_strerror(int error)
+{
+	unsigned number = error < 0 ? -(unsigned)error : (unsigned)error;
+
+	if (number < sizeof(meanings) / sizeof(*meanings) && meanings[number])
+		return meanings[number];
+
+	const char *text = strerrordesc_np((int)number);
+	return text ? text : "unknown error";
+}

@@ -1,0 +1,300 @@
+#include "libclient/wait.h"
+
+#include "libclient/attach.h"
+#include "libclient/box.h"
+#include "libclient/descriptor.h"
+#include "libclient/inflow.h"
+#include "libclient/outflow.h"
+#include "shm/watch.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { EVENTS_AT_ONCE = 72 };
+/* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
+enum { YIELD_EVERY_NS = 30000, RELAXES_WHEN_CONTENDED = 16 };
+/* A caller that never sleeps must still notice that its connection has ended. */
+#define CHECK_WHEN_IDLE_NS UINT64_C(10000000)
+#define CHECK_WHEN_BUSY_NS UINT64_C(5000000000)
+
+void close_if_open(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+int waiting_watch(struct xport *ep, int fd, uint64_t wake_id)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.u64 = wake_id };
+
+	return epoll_ctl(ep->waiting.poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+}
+
+void waiting_unwatch(struct xport *ep, int fd)
+{
+	epoll_ctl(ep->waiting.poller, EPOLL_CTL_DEL, fd, NULL);
+}
+
+int waiting_open(struct xport *ep)
+{
+	struct waiting *waiting = &ep->waiting;
+
+	waiting->checked_ns = waiting->heard_ns = clock_now_ns();
+	waiting->poller = epoll_create1(EPOLL_CLOEXEC);
+	waiting->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (waiting->poller < 0 || waiting->kick < 0)
+		return -errno;
+	return waiting_watch(ep, waiting->kick, WAKE_KICK);
+}
+
+void waiting_close(struct xport *ep)
+{
+	close_if_open(&ep->waiting.poller);
+	close_if_open(&ep->waiting.kick);
+}
+
+static void stir_followers(struct waiting *waiting)
+{
+	if (waiting->sleepers == waiting->has_leader)
+		return;
+	waiting->stirs++;
+	syscall(SYS_futex, &waiting->stirs, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void waiting_stir(struct xport *ep)
+{
+	if (ep->waiting.has_leader)
+		eventfd_write(ep->waiting.kick, 1);
+	stir_followers(&ep->waiting);
+	descriptor_disarm(ep);
+}
+
+void waiting_arm(struct xport *ep)
+{
+	bool for_progress =
+		ep->waiting.progress_waiters || ep->sending.refusals || ep->sending.flush_refused;
+
+	if (ep->attachment) {
+		struct segment *segment = ep->attachment->segment;
+
+		store_if_changed(&segment->wants_progress, for_progress);
+		watch_renew(&segment->to_client.watch, &ep->waiting.epoch);
+	}
+	if (boxes_arm(ep, for_progress))
+		barrier_everywhere();
+	else
+		fence_full();
+}
+
+static void hear(struct xport *ep, const struct epoll_event *events, int count)
+{
+	bool heard = false;
+	eventfd_t ignored;
+
+	for (int i = 0; i < count; i++) {
+		uint64_t wake_id = events[i].data.u64;
+
+		heard |= wake_id != WAKE_KICK;
+		if (wake_id == WAKE_SOCKET)
+			connection_read(ep);
+		else if (wake_id != WAKE_KICK)
+			boxes_hear_bell(ep, wake_id);
+		else if (!ep->waiting.has_leader)
+			eventfd_read(ep->waiting.kick, &ignored);
+	}
+	if (heard)
+		waiting_stir(ep);
+}
+
+void waiting_hear(struct xport *ep)
+{
+	struct epoll_event events[EVENTS_AT_ONCE];
+
+	hear(ep, events, epoll_wait(ep->waiting.poller, events, EVENTS_AT_ONCE, 0));
+}
+
+static void sleep_as_leader(struct xport *ep, int timeout_ms)
+{
+	struct waiting *waiting = &ep->waiting;
+	struct epoll_event events[EVENTS_AT_ONCE];
+
+	waiting->has_leader = true;
+	waiting->sleepers++;
+	lock_give(&ep->lock);
+	int count = epoll_wait(waiting->poller, events, EVENTS_AT_ONCE, timeout_ms);
+	lock_take(&ep->lock);
+	waiting->sleepers--;
+	waiting->has_leader = false;
+	hear(ep, events, count);
+	stir_followers(waiting); /* one of them has to lead now */
+}
+
+static void sleep_as_follower(struct xport *ep, int timeout_ms)
+{
+	struct waiting *waiting = &ep->waiting;
+	struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
+	uint32_t stirs = waiting->stirs;
+
+	waiting->sleepers++;
+	lock_give(&ep->lock);
+	syscall(SYS_futex, &waiting->stirs, FUTEX_WAIT_PRIVATE, stirs,
+		timeout_ms < 0 ? NULL : &timeout, NULL, 0);
+	lock_take(&ep->lock);
+	waiting->sleepers--;
+}
+
+static void sleep_until(struct xport *ep, uint64_t now_ns, uint64_t deadline_ns)
+{
+	int timeout_ms = -1;
+
+	if (!ep->attachment)
+		deadline_ns = MIN(deadline_ns, connection_retry(ep, now_ns));
+	if (deadline_ns != UINT64_MAX)
+		timeout_ms = (int)howmany(deadline_ns - MIN(now_ns, deadline_ns), 1000000);
+	if (ep->waiting.has_leader)
+		sleep_as_follower(ep, timeout_ms);
+	else
+		sleep_as_leader(ep, timeout_ms);
+}
+
+static void check_connection(struct xport *ep, uint64_t now_ns)
+{
+	struct waiting *waiting = &ep->waiting;
+	bool busy = ep->attachment && waiting->progress != waiting->checked_progress;
+
+	if (now_ns - waiting->checked_ns < CHECK_WHEN_IDLE_NS)
+		return;
+	waiting->checked_progress = waiting->progress;
+	waiting->checked_ns = now_ns;
+	if (busy && now_ns - waiting->heard_ns < CHECK_WHEN_BUSY_NS)
+		return;
+	waiting->heard_ns = now_ns;
+	waiting_hear(ep);
+	connection_retry(ep, now_ns);
+}
+
+/* Says which core we are on, and returns whether the one we wait for was last seen on it. */
+static bool partner_shares_core(struct xport *ep, const struct wait *wait)
+{
+	struct queue *out = ep->sending.last ? ep->sending.last->writer->queue : NULL;
+	struct queue *in = ep->receiving.current ? ep->receiving.current->reader.queue : NULL;
+	uint32_t cpu = current_cpu();
+
+	if (out)
+		store_if_changed(&out->writer_cpu, cpu);
+	if (in)
+		store_if_changed(&in->reader_cpu, cpu);
+	if (ep->attachment)
+		store_if_changed(&ep->attachment->segment->client_cpu, cpu);
+	if (in && !wait->for_progress && ep->receiving.current->reader.polls_headers)
+		return load_relaxed(&in->writer_cpu) == cpu;
+	if (out && ep->sending.last->switched)
+		return load_relaxed(&out->reader_cpu) == cpu;
+	return ep->attachment && load_relaxed(&ep->attachment->segment->daemon_cpu) == cpu;
+}
+
+static void relax(struct xport *ep)
+{
+	bool biased = ep->lock.held;
+
+	lock_give(&ep->lock);
+	for (int i = biased ? 1 : RELAXES_WHEN_CONTENDED; i > 0; i--)
+		cpu_relax();
+	if (load_relaxed(&ep->lock.contenders))
+		sched_yield();
+	lock_take(&ep->lock);
+}
+
+static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
+{
+	lock_give(&ep->lock);
+	sched_yield();
+	wait->yielded_ns = clock_now_ns();
+	lock_take(&ep->lock);
+	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns);
+}
+
+/* Returns false when it is time to sleep. */
+static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
+{
+	const struct manners *manners = &ep->waiting.manners;
+	int spin_us = ep->options.spin_us;
+	bool forever = spin_us == XPORT_SPIN_FOREVER;
+	bool crowded = !forever && manners_crowded(manners, now_ns);
+	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
+
+	ep->receiving.polls_first = !shared && spin_us != XPORT_SPIN_NEVER;
+	if (!forever && (spin_us < 0 || now_ns - wait->spin_start_ns >= spin_us * UINT64_C(1000)))
+		return false;
+	if (crowded && shared)
+		return false;
+	if (shared || (!crowded && !forever && now_ns - wait->yielded_ns >= YIELD_EVERY_NS))
+		yield(ep, wait, now_ns);
+	else
+		relax(ep);
+	return true;
+}
+
+static void say_whether_waiting(struct xport *ep, bool waiting)
+{
+	if (ep->attachment)
+		store_if_changed(&ep->attachment->segment->client_waits, waiting);
+}
+
+int wait_more(struct xport *ep, struct wait *wait)
+{
+	if (!wait->timeout_ms)
+		return -EAGAIN;
+
+	uint64_t now_ns = clock_now_ns();
+	if (!wait->start_ns) {
+		wait->start_ns = wait->spin_start_ns = wait->yielded_ns = now_ns;
+		ep->waiting.progress_waiters += wait->for_progress;
+		say_whether_waiting(ep, true);
+	}
+
+	uint64_t deadline_ns = wait->timeout_ms < 0
+				       ? UINT64_MAX
+				       : wait->start_ns + wait->timeout_ms * UINT64_C(1000000);
+	if (now_ns >= deadline_ns)
+		return -EAGAIN;
+	if (wait->armed) {
+		sleep_until(ep, now_ns, deadline_ns);
+		wait->armed = false;
+		wait->spin_start_ns = wait->yielded_ns = ep->waiting.heard_ns = clock_now_ns();
+		return 0;
+	}
+	check_connection(ep, now_ns);
+	if (!ep->attachment && ep->options.spin_us != XPORT_SPIN_FOREVER)
+		wait->armed = true;
+	else
+		wait->armed = !spin(ep, wait, now_ns);
+	if (wait->armed)
+		waiting_arm(ep);
+	return 0;
+}
+
+ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
+{
+	ep->waiting.progress += result >= 0;
+	if (wait->start_ns) {
+		ep->waiting.progress_waiters -= wait->for_progress;
+		say_whether_waiting(ep, false);
+	}
+	if (result == -EAGAIN && ep->descriptor.fd >= 0)
+		descriptor_arm(ep);
+	else if (result == -EAGAIN)
+		check_connection(ep, clock_now_ns());
+	return result;
+}
+
+uint64_t wait_elapsed_ns(const struct wait *wait)
+{
+	return wait->start_ns ? clock_now_ns() - wait->start_ns : 0;
+}
