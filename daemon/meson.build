@@ -14,6 +14,11 @@ subdir('store')
 subdir('report')
 subdir('clients')
 
+loop = declare_dependency(
+  link_with: static_library('loop', 'loop.c', dependencies: [clients, report], c_args: strict),
+  dependencies: [clients, report],
+)
+
 if is_variable('loop')
   xportd = executable(
     'xportd',

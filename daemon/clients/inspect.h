@@ -47,3 +47,5 @@ struct clients_visitor {
 
 void clients_visit(const struct clients *clients, struct clients_visitor *visitor);
 void clients_visit_counters(const struct clients *clients, struct counter_visitor *visitor);
+/* Bytes that have reached no receiver's queue yet. With @log_flows, logs each flow that has any. */
+uint64_t clients_backlog(const struct clients *clients, bool log_flows);

@@ -1,0 +1,215 @@
+#include "daemon/loop.h"
+
+#include "daemon/clients/clients.h"
+#include "daemon/clients/inspect.h"
+#include "daemon/config/config.h"
+#include "daemon/log.h"
+#include "daemon/net/net.h"
+#include "daemon/report/report.h"
+#include "daemon/store/store.h"
+#include "daemon/util.h"
+#include "shm/manners.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <sched.h>
+#include <sys/timerfd.h>
+
+/* While the loop polls, this is how long a bell or a request may wait. */
+#define EVENTS_EVERY_NS USEC(40)
+/* An idle loop offers its core this often to whoever else may be waiting for it. */
+#define YIELD_EVERY_NS USEC(25)
+
+struct loop {
+	const struct config *config;
+	struct event_base *events;
+	struct clients *clients;
+	struct net *net;
+	struct query_handler queries;
+	uint64_t started_ns;
+	bool stopping;
+
+	/* libevent's own timers count in milliseconds, and a link's in microseconds. */
+	int timer_fd;
+	struct event *timer;
+	uint64_t timer_ns;
+
+	uint64_t worked_ns, events_ns, yielded_ns;
+	struct manners manners;
+};
+
+static int answer_query(struct query_handler *queries, uid_t uid, const uint8_t *query, size_t len)
+{
+	const struct loop *loop = CONTAINER_OF(queries, struct loop, queries);
+	struct report_sources sources = { .config = loop->config,
+					  .net = loop->net,
+					  .clients = loop->clients,
+					  .started_ns = loop->started_ns };
+
+	return report_answer(&sources, uid, query, len);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	uint64_t expiries;
+
+	if (read(fd, &expiries, sizeof(expiries)) > 0)
+		((struct loop *)argument)->timer_ns = NEVER;
+}
+
+/* A timer that is already set for sooner stays: waking early costs less than setting it. */
+static void wake_by(struct loop *loop, uint64_t deadline_ns)
+{
+	struct itimerspec setting = { .it_value = { (time_t)(deadline_ns / SEC(1)),
+						    (long)(deadline_ns % SEC(1)) } };
+
+	if (deadline_ns >= loop->timer_ns)
+		return;
+	loop->timer_ns = deadline_ns;
+	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+static bool turn(struct loop *loop, uint64_t now_ns)
+{
+	bool worked = clients_poll(loop->clients, now_ns);
+
+	worked |= net_transmit(loop->net, now_ns);
+	if (net_receive(loop->net, now_ns)) {
+		clients_wake(loop->clients);
+		net_transmit(loop->net, clock_now_ns());
+		worked = true;
+	}
+	clients_wake(loop->clients);
+	return worked;
+}
+
+static void doze(struct loop *loop, uint64_t now_ns)
+{
+	if (!clients_doze(loop->clients))
+		return;
+
+	uint64_t deadline_ns = net_doze(loop->net, now_ns);
+	if (deadline_ns <= now_ns)
+		return;
+	wake_by(loop, deadline_ns);
+	event_base_loop(loop->events, EVLOOP_ONCE);
+	loop->events_ns = loop->yielded_ns = clock_now_ns();
+}
+
+static void yield(struct loop *loop)
+{
+	uint64_t before_ns = clock_now_ns();
+
+	sched_yield();
+	loop->yielded_ns = clock_now_ns();
+	manners_note_yield(&loop->manners, before_ns, loop->yielded_ns);
+}
+
+/* Decides who gets the core until the next turn. */
+static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
+{
+	bool wanted = clients_want_core(loop->clients);
+	bool crowded = manners_crowded(&loop->manners, now_ns);
+
+	if (!worked && (now_ns - loop->worked_ns >= loop->config->daemon.spin_ns))
+		doze(loop, now_ns);
+	else if (crowded && wanted)
+		doze(loop, now_ns);
+	else if (!crowded && (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS)))
+		yield(loop);
+}
+
+void loop_run(struct loop *loop)
+{
+	loop->stopping = false;
+	while (!loop->stopping) {
+		uint64_t now_ns = clock_now_ns();
+		bool worked = turn(loop, now_ns);
+
+		if (worked)
+			loop->worked_ns = now_ns;
+		share_core(loop, now_ns, worked);
+		/* Not straight after a yield, when a client has most likely just written. */
+		if (loop->yielded_ns < now_ns || now_ns - loop->events_ns >= 4 * EVENTS_EVERY_NS) {
+			if (now_ns >= loop->events_ns + EVENTS_EVERY_NS) {
+				event_base_loop(loop->events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+				loop->events_ns = now_ns;
+			}
+		}
+	}
+}
+
+void loop_stop(struct loop *loop)
+{
+	loop->stopping = true;
+}
+
+static int open_timer(struct loop *loop)
+{
+	loop->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (loop->timer_fd >= 0)
+		loop->timer = event_new(loop->events, loop->timer_fd, EV_READ | EV_PERSIST,
+					on_timer, loop);
+	if (loop->timer && !event_add(loop->timer, NULL))
+		return 0;
+	log_error("cannot make a timer: %s", strerror(errno));
+	return -ENOMEM;
+}
+
+int loop_open(struct loop **opened, const struct config *config, struct event_base *events,
+	      struct store *store, const struct store_contents *contents)
+{
+	struct loop *loop = malloc(sizeof(*loop));
+
+	if (!loop)
+		return -ENOMEM;
+	*loop = (struct loop){ .config = config,
+			       .events = events,
+			       .queries.answer = answer_query,
+			       .started_ns = clock_now_ns(),
+			       .timer_ns = NEVER };
+
+	int r = open_timer(loop);
+	if (!r)
+		r = clients_open(&loop->clients, config, events, store, contents);
+	if (!r)
+		r = net_open(&loop->net, config, events, clients_stream_host(loop->clients),
+			     clients_node_id(loop->clients));
+	if (!r)
+		r = clients_start(loop->clients, loop->net, contents->listener, &loop->queries);
+	if (r < 0) {
+		loop_close(loop);
+		return r;
+	}
+	*opened = loop;
+	return 0;
+}
+
+int loop_reload(struct loop *loop, const struct config *config)
+{
+	int r = net_reload(loop->net, config);
+
+	if (r < 0)
+		return r;
+	loop->config = config;
+	clients_reconfigure(loop->clients, config);
+	return 0;
+}
+
+uint64_t loop_backlog(struct loop *loop, bool log_flows)
+{
+	return clients_backlog(loop->clients, log_flows);
+}
+
+void loop_close(struct loop *loop)
+{
+	if (!loop)
+		return;
+	if (loop->net)
+		net_close(loop->net);
+	clients_close(loop->clients);
+	if (loop->timer)
+		event_free(loop->timer);
+	close_at_exit(&loop->timer_fd);
+	free(loop);
+}
