@@ -1,0 +1,54 @@
+guest = find_program('guest')
+
+subdir('usnic')
+
+conformance = executable(
+  'conformance',
+  'beds.c',
+  'conformance.c',
+  c_args: '-DWITH_FABRIC=@0@'.format(libfabric.found().to_int()),
+  dependencies: [harness, usnic_card],
+)
+
+# Each is a test's name, its command line and its further suites.
+driver_tests = [['conformance-udp', [conformance, 'udp'], ['root']]]
+driver_modules = []
+
+if libfabric.found()
+  driver_modules += [fabric_driver, usnic_provider]
+  fabric_rail = executable(
+    'fabric',
+    'fabric.c',
+    c_args: '-DFABRIC_MODULE="@0@"'.format(fabric_driver.full_path()),
+    dependencies: [harness, daemon_base, usnic_card],
+  )
+  driver_tests += [
+    ['fabric-udp', [fabric_rail, 'udp'], ['root']],
+    ['fabric-usnic', [fabric_rail, 'usnic'], []],
+    ['fabric-verbs', [guest, fabric_rail, 'verbs'], ['plain']],
+    ['conformance-fabric-udp', [conformance, 'fabric-udp'], ['root']],
+    ['conformance-usnic', [conformance, 'usnic'], []],
+    ['conformance-usnic-polled', [conformance, 'usnic-polled'], ['plain']],
+    ['conformance-verbs', [guest, conformance, 'verbs'], ['plain']],
+  ]
+endif
+
+if libdat.found()
+  driver_modules += dapl_driver
+  driver_tests += [['conformance-dapl', [guest, conformance, 'dapl'], ['plain']]]
+endif
+
+foreach row : driver_tests
+  test(
+    row[0],
+    find_program('env'),
+    args: row[1],
+    depends: programs + driver_modules,
+    suite: ['drivers'] + row[2],
+    timeout: 900,
+  )
+endforeach
+
+if import('fs').exists('dapl/meson.build')
+  subdir('dapl')
+endif
