@@ -25,17 +25,17 @@ if libfabric.found()
   driver_tests += [
     ['fabric-udp', [fabric_rail, 'udp'], ['root']],
     ['fabric-usnic', [fabric_rail, 'usnic'], []],
-    ['fabric-verbs', [guest, fabric_rail, 'verbs'], ['plain']],
+    ['fabric-verbs', [guest.full_path(), fabric_rail, 'verbs'], ['plain']],
     ['conformance-fabric-udp', [conformance, 'fabric-udp'], ['root']],
     ['conformance-usnic', [conformance, 'usnic'], []],
     ['conformance-usnic-polled', [conformance, 'usnic-polled'], ['plain']],
-    ['conformance-verbs', [guest, conformance, 'verbs'], ['plain']],
+    ['conformance-verbs', [guest.full_path(), conformance, 'verbs'], ['plain']],
   ]
 endif
 
 if libdat.found()
   driver_modules += dapl_driver
-  driver_tests += [['conformance-dapl', [guest, conformance, 'dapl'], ['plain']]]
+  driver_tests += [['conformance-dapl', [guest.full_path(), conformance, 'dapl'], ['plain']]]
 endif
 
 foreach row : driver_tests
