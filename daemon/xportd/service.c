@@ -185,26 +185,12 @@ static int open_and_serve(struct service *service)
 	return r;
 }
 
-/* The link's timers are tens of microseconds, where epoll alone counts in milliseconds. */
-static struct event_base *new_event_base(void)
-{
-	struct event_config *wishes = event_config_new();
-
-	if (!wishes)
-		return NULL;
-	event_config_set_flag(wishes, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NOLOCK);
-
-	struct event_base *events = event_base_new_with_config(wishes);
-	event_config_free(wishes);
-	return events;
-}
-
 int service_run(const struct options *options)
 {
 	static struct service service;
 
 	service.options = options;
-	service.events = new_event_base();
+	service.events = event_base_new();
 	if (!service.events || !catch_signals(&service)) {
 		log_error("cannot set up the event loop: %m");
 		return EXIT_FAILURE;
