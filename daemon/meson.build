@@ -19,16 +19,14 @@ loop = declare_dependency(
   dependencies: [clients, report],
 )
 
-if is_variable('loop')
-  xportd = executable(
-    'xportd',
-    'main.c',
-    'xportd/options.c',
-    'xportd/prepare.c',
-    'xportd/service.c',
-    dependencies: [config, control, crypto, libsystemd, loop, store],
-    c_args: [strict, '-DCONFIG_PATH="@0@"'.format(config_path)],
-    install: true,
-    install_dir: get_option('sbindir'),
-  )
-endif
+xportd = executable(
+  'xportd',
+  'main.c',
+  'xportd/options.c',
+  'xportd/prepare.c',
+  'xportd/service.c',
+  dependencies: [config, control, crypto, libsystemd, loop, store],
+  c_args: [strict, '-DCONFIG_PATH="@0@"'.format(config_path)],
+  install: true,
+  install_dir: get_option('sbindir'),
+)

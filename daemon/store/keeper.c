@@ -16,7 +16,7 @@ enum { GRACE_MS = 1000 };
 
 struct keeper {
 	struct shelf shelf;
-	int64_t timeout_ms; /* 0 until the first filling is whole */
+	int64_t timeout_ms; /* 0 until the first filling is whole, so that no part of one is kept */
 };
 
 static int64_t now_ms(void)
@@ -76,7 +76,7 @@ static bool serve(struct keeper *keeper, int daemon)
 	do
 		r = note_receive(daemon, &note);
 	while (!r && !(r = obey(keeper, &note)));
-	return r == -EPIPE && keeper->timeout_ms;
+	return r == -EPIPE;
 }
 
 /* Returns a daemon's connection, or -1 at @deadline_ms or once @client, if any, has hung up. */

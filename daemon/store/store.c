@@ -139,18 +139,30 @@ int store_configure(struct store *store, const struct config *config)
 	return listener_permit(store->address.sun_path, config);
 }
 
-/* systemd starts one daemon for a socket unit, and the unit says where the socket is. */
+static int place_door(struct store *store, const char *path, const char *suffix)
+{
+	int r = unix_address(&store->door, path, suffix);
+
+	if (r < 0)
+		log_error("%s: the path is too long for a socket (at most %zu bytes)", path,
+			  sizeof(store->door.sun_path) - 1 - strlen(suffix));
+	return r;
+}
+
+/* The unit says where the socket is, and systemd starts one daemon for it, so no lock is needed.
+ * The socket's folder may be root's. */
 static int adopt_socket_unit(struct store *store)
 {
+	const char *own_folder = getenv("RUNTIME_DIRECTORY");
 	socklen_t len = sizeof(store->address) - 1;
 
-	store->address = (struct sockaddr_un){ 0 };
 	if (getsockname(store->listener, (struct sockaddr *)&store->address, &len) < 0 ||
 	    evutil_make_socket_nonblocking(store->listener) < 0) {
 		log_error("cannot use the socket from systemd: %m");
 		return -ENOTSOCK;
 	}
-	return 0;
+	return own_folder ? place_door(store, own_folder, "/" KEEPER_NAME)
+			  : place_door(store, store->address.sun_path, KEEPER_SUFFIX);
 }
 
 static int claim_socket(struct store *store, const char *path)
@@ -161,16 +173,10 @@ static int claim_socket(struct store *store, const char *path)
 		log_error("cannot take the descriptors from systemd: %s", strerror(-r));
 		return r;
 	}
-	if (store->listener >= 0) {
-		r = adopt_socket_unit(store);
-		path = store->address.sun_path;
-	}
-	if (!r && unix_address(&store->door, path, KEEPER_SUFFIX) < 0) {
-		log_error("the socket's path is too long: %s (at most %zu bytes)", path,
-			  sizeof(store->door.sun_path) - sizeof(KEEPER_SUFFIX));
-		return -ENAMETOOLONG;
-	}
 	if (store->listener >= 0)
+		return adopt_socket_unit(store);
+	r = place_door(store, path, KEEPER_SUFFIX);
+	if (r < 0)
 		return r;
 	unix_address(&store->address, path, "");
 	store->lock = listener_lock(path);
