@@ -195,6 +195,8 @@ void adapter_close(struct adapter *adapter)
 		dat_psp_free(adapter->listener);
 	for (enum pool_kind kind = 0; kind < POOL_COUNT; kind++)
 		pool_destroy(&adapter->pools[kind]);
+	if (adapter->pinned)
+		return;
 	dat_ia_close(adapter->zone.ia, DAT_CLOSE_ABRUPT_FLAG);
 	bell_close(&adapter->bell);
 	free(adapter->private_copy);

@@ -34,6 +34,7 @@ struct adapter {
 	struct bell bell;
 	struct worker worker;
 	bool dozing;
+	bool pinned; /* the library holds a queue that it cannot free, and would abort if closed */
 
 	struct peer *peers;		/* by id */
 	struct connection *connections; /* by endpoint; none that is being taken down */

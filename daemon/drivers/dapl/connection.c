@@ -142,6 +142,13 @@ static void hand_to_worker(struct connection *connection, void (*run)(struct job
 	worker_submit(&connection->adapter->worker, &connection->job);
 }
 
+static void linger(struct connection *connection)
+{
+	connection->deadline_ns = bell_now() + LINGER_NS;
+	connection->lingered++;
+	TAILQ_INSERT_TAIL(&connection->adapter->lingering, connection, timed);
+}
+
 void connection_retire(struct connection *connection)
 {
 	struct adapter *adapter = connection->adapter;
@@ -156,14 +163,11 @@ void connection_retire(struct connection *connection)
 	connection_set_polling(connection, false);
 	if (connection->channel == CHANNEL_PRIORITY && connection->ours.slots)
 		adapter->counters.dapl_rings--;
-	hand_to_worker(connection, disconnect);
-}
-
-static void linger(struct connection *connection)
-{
-	connection->deadline_ns = bell_now() + LINGER_NS;
-	connection->lingered++;
-	TAILQ_INSERT_TAIL(&connection->adapter->lingering, connection, timed);
+	/* Disconnecting spins until the receives are flushed: for ever, if they find no room. */
+	if (connection->dispatcher && connection->dispatcher->spoiled)
+		linger(connection);
+	else
+		hand_to_worker(connection, disconnect);
 }
 
 void connections_collect(struct adapter *adapter)
@@ -202,6 +206,8 @@ void connections_expire(struct adapter *adapter, uint64_t now_ns)
 		TAILQ_REMOVE(&adapter->lingering, connection, timed);
 		if (may_yet_complete(connection))
 			linger(connection);
+		else if (!connection->job.run)
+			hand_to_worker(connection, disconnect);
 		else if (connection->job.run == disconnect)
 			hand_to_worker(connection, release);
 		else

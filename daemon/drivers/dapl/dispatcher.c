@@ -41,7 +41,7 @@ DAT_RETURN dispatcher_join(struct adapter *adapter, struct dispatcher **joined)
 	struct dispatcher *dispatcher;
 
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		if (dispatcher->members < dispatcher->capacity)
+		if (dispatcher->members < dispatcher->capacity && !dispatcher->spoiled)
 			break;
 	if (!dispatcher) {
 		dispatcher = calloc(1, sizeof(*dispatcher));
@@ -66,7 +66,9 @@ void dispatcher_leave(struct adapter *adapter, struct dispatcher *dispatcher)
 		return;
 	LIST_REMOVE(dispatcher, entry);
 	adapter->counters.dapl_dispatcher_entries -= dispatcher->length;
-	dat_evd_free(dispatcher->completions);
+	/* The cma provider loses a queue pair when it accepts a request that was withdrawn. */
+	if (dat_evd_free(dispatcher->completions))
+		adapter->pinned = true;
 	dat_evd_free(dispatcher->changes);
 	free(dispatcher);
 }

@@ -13,6 +13,7 @@ struct dispatcher {
 	uint64_t length; /* of completions */
 	uint64_t members, capacity;
 	bool drained; /* the last look found no completion */
+	bool spoiled; /* it may have lost events, and takes no new members */
 	bool holds_early;
 	DAT_EVENT early; /* found on the way to sleep */
 };

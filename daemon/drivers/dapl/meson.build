@@ -17,7 +17,7 @@ if libdat.found()
     name_prefix: '',
     gnu_symbol_visibility: 'hidden',
     c_args: strict,
-    dependencies: [daemon_base, libdat, dependency('threads')],
+    dependencies: [daemon_base, libdat, dependency('dl'), dependency('threads')],
     install: true,
     install_dir: driver_dir,
   )

@@ -76,32 +76,35 @@ static bool poll_rings(struct adapter *adapter, struct rail_receiver *receiver)
 	return worked;
 }
 
-/* DAT does not say whose event was lost, so no connection's accounts can be trusted. */
-static void recover_from_overflow(struct adapter *adapter)
+/* DAT does not always say whose event was lost, so no connection's accounts can be trusted. */
+static void recover_from_overflow(struct adapter *adapter, DAT_HANDLE culprit)
 {
 	struct dispatcher *dispatcher;
 
+	/* A device may report each completion that it loses. */
+	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
+		if (dispatcher->completions == culprit && dispatcher->spoiled)
+			return;
 	adapter->counters.dapl_overflows++;
 	adapter_log(adapter, LOG_WARNING, "an event dispatcher overflowed; reconnecting");
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		dispatcher->capacity = 0;
+		dispatcher->spoiled = true;
 	while (adapter->connections)
 		peer_lose(adapter->connections, "events were lost");
 }
 
 static void handle_fault(struct adapter *adapter, const DAT_EVENT *event)
 {
+	DAT_HANDLE culprit = event->event_data.asynch_error_event_data.dat_handle;
+	struct connection *connection = connection_find(adapter, culprit);
+
 	if (event->event_number == DAT_ASYNC_ERROR_EVD_OVERFLOW) {
-		recover_from_overflow(adapter);
-	} else if (event->event_number == DAT_ASYNC_ERROR_EP_BROKEN) {
-		struct connection *connection = connection_find(
-			adapter, event->event_data.asynch_error_event_data.dat_handle);
-		if (connection)
-			peer_lose(connection, "the adapter reported a fault");
-	} else {
+		recover_from_overflow(adapter, culprit);
+	} else if (event->event_number != DAT_ASYNC_ERROR_EP_BROKEN) {
 		adapter->counters.dapl_adapter_errors++;
-		adapter_log(adapter, LOG_WARNING,
-			    "the adapter reported a fault, or its port changed");
+		adapter_log(adapter, LOG_WARNING, "the adapter has a fault, or its port changed");
+	} else if (connection) {
+		peer_lose(connection, "the adapter found a fault in it");
 	}
 }
 
@@ -121,7 +124,7 @@ static bool poll_faults(struct adapter *adapter)
 		    "its faults go unreported from now on: raise "
 		    "dapl.async_evd_qlen and restart");
 	adapter->faults = DAT_HANDLE_NULL;
-	recover_from_overflow(adapter);
+	recover_from_overflow(adapter, DAT_HANDLE_NULL);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/drivers/dapl/status.h"
 #include "daemon/util.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -178,6 +179,9 @@ static int open_adapters(struct driver_host *host)
 	/* The library would print every entry that fails, and every lost peer, on standard output.
 	 */
 	setenv("DAPL_DBG_TYPE", "0", 0);
+	/* DAT unloads a provider with its last adapter. This library under it would then lose its
+	 * open devices, once for each entry that leads nowhere. */
+	dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NODELETE);
 	if (list_entries(&survey)) {
 		free(survey.entries);
 		host->log(LOG_ERR, "cannot read the DAT registry: out of memory");
