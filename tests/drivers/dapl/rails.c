@@ -1,0 +1,469 @@
+/* The uDAPL driver on a real DAT library and device. It runs in the guest. */
+#include "daemon/drivers/dapl/dispatcher.h"
+#include "tests/drivers/dapl/rig.h"
+
+enum { PACKET = 8192 };
+
+static struct side *a, *b;
+
+/* The linker sends the driver's calls through these. */
+DAT_RETURN __real_dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT length, DAT_CNO_HANDLE cno,
+				 DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd);
+DAT_RETURN __real_dat_ep_disconnect(DAT_EP_HANDLE endpoint, DAT_CLOSE_FLAGS flags);
+DAT_RETURN __real_dat_ep_free(DAT_EP_HANDLE endpoint);
+
+static DAT_COUNT forced_length, last_changes_length;
+
+DAT_RETURN __wrap_dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT length, DAT_CNO_HANDLE cno,
+				 DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd)
+{
+	if (flags == DAT_EVD_CONNECTION_FLAG)
+		last_changes_length = length;
+	if (flags == DAT_EVD_DTO_FLAG && forced_length)
+		length = forced_length;
+	return __real_dat_evd_create(ia, length, cno, flags, evd);
+}
+
+DAT_RETURN __wrap_dat_ep_disconnect(DAT_EP_HANDLE endpoint, DAT_CLOSE_FLAGS flags)
+{
+	require(gettid() != getpid(), "the loop's thread would wait for a disconnect");
+	return __real_dat_ep_disconnect(endpoint, flags);
+}
+
+DAT_RETURN __wrap_dat_ep_free(DAT_EP_HANDLE endpoint)
+{
+	require(gettid() != getpid(), "the loop's thread would wait for an endpoint to be freed");
+	return __real_dat_ep_free(endpoint);
+}
+
+static void open_pair(const char *a_settings, const char *b_settings)
+{
+	a = side_open("cma1", a_settings);
+	b = side_open("cma2", b_settings);
+	sides_meet(a, b);
+}
+
+static void stream_every_way(struct side *from, struct side *to)
+{
+	static const size_t lens[] = { 8, 9, 100, PRIORITY_PACKET_MAX };
+	size_t longest = from->routes[to->index]->packet_max;
+
+	to->restless = true;
+	for (size_t i = 0; i < COUNT_OF(lens); i++)
+		stream(from, to, CHANNEL_PRIORITY, lens[i], 40);
+	to->restless = false;
+	stream(from, to, CHANNEL_DATA, longest, 150);
+	stream(from, to, CHANNEL_DATA, 1001, 300);
+	stream(from, to, CHANNEL_DATA, longest, 1);
+	expect(counters_of(to)->dapl_received_messages, counters_of(from)->dapl_sent_messages);
+	expect(counters_of(to)->dapl_received_eager, counters_of(from)->dapl_sent_eager);
+	expect(counters_of(to)->dapl_received_bulk, counters_of(from)->dapl_sent_bulk);
+	expect(counters_of(to)->dapl_disconnects, 0);
+}
+
+#define LEAST                                                                                      \
+	"num_recvs=1 num_sends=1 sr_win=1 eager_rdma_num=1 eager_rdma_win=1 eager_limit=2KiB "     \
+	"rdma_pipeline_depth=1 rdma_pipeline_send_length=0 rdma_pipeline_frag_size=32KiB "         \
+	"free_list_num=1 free_list_max=1 buffer_alignment=1 dto_evd_qlen=1 conn_evd_qlen=1"
+
+static const struct {
+	const char *provider, *sender, *receiver;
+	bool eager, bulk;
+} pairs[] = {
+	{ "cma", "", "", true, true },
+	{ "scm", "", "", true, true },
+	{ "cma", LEAST " max_request_dtos=2", LEAST " max_request_dtos=2", true, true },
+	{ "cma", LEAST, "num_recvs=64 num_sends=64 sr_win=64 eager_rdma_num=300", true, true },
+	{ "cma", "num_sends=64 eager_limit=16KiB", LEAST, true, true },
+	{ "cma", "max_request_dtos=1", "max_request_dtos=1", true, false },
+	{ "cma", "", "use_eager_rdma=0 rdma_pipeline_send_length=1GiB", false, false },
+};
+
+START_TEST(packets_take_the_ways_that_the_settings_allow_in_order)
+{
+	a = side_open(text("%s1", pairs[_i].provider), pairs[_i].sender);
+	b = side_open(text("%s2", pairs[_i].provider), pairs[_i].receiver);
+	sides_meet(a, b);
+	expect(counters_of(a)->dapl_connections, 0);
+
+	stream_every_way(a, b);
+	ck_assert_uint_gt(counters_of(a)->dapl_sent_messages, 0);
+	ck_assert_uint_gt(counters_of(b)->dapl_credit_messages, 0);
+	expect(counters_of(a)->dapl_sent_eager > 0, pairs[_i].eager);
+	expect(counters_of(a)->dapl_sent_bulk > 0, pairs[_i].bulk);
+	expect(counters_of(a)->dapl_connects, CHANNEL_COUNT);
+	sides_close_all();
+}
+END_TEST
+
+/* Sends to a receiver that is not running, until the sender is held back. */
+static unsigned fill(enum channel channel, size_t len)
+{
+	struct connection *connection = connection_to(a, b, channel);
+	unsigned total = 0;
+
+	while (take_turns(100))
+		;
+	b->stopped = true;
+	for (unsigned sent; (sent = try_send(a, b, channel, len, UINT_MAX)); total += sent)
+		run_until(!connection->requests);
+	b->stopped = false;
+	return total;
+}
+
+START_TEST(a_stopped_receiver_takes_its_credit_and_no_more)
+{
+	open_pair("num_sends=5 rdma_pipeline_frag_size=64KiB",
+		  "sr_win=1 rdma_pipeline_depth=2 rdma_pipeline_send_length=16KiB");
+	stream(a, b, CHANNEL_PRIORITY, 100, 1);
+	stream(a, b, CHANNEL_DATA, PACKET, 2);
+
+	expect(fill(CHANNEL_DATA, PACKET), 2 * KIB(64) / PACKET);
+	expect(fill(CHANNEL_PRIORITY, 100), 5);
+	run_until(b->received == 3 + 16 + 5);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(pools_grow_in_steps_up_to_their_ceiling)
+{
+	open_pair("free_list_num=2 free_list_inc=3 free_list_max=6 buffer_alignment=512", "");
+	const struct pool *pool = &adapter_of(a->rails[0])->pools[POOL_PRIORITY];
+	static const uint64_t sizes[] = { 2, 2, 5, 5, 5, 6 };
+
+	stream(a, b, CHANNEL_PRIORITY, 100, 1);
+	run_until(!connection_to(a, b, CHANNEL_PRIORITY)->requests);
+	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+		expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 1);
+		expect(pool->count, sizes[i]);
+	}
+	run_until(b->received == 7 && pool_peek(pool));
+	struct buffer *buffer;
+	STAILQ_FOREACH(buffer, &pool->free, entry)
+		expect((uintptr_t)buffer->bytes % 512, 0);
+
+	stream(a, b, CHANNEL_PRIORITY, 100, 200);
+	expect(pool->count, 6);
+	ck_assert_uint_gt(counters_of(a)->dapl_buffer_waits, 0);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(an_eager_write_that_crosses_a_doze_wakes_the_reader)
+{
+	open_pair("", "");
+	for (uint64_t round = 0; round < 10; round++) {
+		b->restless = true;
+		stream(a, b, CHANNEL_PRIORITY, 100, 2);
+		run_until(connection_to(a, b, CHANNEL_PRIORITY)->credits.peer_polls);
+		a->stopped = true;
+		b->restless = false;
+		run_until(!take_turns(50));
+
+		uint64_t eager = counters_of(a)->dapl_sent_eager, received = b->received;
+		expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 1);
+		expect(counters_of(a)->dapl_sent_eager, eager + 1);
+		a->stopped = false;
+		run_until(b->received == received + 1);
+	}
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(idle_rails_stay_asleep)
+{
+	open_pair("", "");
+	stream_every_way(a, b);
+	run_until(!take_turns(1500));
+	stream(b, a, CHANNEL_PRIORITY, 100, 1);
+	stream(b, a, CHANNEL_DATA, 1000, 1);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(rings_go_to_a_limited_number_of_peers)
+{
+	struct side *peers[3];
+
+	a = side_open("cma1", "max_eager_rdma_peers=2");
+	a->restless = true;
+	for (size_t i = 0; i < COUNT_OF(peers); i++) {
+		peers[i] = side_open(text("cma%zu", i + 2), "");
+		sides_meet(a, peers[i]);
+		stream(peers[i], a, CHANNEL_PRIORITY, 100, 50);
+		expect(counters_of(peers[i])->dapl_sent_eager > 0, i < 2);
+	}
+	side_forget(a, peers[0]);
+	stream(peers[2], a, CHANNEL_PRIORITY, 100, 50);
+	ck_assert_uint_gt(counters_of(peers[2])->dapl_sent_eager, 0);
+	expect(counters_of(a)->dapl_rings, 2);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(dispatchers_grow_with_the_peers_and_go_with_them)
+{
+	struct side *peers[5];
+
+	a = side_open("cma1", "dto_evd_qlen=300 conn_evd_qlen=333");
+	for (size_t i = 0; i < COUNT_OF(peers); i++) {
+		peers[i] = side_open(text("cma%zu", i + 2), "");
+		sides_meet(a, peers[i]);
+		stream(a, peers[i], CHANNEL_PRIORITY, 100, 1);
+		stream(peers[i], a, CHANNEL_DATA, 1000, 10);
+		if (!i)
+			expect(counters_of(a)->dapl_dispatcher_entries, 300);
+		ck_assert_uint_ge(counters_of(a)->dapl_dispatcher_entries,
+				  2 * (i + 1) * dispatcher_share(&a->config.dapl));
+	}
+	expect(adapter_of(a->rails[0])->dispatchers.lh_first->capacity, 2 * 4);
+
+	for (size_t i = 0; i < COUNT_OF(peers); i++)
+		side_forget(a, peers[i]);
+	run_until(!counters_of(a)->dapl_connections);
+	expect(counters_of(a)->dapl_dispatcher_entries, 0);
+	side_meet(a, peers[0]);
+	try_send(a, peers[0], CHANNEL_PRIORITY, 100, 1);
+	expect(last_changes_length, 333);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(an_overflow_is_seen_and_survived)
+{
+	open_pair("num_sends=64", "num_recvs=64");
+	forced_length = 30;
+	try_send(a, b, CHANNEL_DATA, 1000, 1);
+	forced_length = 0;
+	stream(a, b, CHANNEL_DATA, 1000, 1);
+
+	/* Its completions pile up while it is not polled. */
+	while (try_send(a, b, CHANNEL_DATA, 1000, 1))
+		;
+	a->stopped = true;
+	run_until(b->received == a->sent[b->index][CHANNEL_DATA]);
+	a->stopped = false;
+	run_until(counters_of(a)->dapl_overflows && !counters_of(a)->dapl_connections);
+	expect(counters_of(a)->dapl_overflows, 1);
+	reach(a, b, CHANNEL_DATA);
+	stream(a, b, CHANNEL_DATA, 1000, 200);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(crossed_requests_leave_one_connection)
+{
+	open_pair("", "");
+	for (uint64_t round = 1; round <= 6; round++) {
+		expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 0);
+		expect(try_send(b, a, CHANNEL_PRIORITY, 100, 1), 0);
+		/* Each end in turn is the first to learn of the other's request. */
+		struct side *first = round % 2 ? a : b, *second = round % 2 ? b : a;
+		uint64_t crossed = counters_of(first)->dapl_crossed_connects;
+		second->stopped = true;
+		run_until(counters_of(first)->dapl_crossed_connects > crossed);
+		second->stopped = false;
+
+		run_until(counters_of(a)->dapl_connects == round &&
+			  counters_of(b)->dapl_connects == round);
+		stream(a, b, CHANNEL_PRIORITY, 100, 3);
+		stream(b, a, CHANNEL_PRIORITY, 100, 3);
+		expect(connection_to(a, b, CHANNEL_PRIORITY)->dialled,
+		       adapter_of(a->rails[0])->id < adapter_of(b->rails[0])->id);
+		run_until(counters_of(a)->dapl_connections + counters_of(b)->dapl_connections == 2);
+		side_forget(a, b);
+		side_forget(b, a);
+		sides_meet(a, b);
+	}
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(a_request_times_out_and_a_later_one_succeeds)
+{
+	open_pair("timeout=1s", "");
+	b->stopped = true;
+	expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 0);
+	run_until(counters_of(a)->dapl_connect_timeouts && !counters_of(a)->dapl_connections);
+
+	b->stopped = false;
+	reach(a, b, CHANNEL_PRIORITY);
+	stream(b, a, CHANNEL_PRIORITY, 100, 20);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(a_broken_connection_is_made_again)
+{
+	const char *provider = _i ? "scm" : "cma";
+
+	a = side_open(text("%s1", provider), "rdma_pipeline_send_length=0");
+	b = side_open(text("%s2", provider), "rdma_pipeline_send_length=0");
+	sides_meet(a, b);
+	for (uint64_t round = 1; round <= 4; round++) {
+		struct side *from = round % 2 ? a : b, *to = round % 2 ? b : a;
+		uint64_t lost = counters_of(from)->dapl_disconnects;
+
+		reach(from, to, CHANNEL_DATA);
+		stream(from, to, CHANNEL_DATA, PACKET, 40);
+		while (try_send(from, to, CHANNEL_DATA, PACKET, UINT_MAX))
+			;
+		side_forget(to, from);
+		side_meet(to, from);
+		run_until(counters_of(from)->dapl_disconnects > lost);
+	}
+	run_until(!counters_of(a)->dapl_connections && !counters_of(b)->dapl_connections);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(a_peer_that_is_gone_is_retried_ever_more_slowly)
+{
+	open_pair("", "");
+	stream(a, b, CHANNEL_PRIORITY, 100, 1);
+	struct side gone = *b;
+	side_close(b);
+
+	run_until(counters_of(a)->dapl_disconnects);
+	uint64_t since = now_ms();
+	run_until(try_send(a, &gone, CHANNEL_PRIORITY, 100, 1) &&
+		  counters_of(a)->dapl_connect_failures >= 9);
+	ck_assert_uint_ge(now_ms() - since, 2 + 4 + 8 + 16 + 32 + 64 + 128 + 256);
+	ck_assert_uint_gt(counters_of(a)->dapl_dropped, 0);
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(a_stranger_gets_no_connection)
+{
+	a = side_open("cma1", "");
+	b = side_open("cma2", "");
+	side_meet(a, b);
+	if (_i) {
+		/* Known to b, but it holds the id of an earlier daemon there. */
+		side_meet(b, a);
+		adapter_of(b->rails[0])->id++;
+	}
+	try_send(a, b, CHANNEL_PRIORITY, 100, 1);
+	run_until(counters_of(a)->dapl_connect_failures);
+	expect(counters_of(b)->dapl_refused_requests, 1);
+	expect(counters_of(b)->dapl_connections, 0);
+	sides_close_all();
+}
+END_TEST
+
+static const struct {
+	enum channel channel;
+	struct header header; /* its number and credits are added to the right ones */
+	size_t size;
+} malformed[] = {
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_PACKET }, 5 },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_PACKET }, sizeof(struct header) },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_PACKET, .number = 1 }, 100 },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_PACKET, .freed[CREDIT_SLOT] = 1 }, 100 },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_CONTROL }, 100 },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_EAGER }, 100 },
+	{ CHANNEL_PRIORITY, { .transfer = 200 }, 100 },
+	{ CHANNEL_PRIORITY, { .transfer = TRANSFER_BULK, .len = 8, .packet_len = 8 }, 100 },
+	{ CHANNEL_DATA, { .transfer = TRANSFER_BULK, .len = KIB(128) + 1, .packet_len = 8 }, 100 },
+	{ CHANNEL_DATA, { .transfer = TRANSFER_BULK, .len = 8, .packet_len = 0 }, 100 },
+};
+
+START_TEST(a_malformed_message_ends_only_its_connection)
+{
+	open_pair("", "rdma_pipeline_send_length=0");
+	for (uint64_t i = 0; i < COUNT_OF(malformed); i++) {
+		reach(a, b, malformed[i].channel);
+		struct connection *connection = connection_to(a, b, malformed[i].channel);
+		struct buffer *buffer = pool_peek(&connection->adapter->pools[POOL_BURST]);
+		struct header header = malformed[i].header;
+		uint64_t received = b->received;
+
+		header.number += connection->credits.next_out;
+		for (enum credit credit = 0; credit < CREDIT_COUNT; credit++)
+			header.freed[credit] += connection->credits.in[credit].freed;
+		memcpy(buffer->bytes, &header, sizeof(header));
+		DAT_LMR_TRIPLET bytes =
+			region_segment(buffer->region, buffer->bytes, malformed[i].size);
+		DAT_DTO_COOKIE cookie = { .as_ptr = &connection->cookies[OPERATION_REQUEST] };
+		expect(dat_ep_post_send(connection->endpoint, 1, &bytes, cookie, 0), 0);
+		connection->requests++;
+
+		run_until(counters_of(a)->dapl_disconnects == i + 1);
+		expect(counters_of(b)->dapl_protocol_errors, i + 1);
+		expect(b->received, received);
+	}
+	sides_close_all();
+}
+END_TEST
+
+START_TEST(an_eager_packet_waits_until_its_last_byte_has_landed)
+{
+	open_pair("", "");
+	b->restless = true;
+	stream(a, b, CHANNEL_PRIORITY, 100, 2);
+	run_until(connection_to(a, b, CHANNEL_PRIORITY)->credits.peer_polls);
+
+	b->stopped = true;
+	expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 1);
+	run_until(!connection_to(a, b, CHANNEL_PRIORITY)->requests);
+	uint8_t *late = connection_to(b, a, CHANNEL_PRIORITY)->exposed.base + 70;
+	b->stopped = false;
+	*late ^= 1;
+	take_turns(0);
+	expect(b->received, 2);
+	*late ^= 1;
+	take_turns(0);
+	expect(b->received, 3);
+	sides_close_all();
+}
+END_TEST
+
+static const struct {
+	const char *settings, *rails, *said;
+} surveys[] = {
+	{ "", "cma1 cma2 ", "cma3: an earlier adapter has the same address" },
+	{ "max_modules=1", "cma1 ", "cma2: dapl.max_modules" },
+	{ "if_exclude=cma[12],scm*", "cma3 ", "cma1: it is in dapl.if_exclude" },
+	{ "if_include=10.78.0.2/32", "cma2 ", "cma1: it is not in dapl.if_include" },
+	{ "if_include=cma2,cma3,typo", "cma2 cma3 ", "the DAT registry has no adapter typo" },
+	{ "if_include=gone", "", "gone: it cannot be opened" },
+	{ "if_exclude=scm*,cma*", "", "1 of the 9 entries" },
+	{ "if_include=cma1 buffer_alignment=100", "cma1 ", "DAT advises a multiple of 256" },
+};
+
+START_TEST(the_registry_is_filtered_and_each_refusal_explained)
+{
+	for (size_t i = 0; i < COUNT_OF(surveys); i++) {
+		struct side *side = side_survey(surveys[i].settings);
+		const char *rails = "";
+
+		for (unsigned rail = 0; rail < side->rail_count; rail++)
+			rails = text("%s%s ", rails, side->rails[rail]->name);
+		ck_assert_str_eq(rails, surveys[i].rails);
+		require(strstr(side->said, surveys[i].said), "it said: %s", side->said);
+		side_close(side);
+	}
+}
+END_TEST
+
+int main(int argc, char **argv)
+{
+	harness_add_loop(packets_take_the_ways_that_the_settings_allow_in_order, COUNT_OF(pairs));
+	harness_add(a_stopped_receiver_takes_its_credit_and_no_more);
+	harness_add(pools_grow_in_steps_up_to_their_ceiling);
+	harness_add(an_eager_write_that_crosses_a_doze_wakes_the_reader);
+	harness_add(an_eager_packet_waits_until_its_last_byte_has_landed);
+	harness_add(idle_rails_stay_asleep);
+	harness_add(rings_go_to_a_limited_number_of_peers);
+	harness_add(dispatchers_grow_with_the_peers_and_go_with_them);
+	harness_add(an_overflow_is_seen_and_survived);
+	harness_add(crossed_requests_leave_one_connection);
+	harness_add(a_request_times_out_and_a_later_one_succeeds);
+	harness_add_loop(a_broken_connection_is_made_again, 2);
+	harness_add(a_peer_that_is_gone_is_retried_ever_more_slowly);
+	harness_add_loop(a_stranger_gets_no_connection, 2);
+	harness_add(a_malformed_message_ends_only_its_connection);
+	harness_add(the_registry_is_filtered_and_each_refusal_explained);
+	return harness_run(argc, argv);
+}
