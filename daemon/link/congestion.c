@@ -4,10 +4,13 @@
 #include "daemon/util.h"
 
 enum {
-	INITIAL_PACKETS = 16,
+	INITIAL_BYTES = 24000,
 	/* Each sender may queue this many beyond the target, which is what evens out shares. */
 	QUEUED_PACKETS = 4,
-	STARVED_ROUNDS = 32,
+	STARVED_ERAS = 2,
+	ROUNDS_PER_DRAIN = 16,
+	ERA_STRIDE_MAX = 128,
+	SMALL_WINDOW_PACKETS = 8,
 	TRIAL_LOSSES = 12,
 	TRIAL_PACKETS = 600,
 	CUTS_BETWEEN_TRIALS = 8,
@@ -15,16 +18,18 @@ enum {
 
 #define TARGET_MIN_NS USEC(250)
 #define TARGET_MARGIN_NS USEC(50)
+#define ERA_NS (UINT64_C(1) << ERA_SHIFT)
 #define STARVED_NS MSEC(1)
 #define CALM_NS USEC(15)
 #define CLUMP_NS USEC(10)
 #define PACING_BURST_NS USEC(250)
 #define STALL_WINDOW_MAX ((double)MIB(1))
 
-static const double window_min_packets = 0.25;
+static const double window_min_packets = 0.125;
 static const double loss_cut = 0.75;
 static const double loss_tolerated = 0.005;
 static const double stray_loss_min = 0.002;
+static const double stray_loss_max = 0.45;
 static const double stray_decay_per_round = 1.0 / 2048;
 
 static void set_window(struct congestion *congestion, double window)
@@ -35,11 +40,12 @@ static void set_window(struct congestion *congestion, double window)
 
 void congestion_init(struct congestion *congestion, uint32_t packet_len)
 {
-	*congestion = (struct congestion){ .window = INITIAL_PACKETS * 1500.0,
+	*congestion = (struct congestion){ .window = INITIAL_BYTES,
 					   .packet_len = packet_len,
 					   .starting = true,
 					   .base_rtt_ns = NEVER,
 					   .round_rtt_ns = NEVER,
+					   .era_rtt_ns = NEVER,
 					   .rounds_since_cut = UINT8_MAX };
 }
 
@@ -59,22 +65,16 @@ static uint64_t target_ns(const struct congestion *congestion)
 static double growth_max(const struct congestion *congestion)
 {
 	double rounds = congestion->rounds_since_cut;
-	double gain = MIN(1.0 / 128 + rounds * rounds / 32768, 0.25);
+	double gain = MIN(1.0 / 256 + rounds * rounds / 32768, 0.25);
 
-	return gain * congestion->window + congestion->packet_len / 32;
+	return gain * congestion->window + congestion->packet_len / 64;
 }
 
-/* A delay that stays high though we queue almost nothing is a longer route, or the queue of
- * senders who heed only loss. Either way it is the base from now on. */
-static void watch_for_starving(struct congestion *congestion)
+/* ACKs that come in a clump were held up by a descheduled process, not by a queue. This is the
+ * window that such stalls alone account for. */
+static double stall_window(const struct congestion *congestion)
 {
-	if (congestion->round_rtt_ns < target_ns(congestion) + STARVED_NS) {
-		congestion->rounds_starved = 0;
-	} else if (++congestion->rounds_starved == STARVED_ROUNDS) {
-		congestion->rounds_starved = 0;
-		congestion->base_rtt_ns = congestion->round_rtt_ns;
-		set_window(congestion, MIN(congestion->window, 2 * congestion->packet_len));
-	}
+	return MIN(2 * (double)congestion->round_clump_bytes, STALL_WINDOW_MAX);
 }
 
 static void follow_delay(struct congestion *congestion)
@@ -82,25 +82,53 @@ static void follow_delay(struct congestion *congestion)
 	double window = congestion->window;
 	double share = (double)target_ns(congestion) / (double)congestion->round_rtt_ns;
 	double wanted = window * share + MIN(QUEUED_PACKETS * congestion->packet_len, window);
-	/* ACKs that come in a clump were held up by a descheduled process, not by a queue. */
-	double stalled = MIN(2 * (double)congestion->round_clump_bytes, STALL_WINDOW_MAX);
+	double step = (MAX(wanted, stall_window(congestion)) - window) / 2;
 
-	if (share < 1 && stalled < window)
+	if (share < 1 && stall_window(congestion) < window)
 		congestion->starting = false;
-	if (stalled < window || stalled < 4 * QUEUED_PACKETS * congestion->packet_len)
-		watch_for_starving(congestion);
 	if (!congestion->starting)
-		set_window(congestion, window + MIN((MAX(wanted, stalled) - window) / 2,
-						    growth_max(congestion)));
+		set_window(congestion, window + MIN(step, growth_max(congestion)));
+}
+
+/* A delay that two drains did not bring down is a longer route, or the queue of senders who heed
+ * only loss. Either way it is the base from now on. */
+static void watch_for_starving(struct congestion *congestion)
+{
+	if (congestion->era_rtt_ns == NEVER ||
+	    congestion->era_rtt_ns < target_ns(congestion) + STARVED_NS) {
+		congestion->eras_starved = 0;
+	} else if (++congestion->eras_starved == STARVED_ERAS) {
+		congestion->eras_starved = 0;
+		congestion->base_rtt_ns = congestion->era_rtt_ns;
+	}
+	congestion->era_rtt_ns = NEVER;
+}
+
+/* A sender that starts behind a queue takes it for the base, and would add its own on top. So all
+ * senders to a node let the queue drain together, when that node's clock starts a new era. */
+static void follow_era(struct congestion *congestion, uint8_t era, uint64_t rtt_ns, uint64_t now_ns)
+{
+	unsigned stride = 1;
+
+	while (stride < ERA_STRIDE_MAX && stride * ERA_NS < ROUNDS_PER_DRAIN * rtt_ns)
+		stride *= 2;
+	if (era / stride != congestion->era / stride && is_in_use(congestion)) {
+		watch_for_starving(congestion);
+		if (!congestion->was_stalled)
+			congestion->drain_until_ns = now_ns + rtt_ns - congestion->base_rtt_ns / 2;
+	}
+	congestion->era = era;
 }
 
 static void end_round(struct congestion *congestion, uint64_t now_ns)
 {
-	if (congestion->limited && !congestion->trial.saved_window) {
+	if (congestion->limited && !congestion->trial.is_on) {
 		follow_delay(congestion);
 		congestion->rounds_since_cut += congestion->rounds_since_cut < UINT8_MAX;
 	}
 	congestion->stray_loss *= 1 - stray_decay_per_round;
+	congestion->was_stalled =
+		stall_window(congestion) >= MAX(congestion->window, INITIAL_BYTES);
 	congestion->was_limited = congestion->limited;
 	congestion->limited = false;
 	congestion->round_ns = now_ns;
@@ -108,11 +136,23 @@ static void end_round(struct congestion *congestion, uint64_t now_ns)
 	congestion->round_clump_bytes = 0;
 }
 
+/* Delay that is too little to call a queue. Jitter gets more room once our own share is tiny. */
+static uint64_t calm_ns(const struct congestion *congestion)
+{
+	bool is_small = congestion->window <= SMALL_WINDOW_PACKETS * congestion->packet_len;
+
+	return CALM_NS + congestion->base_rtt_ns / (is_small ? 3 : 16);
+}
+
 static void take_sample(struct congestion *congestion, uint64_t rtt_ns)
 {
+	/* What passed for stray loss was measured behind a queue. */
+	if (rtt_ns + rtt_ns / 16 + CALM_NS < congestion->trial.base_rtt_ns)
+		congestion->stray_loss = 0;
 	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, rtt_ns);
 	congestion->round_rtt_ns = MIN(congestion->round_rtt_ns, rtt_ns);
-	if (rtt_ns - congestion->base_rtt_ns < CALM_NS + congestion->base_rtt_ns / 16)
+	congestion->era_rtt_ns = MIN(congestion->era_rtt_ns, rtt_ns);
+	if (rtt_ns - congestion->base_rtt_ns < calm_ns(congestion))
 		congestion->calm_samples += congestion->calm_samples < UINT8_MAX;
 	else
 		congestion->calm_samples = 0;
@@ -133,6 +173,17 @@ static bool is_calm(const struct congestion *congestion)
 	return congestion->calm_samples >= 2;
 }
 
+static double loss_rate(struct loss_count count)
+{
+	return count.lost / (count.settled + 4.0);
+}
+
+static void count_losses(struct loss_count *count, const struct feedback *feedback)
+{
+	count->settled += feedback->acked + feedback->lost;
+	count->lost += feedback->lost;
+}
+
 static void cut(struct congestion *congestion, double factor, uint64_t now_ns)
 {
 	set_window(congestion, congestion->window * factor);
@@ -140,45 +191,43 @@ static void cut(struct congestion *congestion, double factor, uint64_t now_ns)
 	congestion->cut_ns = now_ns;
 	congestion->rounds_since_cut = 0;
 	congestion->excess_loss = 0;
-	congestion->settled_since_cut = congestion->lost_since_cut = 0;
+	congestion->recent = (struct loss_count){ 0 };
 }
 
 /* The window is held at half. Loss that goes on, with no queue in sight, is not our doing. */
 static void run_trial(struct congestion *congestion, const struct feedback *feedback,
 		      uint64_t now_ns)
 {
-	if (is_calm(congestion)) {
-		congestion->trial.settled += feedback->acked + feedback->lost;
-		congestion->trial.lost += feedback->lost;
-	}
-	if (congestion->trial.lost < TRIAL_LOSSES &&
-	    congestion->lost_since_cut < 4 * TRIAL_LOSSES &&
-	    congestion->settled_since_cut < TRIAL_PACKETS)
+	struct loss_count *calm = &congestion->trial.calm, all = congestion->recent;
+
+	if (is_calm(congestion))
+		count_losses(calm, feedback);
+	if (calm->lost < TRIAL_LOSSES && all.lost < 2 * TRIAL_LOSSES && all.settled < TRIAL_PACKETS)
 		return;
-	congestion->stray_loss = congestion->trial.lost / (congestion->trial.settled + 8.0);
-	cut(congestion, 1, now_ns);
-	if (congestion->stray_loss >= stray_loss_min) {
-		set_window(congestion, congestion->trial.saved_window);
-		congestion->starting = true;
-	} else {
+
+	double stray = loss_rate(*calm);
+	bool is_stray =
+		stray >= stray_loss_min && stray <= stray_loss_max && 2 * calm->lost >= all.lost;
+
+	cut(congestion, is_stray ? 1 : 1 - loss_rate(all), now_ns);
+	congestion->trial.is_on = false;
+	congestion->stray_loss = is_stray ? stray : 0;
+	if (is_stray)
+		congestion->rounds_since_cut = UINT8_MAX;
+	else
 		congestion->cuts_until_trial = CUTS_BETWEEN_TRIALS;
-	}
-	congestion->trial.saved_window = 0;
 }
 
 static void react_to_loss(struct congestion *congestion, uint64_t now_ns)
 {
-	double lost = congestion->lost_since_cut / (congestion->settled_since_cut + 8.0);
-	double overload = MAX(lost - congestion->stray_loss, 0);
+	double overload = MAX(loss_rate(congestion->recent) - congestion->stray_loss, 0);
+	bool tries = is_calm(congestion) && !congestion->cuts_until_trial;
 
-	if (is_calm(congestion) && !congestion->cuts_until_trial) {
-		congestion->trial.saved_window = congestion->window;
-		congestion->trial.settled = congestion->trial.lost = 0;
-		cut(congestion, 0.5 * (1 - overload), now_ns);
-		return;
-	}
+	if (tries)
+		congestion->trial =
+			(struct trial){ .is_on = true, .base_rtt_ns = congestion->base_rtt_ns };
 	congestion->cuts_until_trial -= congestion->cuts_until_trial > 0;
-	cut(congestion, (congestion->starting ? 0.5 : loss_cut) * (1 - overload / 2), now_ns);
+	cut(congestion, MIN(tries || congestion->starting ? 0.5 : loss_cut, 1 - overload), now_ns);
 }
 
 /* A running sum of the losses beyond those expected, which chance alone seldom lifts far. */
@@ -190,7 +239,9 @@ static void weigh_loss(struct congestion *congestion, const struct feedback *fee
 	bool may_be_stray = is_calm(congestion) || congestion->stray_loss >= stray_loss_min;
 
 	congestion->excess_loss = MAX(congestion->excess_loss + feedback->lost - expected, 0);
-	if (feedback->lost && congestion->excess_loss > (may_be_stray ? 6 : 0.5))
+	if (!congestion->excess_loss)
+		congestion->recent = (struct loss_count){ 0 };
+	else if (feedback->lost && congestion->excess_loss > (may_be_stray ? 6 : 0.5))
 		react_to_loss(congestion, now_ns);
 }
 
@@ -199,11 +250,12 @@ void congestion_on_feedback(struct congestion *congestion, const struct feedback
 {
 	if (feedback->rtt_ns)
 		take_sample(congestion, feedback->rtt_ns);
+	if (feedback->rtt_ns && feedback->era != congestion->era)
+		follow_era(congestion, feedback->era, congestion->round_rtt_ns, now_ns);
 	note_clump(congestion, feedback->acked_bytes, now_ns);
 	if (is_in_use(congestion)) {
-		congestion->settled_since_cut += feedback->acked + feedback->lost;
-		congestion->lost_since_cut += feedback->lost;
-		if (congestion->trial.saved_window)
+		count_losses(&congestion->recent, feedback);
+		if (congestion->trial.is_on)
 			run_trial(congestion, feedback, now_ns);
 		else
 			weigh_loss(congestion, feedback, now_ns);
@@ -223,6 +275,11 @@ uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_f
 	double bytes_per_ns = gain * congestion->window / (double)(rtt_ns + 1);
 	double depth = MAX(bytes_per_ns * PACING_BURST_NS, packet);
 
+	if (now_ns < congestion->drain_until_ns) {
+		congestion->limited = true;
+		*retry_ns = congestion->drain_until_ns;
+		return 0;
+	}
 	congestion->tokens += bytes_per_ns * (double)(now_ns - congestion->paced_ns);
 	congestion->tokens = MIN(congestion->tokens, depth);
 	congestion->paced_ns = now_ns;

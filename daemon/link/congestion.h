@@ -11,9 +11,14 @@
 /* What one ACK, or one timer, settled. */
 struct feedback {
 	uint64_t rtt_ns, sent_ns; /* a sample and when its packet left; or 0 */
+	uint8_t era;		  /* of the peer's clock, with a sample */
 	uint64_t acked_bytes;
 	uint32_t acked, lost; /* packets sent after cut_ns */
 	uint32_t late;	      /* packets that were overtaken, and perhaps counted as lost */
+};
+
+struct loss_count {
+	uint32_t settled, lost;
 };
 
 struct congestion {
@@ -24,17 +29,23 @@ struct congestion {
 	uint64_t base_rtt_ns; /* with no queue */
 	uint64_t round_ns, round_rtt_ns;
 	uint64_t clump_ns, clump_bytes, round_clump_bytes;
-	uint32_t rounds_since_cut, rounds_starved;
+	uint32_t rounds_since_cut;
+	bool was_stalled;
 	bool limited, was_limited; /* the window held data back, in this round and in the last */
 	uint32_t calm_samples;	   /* in a row */
 
+	uint8_t era;
+	uint32_t eras_starved;
+	uint64_t era_rtt_ns, drain_until_ns;
+
 	uint64_t cut_ns;
 	double stray_loss, excess_loss;
-	uint32_t settled_since_cut, lost_since_cut;
+	struct loss_count recent; /* since the excess was last zero */
 	uint32_t cuts_until_trial;
-	struct {
-		double saved_window; /* 0: no trial is on */
-		uint32_t settled, lost;
+	struct trial {
+		bool is_on;
+		uint64_t base_rtt_ns;
+		struct loss_count calm;
 	} trial;
 
 	double tokens; /* bytes that pacing lets go now */

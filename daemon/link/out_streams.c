@@ -65,6 +65,13 @@ static struct out_list *queue_for(const struct out_stream *stream)
 	return &out->ready[is_light ? CHANNEL_PRIORITY : CHANNEL_DATA];
 }
 
+/* The receiver is asked a round trip before the credit runs out. */
+static bool needs_credit(const struct out_stream *stream)
+{
+	return before(stream->credit, stream->end) &&
+	       unsent_bytes(stream) <= link_window_bytes(stream->link);
+}
+
 /* The frame that @stream should send next, or padding. */
 static enum frame_type news_of(const struct out_stream *stream)
 {
@@ -74,7 +81,7 @@ static enum frame_type news_of(const struct out_stream *stream)
 		return FRAME_OFFER;
 	if (is_closing && stream->close_due && stream->offer_arrived)
 		return FRAME_CLOSE;
-	if (stream->state == OUT_OPEN && !stream->need_told && before(stream->credit, stream->end))
+	if (stream->state == OUT_OPEN && !stream->need_told && needs_credit(stream))
 		return FRAME_NEED;
 	return FRAME_PADDING;
 }
@@ -292,6 +299,11 @@ void out_streams_write_news(struct link *link, struct draft *draft)
 
 	while ((stream = TAILQ_FIRST(&link->out.news))) {
 		enum frame_type type = news_of(stream);
+
+		if (type == FRAME_PADDING) {
+			refile(stream);
+			continue;
+		}
 		struct frame frame = { .type = FRAME_CLOSE,
 				       .close = { stream->id, stream->ending } };
 

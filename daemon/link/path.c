@@ -186,6 +186,7 @@ bool path_on_ack(struct path *path, const struct frame *ack)
 		rtt_sample(&path->rtt, outcome.rtt_ns);
 	tally.feedback.rtt_ns = outcome.rtt_ns;
 	tally.feedback.sent_ns = outcome.sent_ns;
+	tally.feedback.era = (uint8_t)ack->ack.era;
 	tally.feedback.late = outcome.late;
 	find_losses(path, lane, &tally);
 	if (outcome.is_news)

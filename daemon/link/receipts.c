@@ -109,6 +109,7 @@ bool receipts_write_ack(struct receipts *receipts, struct cursor *cursor, unsign
 			 .top = receipts->newest.end,
 			 .delay_ns = MIN(now_ns - receipts->newest_ns, UINT32_MAX),
 			 .late = receipts->late,
+			 .era = now_ns >> ERA_SHIFT,
 			 .len = list_ranges(receipts, tail) * ACK_RANGE_LEN },
 		.tail = tail,
 	};
