@@ -20,7 +20,7 @@ static struct node *new_metered_host(const char *port_relation)
 	struct node *node = node_new_host();
 
 	node_shell(node,
-		   "nft 'table ip meter { chain in { type filter hook input priority 0; "
+		   "nft 'table ip tally { chain in { type filter hook input priority 0; "
 		   "udp dport %s %u counter; }; }'",
 		   port_relation, node_udp_port());
 	node_set(node, "fabric.provider=udp");
@@ -29,7 +29,7 @@ static struct node *new_metered_host(const char *port_relation)
 
 static uint64_t metered_bytes(const struct node *node)
 {
-	return number_in(node_shell(node, "nft list table ip meter | sed -n 's/.* bytes //p'"));
+	return number_in(node_shell(node, "nft list table ip tally | sed -n 's/.* bytes //p'"));
 }
 
 static struct node *new_udp_node(void)
