@@ -171,17 +171,23 @@ static void report_leftovers(const struct survey *survey)
 				  survey->count ? reason : "the DAT registry (dat.conf) is empty");
 }
 
+static void prepare_library(void)
+{
+	/* It would print each entry that fails, and each lost peer, on standard output. */
+	setenv("DAPL_DBG_TYPE", "0", 0);
+	/* Providers call the registry without linking to it, and this module is loaded privately. */
+	dlopen("libdat2.so.2", RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+	/* A provider is unloaded with its last adapter. If this went with it, each entry that leads
+	 * nowhere would leak the open devices. */
+	dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NODELETE);
+}
+
 static int open_adapters(struct driver_host *host)
 {
 	struct survey survey = { .host = host, .config = &host->config->dapl };
 	sigset_t all, before;
 
-	/* The library would print every entry that fails, and every lost peer, on standard output.
-	 */
-	setenv("DAPL_DBG_TYPE", "0", 0);
-	/* DAT unloads a provider with its last adapter. This library under it would then lose its
-	 * open devices, once for each entry that leads nowhere. */
-	dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NODELETE);
+	prepare_library();
 	if (list_entries(&survey)) {
 		free(survey.entries);
 		host->log(LOG_ERR, "cannot read the DAT registry: out of memory");
