@@ -1,8 +1,5 @@
 histogram_source = files('histogram.c')
 ctl_helper_sources = histogram_source + files('terminal.c', 'units.c')
-if not is_variable('libxportclient')
-  subdir_done()
-endif
 
 xportctl = executable(
   'xportctl',

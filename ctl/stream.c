@@ -55,9 +55,10 @@ static int send_piece(struct transfer *transfer)
 	struct call *call = &transfer->call;
 	void *piece;
 
-	int r = await_input(transfer)
-			?: xport_reserve(call->ep, &call->peer, PIECE_MAX, &piece, -1);
-	if (r < 0)
+	int r = await_input(transfer);
+	if (!r)
+		r = xport_reserve(call->ep, &call->peer, PIECE_MAX, &piece, -1);
+	if (r)
 		return r;
 
 	ssize_t len = read(transfer->fd, piece, PIECE_MAX);

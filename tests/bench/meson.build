@@ -1,7 +1,3 @@
-if not is_variable('xportctl') or not is_variable('xportd')
-  subdir_done()
-endif
-
 workload = static_library('workload', 'patterns.c', 'workload.c', histogram_source, include_directories: root)
 
 wires = {

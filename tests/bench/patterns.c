@@ -231,15 +231,16 @@ static void *pour_in(void *worker)
 void play_fan_in(struct worker *worker)
 {
 	pthread_t threads[RANKS_MAX];
+	unsigned count = worker->plan.threads;
 
 	if (!worker->party.rank) {
 		drain(worker, fan_in_senders(worker));
 		return;
 	}
-	for (unsigned i = 1; i < worker->plan.threads; i++)
+	for (unsigned i = 1; i < count; i++)
 		MUST(!pthread_create(&threads[i], NULL, pour_in, &worker[i]));
 	pour_in(worker);
-	for (unsigned i = 1; i < worker->plan.threads; i++)
+	for (unsigned i = 1; i < count; i++)
 		pthread_join(threads[i], NULL);
 }
 

@@ -5,10 +5,6 @@ test(
   timeout: 120,
 )
 
-if not is_variable('xportctl') or not is_variable('xportd')
-  subdir_done()
-endif
-
 roots = [
   '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
