@@ -1,14 +1,11 @@
 # A test of real processes is built with `dependencies: harness` and run with `depends: programs`.
-programs = []
+programs = [xportd, xportctl]
 program_folders = []
-foreach name : ['xportd', 'xportctl']
-  if is_variable(name)
-    programs += get_variable(name)
-    program_folders += import('fs').parent(get_variable(name).full_path())
-  endif
+foreach program : programs
+  program_folders += import('fs').parent(program.full_path())
 endforeach
 
-harness_needs = [check, control, dependency('json-c'), dependency('threads'), get_variable('libxportclient', [])]
+harness_needs = [check, control, dependency('json-c'), dependency('threads'), libxportclient]
 harness = declare_dependency(
   link_with: static_library(
     'harness',

@@ -153,6 +153,11 @@ bool process_is_asleep(pid_t pid)
 	return *status_field(pid, "State") == 'S';
 }
 
+bool process_is_stopped(pid_t pid)
+{
+	return *status_field(pid, "State") == 'T';
+}
+
 size_t process_children(pid_t parent, pid_t *children, size_t cap)
 {
 	DIR *processes = opendir("/proc");

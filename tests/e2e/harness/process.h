@@ -39,6 +39,7 @@ uint64_t process_status(pid_t pid, const char *field);
 uint64_t process_cpu_ns(pid_t pid);
 /* Whether its main thread is blocked in the kernel. */
 bool process_is_asleep(pid_t pid);
+bool process_is_stopped(pid_t pid);
 /* Watches it for half a second: whether it hardly ran, hardly woke, and is now asleep. */
 bool process_rests(pid_t pid);
 /* How many memfds it has mapped. */

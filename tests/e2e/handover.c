@@ -1,0 +1,169 @@
+/* Sent means handed over, and programs start in any order. */
+#include "tests/e2e/pair.h"
+
+enum ending { CLOSES, EXITS, IS_KILLED, ENDINGS };
+enum { PARTING_MESSAGES = 100 };
+
+struct parting {
+	struct pair *pair;
+	enum ending ending;
+	uint64_t count;
+};
+
+static void send_and_part(void *argument)
+{
+	const struct parting *parting = argument;
+	struct pair *pair = parting->pair;
+
+	pair->tx = node_open(pair->from, 0, &pair->tx_options);
+	pair_send(pair, parting->count);
+	if (parting->ending == CLOSES)
+		xport_close(pair->tx);
+	if (parting->ending == IS_KILLED)
+		raise(SIGKILL);
+}
+
+static pid_t start_parting(struct pair *pair, enum ending ending, uint64_t count)
+{
+	pid_t sender = child_start(send_and_part, &(struct parting){ pair, ending, count });
+
+	pair->sent.next += count;
+	return sender;
+}
+
+static void part(struct pair *pair, enum ending ending, uint64_t count)
+{
+	expect(child_status(start_parting(pair, ending, count)),
+	       ending == IS_KILLED ? 128 + SIGKILL : 0);
+}
+
+START_TEST(a_sender_may_end_before_anything_is_read)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	for (enum ending ending = 0; ending < ENDINGS; ending++) {
+		part(&pair, ending, PARTING_MESSAGES);
+		pair_drain(&pair);
+	}
+}
+END_TEST
+
+START_TEST(a_sender_may_end_before_the_port_is_bound)
+{
+	struct pair pair = pair_started(_i);
+
+	for (enum ending ending = 0; ending < ENDINGS; ending++) {
+		part(&pair, ending, PARTING_MESSAGES);
+		pair.rx = node_open(pair.to, PORT, NULL);
+		pair_drain(&pair);
+		xport_close(pair.rx);
+	}
+}
+END_TEST
+
+START_TEST(a_sender_may_end_right_after_a_large_message)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair_use_sizes(&pair, MIB(20), MIB(21));
+	for (enum ending ending = 0; ending < ENDINGS; ending++) {
+		part(&pair, ending, 1);
+		pair_drain(&pair);
+	}
+}
+END_TEST
+
+/* Somewhere in this range the sender ends in the middle of the switch to a box. */
+START_TEST(a_sender_may_end_after_any_number_of_messages)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair_use_sizes(&pair, 0, KIB(20));
+	for (uint64_t count = 1; count < 5000; count += 1 + count / 8) {
+		pid_t sender = start_parting(&pair, count % ENDINGS, count);
+
+		pair_drain(&pair);
+		child_kill(sender);
+	}
+}
+END_TEST
+
+START_TEST(a_sender_may_close_with_a_full_backlog)
+{
+	struct pair pair = pair_connected(_i);
+
+	pair_use_sizes(&pair, 100, KIB(200));
+	pair_fill(&pair);
+	xport_close(pair.tx);
+	sleep_ms(MOMENT_MS);
+	pair_drain(&pair);
+}
+END_TEST
+
+START_TEST(a_sender_may_close_before_the_daemon_has_looked)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+	child_pause(pair.from->pid);
+	pair_send(&pair, PARTING_MESSAGES);
+	xport_close(pair.tx);
+	child_resume(pair.from->pid);
+	pair_drain(&pair);
+}
+END_TEST
+
+START_TEST(messages_wait_for_their_port)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.tx = node_open(pair.from, 0, NULL);
+	pair_send(&pair, PARTING_MESSAGES);
+	expect(xport_flush(pair.tx, NULL, 500), -EAGAIN);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	pair_drain(&pair);
+}
+END_TEST
+
+START_TEST(messages_wait_for_their_node)
+{
+	struct pair pair = pair_new(WAY_NETWORK);
+
+	node_start(pair.from);
+	part(&pair, IS_KILLED, PARTING_MESSAGES);
+	sleep_ms(500);
+	pair.rx = node_open(node_start(pair.to), PORT, NULL);
+	pair_drain(&pair);
+}
+END_TEST
+
+START_TEST(messages_wait_ten_seconds_by_default)
+{
+	struct pair pair = pair_started(WAY_BOX);
+	uint64_t began = now_ms();
+
+	pair.tx = node_open(pair.from, 0, NULL);
+	pair_send(&pair, 1);
+	expect(xport_flush(pair.tx, NULL, 20000), -ECONNREFUSED);
+	ck_assert_uint_ge(now_ms() - began, 9950);
+}
+END_TEST
+
+int main(int argc, char **argv)
+{
+	add_each_way(a_sender_may_end_before_anything_is_read);
+	add_each_way(a_sender_may_end_before_the_port_is_bound);
+	add_each_way(a_sender_may_end_right_after_a_large_message);
+	add_each_way(a_sender_may_end_after_any_number_of_messages);
+	add_each_way(a_sender_may_close_with_a_full_backlog);
+	add_each_way(a_sender_may_close_before_the_daemon_has_looked);
+	add_each_way(messages_wait_for_their_port);
+	harness_add(messages_wait_for_their_node);
+	harness_add(messages_wait_ten_seconds_by_default);
+	return harness_run(argc, argv);
+}

@@ -1,0 +1,212 @@
+/* Fast when busy, asleep when idle. These count work; they do not time it. */
+#include "tests/e2e/pair.h"
+#include "tests/e2e/syscalls.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+static volatile sig_atomic_t *refused_calls;
+
+static void count_refused_call(int signal)
+{
+	++*refused_calls;
+}
+
+static void stream_in_bursts(struct pair *pair, int bursts)
+{
+	char buf[256];
+
+	while (bursts--) {
+		for (int i = 0; i < 100; i++, pair->sent.next++)
+			expect(xport_send(pair->tx, &pair->addr, buf,
+					  checked_fill(&pair->sent, buf), -1),
+			       0);
+		for (int i = 0; i < 100; i++) {
+			ssize_t len = xport_recv(pair->rx, NULL, buf, sizeof(buf), -1);
+
+			checked_accept(&pair->received, buf, len);
+		}
+	}
+}
+
+/* One process holds both ends, so that neither ever has cause to wait. */
+static void stream_without_system_calls(void *argument)
+{
+	struct pair *pair = argument;
+
+	pair_connect(pair);
+	pair_use_sizes(pair, 0, 256);
+	stream_in_bursts(pair, 5000);
+	child_pause(pair->from->pid);
+	stream_in_bursts(pair, 5000);
+	signal(SIGSYS, count_refused_call);
+	filter_syscall(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP);
+	stream_in_bursts(pair, 10000);
+}
+
+START_TEST(a_busy_local_flow_makes_no_system_call)
+{
+	struct pair pair = pair_new(WAY_BOX);
+
+	refused_calls = shared_memory(sizeof(*refused_calls));
+	int status = child_status(child_start(stream_without_system_calls, &pair));
+	expect(*refused_calls, 0);
+	expect(status, 0);
+}
+END_TEST
+
+static uint64_t allocations(void)
+{
+	AUTO_CLOSE int file = open("allocations", O_RDONLY | O_CLOEXEC);
+	uint64_t count;
+
+	expect(read(file, &count, sizeof(count)), sizeof(count));
+	return count;
+}
+
+START_TEST(the_daemon_allocates_nothing_per_message)
+{
+	enum { COUNT = 10000 };
+	struct pair pair = pair_new(_i);
+
+	shell("truncate -s 8 allocations");
+	pair.from->wrapper = pair.to->wrapper = "env LD_PRELOAD=" COUNT_ALLOCATIONS;
+	pair_connect(&pair);
+	pair_use_sizes(&pair, 0, KIB(100));
+	pair_pass(&pair, COUNT / 10);
+
+	uint64_t before = allocations();
+	ck_assert_uint_gt(before, 0);
+	pair_pass(&pair, COUNT);
+	/* Windows and tables may still grow a few times. */
+	ck_assert_uint_lt(allocations() - before, COUNT / 200);
+}
+END_TEST
+
+static void receive_for_ever(void *argument)
+{
+	struct pair *pair = argument;
+
+	pair->rx = node_open(pair->to, PORT, &pair->rx_options);
+	for (;;)
+		expect(checked_try_recv(&pair->received, pair->rx, NULL, -1), 0);
+}
+
+static void send_for_ever(void *argument)
+{
+	struct pair *pair = argument;
+
+	pair->tx = node_open(pair->from, 0, &pair->tx_options);
+	for (;;)
+		expect(checked_try_send(&pair->sent, pair->tx, &pair->addr, -1), 0);
+}
+
+START_TEST(daemons_and_waiting_clients_sleep)
+{
+	struct pair pair = pair_started(_i), stalled = pair;
+
+	node_open(pair.to, OTHER_PORT, NULL);
+	stalled.addr.port = OTHER_PORT;
+	pid_t everyone[] = { pair.from->pid, pair.to->pid, child_start(receive_for_ever, &pair),
+			     child_start(send_for_ever, &stalled) };
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+	pair_send(&pair, 20000);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	for (size_t i = 0; i < COUNT_OF(everyone); i++)
+		eventually(process_rests(everyone[i]));
+}
+END_TEST
+
+START_TEST(spinning_for_ever_never_sleeps)
+{
+	struct pair pair = pair_started(WAY_BOX);
+
+	pair.rx = node_open(pair.to, 0, &(struct xport_options){ .spin_us = XPORT_SPIN_FOREVER });
+	uint64_t before = process_status(getpid(), "voluntary_ctxt_switches");
+	for (int i = 0; i < 20; i++)
+		expect(xport_peek(pair.rx, NULL, 10), -EAGAIN);
+	ck_assert_uint_lt(process_status(getpid(), "voluntary_ctxt_switches") - before, 5);
+}
+END_TEST
+
+static uint64_t cpu_of_waits(const struct node *node, int spin_us)
+{
+	struct xport *ep = node_open(node, 0, &(struct xport_options){ .spin_us = spin_us });
+	uint64_t before = process_cpu_ns(getpid());
+
+	for (int i = 0; i < 10; i++)
+		expect(xport_peek(ep, NULL, 30), -EAGAIN);
+	return process_cpu_ns(getpid()) - before;
+}
+
+START_TEST(waits_spin_no_longer_than_asked)
+{
+	struct node *node = node_start(node_new());
+
+	ck_assert_uint_lt(cpu_of_waits(node, XPORT_SPIN_NEVER), MSEC(10));
+	ck_assert_uint_lt(cpu_of_waits(node, 0), MSEC(20));
+	ck_assert_uint_lt(cpu_of_waits(node, 2000), MSEC(40));
+}
+END_TEST
+
+enum { RING = 12, LAPS = 300 };
+
+static void relay(void *argument)
+{
+	const struct pair *pair = argument;
+	uint16_t place = pair->addr.port - PORT;
+	struct xport *ep = node_open(place % 2 ? pair->from : pair->to, PORT + place, NULL);
+	struct xport_addr next =
+		node_addr(place % 2 ? pair->to : pair->from, PORT + (place + 1) % RING);
+
+	for (int lap = 0; lap < LAPS; lap++) {
+		if (place)
+			expect_text(ep, "baton");
+		send_text(ep, &next, "baton");
+		if (!place)
+			expect_text(ep, "baton");
+	}
+	require(process_cpu_ns(getpid()) < LAPS * USEC(500), "waiting burnt whole time slices");
+}
+
+START_TEST(processes_that_share_a_core_do_not_spin_it_away)
+{
+	pid_t runners[RING];
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	expect(sched_setaffinity(0, sizeof(one), &one), 0);
+
+	struct pair pair = pair_started(_i);
+	for (int i = 0; i < RING; i++, pair.addr.port++)
+		runners[i] = child_start(relay, &pair);
+	for (int i = 0; i < RING; i++)
+		child_wait(runners[i]);
+}
+END_TEST
+
+START_TEST(memory_returns_after_a_burst)
+{
+	struct pair pair = pair_connected(_i);
+
+	pair_use_sizes(&pair, MIB(48), MIB(48));
+	pair_pass(&pair, 2);
+	ck_assert_uint_gt(process_status(getpid(), "RssShmem"), KIB(48));
+	eventually(process_status(getpid(), "RssShmem") < KIB(8));
+	pair_pass(&pair, 1);
+}
+END_TEST
+
+int main(int argc, char **argv)
+{
+	harness_add(a_busy_local_flow_makes_no_system_call);
+	add_each_way(the_daemon_allocates_nothing_per_message);
+	add_each_way(daemons_and_waiting_clients_sleep);
+	harness_add(spinning_for_ever_never_sleeps);
+	harness_add(waits_spin_no_longer_than_asked);
+	add_each_way(processes_that_share_a_core_do_not_spin_it_away);
+	add_each_way(memory_returns_after_a_burst);
+	return harness_run(argc, argv);
+}
