@@ -1,9 +1,5 @@
-if not is_variable('libxportclient')
-  subdir_done()
-endif
-
 service_tests = {}
-foreach name : ['in_step', 'settings', 'store']
+foreach name : ['daemon', 'in_step', 'settings', 'store']
   program = executable(
     name,
     name + '.c',
@@ -14,3 +10,14 @@ foreach name : ['in_step', 'settings', 'store']
   test(name, program, depends: programs, suite: 'service', timeout: 600)
 endforeach
 test('store-users', service_tests['store'], args: '--root', suite: ['service', 'root'])
+
+foreach name : ['unit', 'packages', 'clone']
+  test(
+    name,
+    find_program('in-box'),
+    args: [name, meson.project_build_root()],
+    depends: programs,
+    suite: ['service', 'root', 'plain'],
+    timeout: 900,
+  )
+endforeach
