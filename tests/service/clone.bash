@@ -15,5 +15,5 @@ meson install -C build --quiet
 
 cp libclient/examples/pingpong.c /tmp
 cd / && rm -r /root/xport
-systemctl enable --now xportd
+systemctl enable --now xportd.socket xportd
 try_example /tmp/pingpong.c

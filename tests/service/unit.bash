@@ -204,6 +204,6 @@ for behaviour in \
     a_healthy_daemon_feeds_the_watchdog \
     the_keeper_can_stand_in_for_the_store \
     a_stop_drains_for_a_bounded_time_and_logs_the_rest; do
-    echo "== $behaviour"
+    echo "== $behaviour, after ${SECONDS}s"
     $behaviour
 done
