@@ -99,7 +99,8 @@ static const char *check_limits(const struct adapter *adapter)
 	const struct dapl_config *config = &adapter->config;
 	const DAT_IA_ATTR *limits = &adapter->limits;
 
-	if (config->num_recvs + CONTROL_RECEIVES > (uint64_t)limits->max_dto_per_ep)
+	if (config->num_recvs + CONTROL_RECEIVES + SPARE_RECEIVES >
+	    (uint64_t)limits->max_dto_per_ep)
 		return "dapl.num_recvs is more than the adapter allows";
 	if (config->max_request_dtos > (uint64_t)limits->max_dto_per_ep ||
 	    dispatcher_share(config) > (uint64_t)limits->max_evd_qlen)

@@ -3,7 +3,7 @@
  *
  *   send and receive   one packet, into a buffer that the peer has posted and given credit for
  *   eager              one priority packet, written into a ring that the peer polls
- *   bulk               a burst of data packets in one RDMA write, then a message that says so
+ *   bulk               a burst of full packets in one RDMA write, then a message that says so
  *
  * A connection keeps its packets in order. One that breaks loses some, and the link resends them.
  *

@@ -28,7 +28,7 @@ static DAT_RETURN create_endpoint(struct connection *connection)
 		.max_message_size = (DAT_SEG_LENGTH)connection->stride,
 		.max_rdma_size = (DAT_SEG_LENGTH)adapter->config.rdma_pipeline_frag_size,
 		.qos = DAT_QOS_BEST_EFFORT,
-		.max_recv_dtos = (DAT_COUNT)connection->receive_count,
+		.max_recv_dtos = (DAT_COUNT)connection->receive_count + SPARE_RECEIVES,
 		.max_request_dtos = (DAT_COUNT)adapter->config.max_request_dtos,
 		.max_recv_iov = 1,
 		.max_request_iov = 1,
@@ -163,7 +163,6 @@ void connection_retire(struct connection *connection)
 	connection_set_polling(connection, false);
 	if (connection->channel == CHANNEL_PRIORITY && connection->ours.slots)
 		adapter->counters.dapl_rings--;
-	/* Disconnecting spins until the receives are flushed: for ever, if they find no room. */
 	if (connection->dispatcher && connection->dispatcher->spoiled)
 		linger(connection);
 	else
@@ -181,6 +180,14 @@ static bool may_yet_complete(const struct connection *connection)
 	if (!connection->requests && !connection->receives)
 		return false;
 	return connection->lingered < LINGER_ROUNDS_MAX || !connection->dispatcher->drained;
+}
+
+/* Disconnecting spins until the newest receive has completed, which is for ever if that completion
+ * was lost. Now that the dispatcher has room again, give it a newer one. */
+static void disconnect_after_overflow(struct connection *connection)
+{
+	connection_post_receive(connection, 0);
+	hand_to_worker(connection, disconnect);
 }
 
 static void destroy(struct connection *connection)
@@ -207,7 +214,7 @@ void connections_expire(struct adapter *adapter, uint64_t now_ns)
 		if (may_yet_complete(connection))
 			linger(connection);
 		else if (!connection->job.run)
-			hand_to_worker(connection, disconnect);
+			disconnect_after_overflow(connection);
 		else if (connection->job.run == disconnect)
 			hand_to_worker(connection, release);
 		else

@@ -11,6 +11,8 @@
 
 #include <uthash.h>
 
+enum { SPARE_RECEIVES = 1 }; /* for closing after an overflow */
+
 enum connection_state { CONNECTION_PENDING, CONNECTION_OPEN, CONNECTION_RETIRED };
 
 enum operation {

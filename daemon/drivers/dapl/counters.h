@@ -7,7 +7,7 @@
 	X(dapl_sent_messages, TOTAL, "Packets sent over uDAPL by send and receive")                \
 	X(dapl_sent_eager, TOTAL, "Packets written into a peer's eager RDMA ring")                 \
 	X(dapl_sent_bulk, TOTAL, "Packets sent in pipelined RDMA writes")                          \
-	X(dapl_bulk_writes, TOTAL, "Pipelined RDMA writes, each of several packets")               \
+	X(dapl_bulk_writes, TOTAL, "Pipelined RDMA writes, each of a burst of packets")            \
 	X(dapl_received_messages, TOTAL, "Packets received over uDAPL by send and receive")        \
 	X(dapl_received_eager, TOTAL, "Packets read from an eager RDMA ring")                      \
 	X(dapl_received_bulk, TOTAL, "Packets received in pipelined RDMA writes")                  \

@@ -9,7 +9,7 @@ enum { CHANGES_PER_CONNECTION = 4 };
 
 uint64_t dispatcher_share(const struct dapl_config *config)
 {
-	return config->num_recvs + CONTROL_RECEIVES + config->max_request_dtos;
+	return config->num_recvs + CONTROL_RECEIVES + SPARE_RECEIVES + config->max_request_dtos;
 }
 
 static DAT_RETURN create_queues(struct adapter *adapter, struct dispatcher *dispatcher)

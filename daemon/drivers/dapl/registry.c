@@ -175,7 +175,8 @@ static void prepare_library(void)
 {
 	/* It would print each entry that fails, and each lost peer, on standard output. */
 	setenv("DAPL_DBG_TYPE", "0", 0);
-	/* Providers call the registry without linking to it, and this module is loaded privately. */
+	/* Providers call the registry without linking to it, and this module is loaded privately.
+	 */
 	dlopen("libdat2.so.2", RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
 	/* A provider is unloaded with its last adapter. If this went with it, each entry that leads
 	 * nowhere would leak the open devices. */

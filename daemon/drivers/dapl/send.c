@@ -210,7 +210,7 @@ void send_packets(struct route *route, enum channel channel, unsigned count, siz
 	size_t len = (count - 1) * adapter->loan.packet_len + last_len;
 
 	STAILQ_INSERT_TAIL(&connection->sending, buffer, entry);
-	if (count > 1)
+	if (buffer->pool == &adapter->pools[POOL_BURST] && (count > 1 || len == route->packet_max))
 		send_bulk(connection, buffer, len, count);
 	else if (can_go_eager(connection))
 		send_eager(connection, buffer, len);

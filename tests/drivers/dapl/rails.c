@@ -54,7 +54,12 @@ static void stream_every_way(struct side *from, struct side *to)
 	to->restless = false;
 	stream(from, to, CHANNEL_DATA, longest, 150);
 	stream(from, to, CHANNEL_DATA, 1001, 300);
+	uint64_t bulk = counters_of(from)->dapl_sent_bulk;
+	stream(from, to, CHANNEL_DATA, longest - 1, 1);
+	expect(counters_of(from)->dapl_sent_bulk, bulk);
+	run_until(!connection_to(from, to, CHANNEL_DATA)->requests);
 	stream(from, to, CHANNEL_DATA, longest, 1);
+	expect(counters_of(from)->dapl_sent_bulk, bulk ? bulk + 1 : 0);
 	expect(counters_of(to)->dapl_received_messages, counters_of(from)->dapl_sent_messages);
 	expect(counters_of(to)->dapl_received_eager, counters_of(from)->dapl_sent_eager);
 	expect(counters_of(to)->dapl_received_bulk, counters_of(from)->dapl_sent_bulk);
