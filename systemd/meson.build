@@ -5,7 +5,10 @@ sysusers_dir = 'lib/sysusers.d'
 configure_file(
   input: 'xportd.service.in',
   output: 'xportd.service',
-  configuration: {'xportd': get_option('prefix') / get_option('sbindir') / 'xportd'},
+  configuration: {
+    'xportd': get_option('prefix') / get_option('sbindir') / 'xportd',
+    'xportctl': get_option('prefix') / get_option('bindir') / 'xportctl',
+  },
   install_dir: unit_dir,
 )
 install_data('xportd.socket', install_dir: unit_dir)

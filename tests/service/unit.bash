@@ -63,10 +63,10 @@ group_and_mode_decide_who_attaches() {
 it_reads_the_key_that_root_made() {
     xportctl keygen /etc/xportd.key
     systemctl reload xportd
-    eventually key_count_is 1
+    key_count_is 1
     xportctl keygen - >>/etc/xportd.key
     systemctl reload xportd
-    eventually key_count_is 2
+    key_count_is 2
     [[ $(stat -c '%U %a' /etc/xportd.key) == 'root 600' ]]
     fails as_user --groups xport cat /run/xportd/key
 }
