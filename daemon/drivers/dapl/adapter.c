@@ -16,13 +16,20 @@
  * overflow. This is both channels of 8192 peers at once; unused entries cost no memory. */
 enum { REQUESTS_MIN = 16384 };
 
-#define CLOSE_TIMEOUT_NS SEC(5)
+#define CLOSE_TIMEOUT_NS SEC(2)
+#define MEMORY_RETRY_NS SEC(1)
 
 void adapter_lacks_memory(struct adapter *adapter, DAT_RETURN status)
 {
+	adapter->memory_retry_ns = bell_now() + MEMORY_RETRY_NS;
 	if (!adapter->counters.dapl_memory_errors++)
 		adapter_log(adapter, LOG_WARNING, "cannot register memory: %s",
 			    status_text(status));
+}
+
+bool adapter_may_register(const struct adapter *adapter)
+{
+	return bell_now() >= adapter->memory_retry_ns;
 }
 
 static void flush(struct rail *rail)

@@ -44,6 +44,7 @@ struct adapter {
 	uint64_t naps;
 
 	struct pool pools[POOL_COUNT];
+	uint64_t memory_retry_ns;
 	struct {
 		struct pool *pool;
 		size_t packet_len;
@@ -62,6 +63,8 @@ void adapter_close(struct adapter *adapter);
 
 /* Counts a failure to register memory, and logs the first. */
 void adapter_lacks_memory(struct adapter *adapter, DAT_RETURN status);
+/* False for a while after that. For memory that the driver can do without. */
+bool adapter_may_register(const struct adapter *adapter);
 
 #define adapter_log(adapter, priority, format, ...)                                                \
 	(adapter)->host->log(priority, "dapl %s: " format, (adapter)->rail.name, ##__VA_ARGS__)

@@ -76,8 +76,9 @@ DAT_RETURN connection_create(struct connection **created, struct adapter *adapte
 		.stride = adapter->pools[like].stride,
 		.receive_count = (uint32_t)adapter->config.num_recvs + CONTROL_RECEIVES,
 		.last_heard_nap = NEVER,
-		.deadline_ns = bell_now() + adapter->config.timeout_ns,
+		.created_ns = bell_now(),
 	};
+	connection->deadline_ns = connection->created_ns + adapter->config.timeout_ns;
 	for (enum operation operation = 0; operation < OPERATION_COUNT; operation++)
 		connection->cookies[operation] = (struct cookie){ connection, operation };
 	STAILQ_INIT(&connection->sending);

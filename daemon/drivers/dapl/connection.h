@@ -60,7 +60,7 @@ struct connection {
 	uint64_t data_received;
 	uint64_t last_heard_nap; /* adapter->naps at the last priority packet */
 
-	uint64_t deadline_ns;
+	uint64_t created_ns, deadline_ns;
 	unsigned lingered;
 	struct job job;
 	TAILQ_ENTRY(connection) timed;

@@ -8,6 +8,10 @@
 /* Early attempts fail harmlessly while the peer has not yet read our hello. */
 enum { FAILURES_WORTH_A_WARNING = 5, BACKOFF_DOUBLINGS_MAX = 10 };
 
+/* A connection that ends sooner counts as one more failure, so a faulty peer cannot keep us busy.
+ */
+#define HEALTHY_AFTER_NS SEC(1)
+
 static struct peer *find(const struct adapter *adapter, uint64_t id)
 {
 	struct peer *peer;
@@ -103,6 +107,8 @@ void peer_lose(struct connection *connection, const char *cause)
 	if (lane && connection->state == CONNECTION_PENDING) {
 		fail_attempt(lane, cause);
 	} else if (lane) {
+		if (bell_now() - connection->created_ns > HEALTHY_AFTER_NS)
+			lane->failures = 0;
 		back_off(lane);
 		adapter->counters.dapl_disconnects++;
 		adapter_log(adapter, lane->failures == 1 ? LOG_INFO : LOG_DEBUG,
@@ -256,7 +262,6 @@ static void establish(struct connection *connection, const DAT_CONNECTION_EVENT_
 		agree(connection, &theirs);
 	}
 	connection_established(connection);
-	connection->lane->failures = 0;
 	adapter->counters.dapl_connects++;
 	send_control_if_due(connection);
 }

@@ -9,8 +9,10 @@ static void grant_window(struct connection *connection, uint64_t slots, uint64_t
 {
 	struct adapter *adapter = connection->adapter;
 	struct region *region = &connection->exposed;
-	DAT_RETURN status = region_create(region, &adapter->zone, slots * slot_size, true);
 
+	if (!adapter_may_register(adapter))
+		return;
+	DAT_RETURN status = region_create(region, &adapter->zone, slots * slot_size, true);
 	if (status) {
 		adapter_lacks_memory(adapter, status);
 		return;
@@ -49,7 +51,6 @@ static void consider_bulk(struct connection *connection, size_t len)
 	connection->data_received += len;
 	if (connection->ours.slots || connection->data_received < config->rdma_pipeline_send_length)
 		return;
-	connection->data_received = 0;
 	/* Half is handed back while the other half is in flight. */
 	grant_window(connection, config->rdma_pipeline_depth, config->rdma_pipeline_frag_size,
 		     howmany(config->rdma_pipeline_depth, 2));

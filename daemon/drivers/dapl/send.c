@@ -109,7 +109,8 @@ static unsigned allowance(const struct connection *connection, size_t packet_len
 
 static struct buffer *borrow(struct adapter *adapter, struct pool *pool)
 {
-	DAT_RETURN status = pool_peek(pool) ? DAT_SUCCESS : pool_grow(pool);
+	bool grows = !pool_peek(pool) && adapter_may_register(adapter);
+	DAT_RETURN status = grows ? pool_grow(pool) : DAT_SUCCESS;
 
 	if (status)
 		adapter_lacks_memory(adapter, status);

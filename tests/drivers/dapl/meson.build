@@ -13,8 +13,10 @@ if libdat.found()
 
   dapl_rails = executable(
     'rails',
+    'connections.c',
     'rails.c',
     'rig.c',
+    'transfers.c',
     objects: dapl_driver.extract_all_objects(recursive: false),
     link_args: '-Wl,--wrap=dat_evd_create,--wrap=dat_ep_disconnect,--wrap=dat_ep_free',
     dependencies: [harness, config, libdat],

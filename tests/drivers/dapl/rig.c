@@ -10,6 +10,8 @@ struct label {
 	uint8_t from, channel;
 };
 
+struct side *a, *b;
+
 static struct side *sides[SIDES_MAX];
 static struct side *opening;
 
@@ -145,10 +147,17 @@ void side_forget(struct side *side, const struct side *other)
 	side->asleep = false;
 }
 
-void sides_meet(struct side *a, struct side *b)
+void sides_meet(struct side *one, struct side *other)
 {
-	side_meet(a, b);
-	side_meet(b, a);
+	side_meet(one, other);
+	side_meet(other, one);
+}
+
+void open_pair(const char *a_settings, const char *b_settings)
+{
+	a = side_open("cma1", a_settings);
+	b = side_open("cma2", b_settings);
+	sides_meet(a, b);
 }
 
 struct dapl_counters *counters_of(const struct side *side)

@@ -7,7 +7,7 @@
 #include "daemon/drivers/dapl/peer.h"
 #include "tests/e2e/harness/harness.h"
 
-enum { SIDES_MAX = 8 };
+enum { SIDES_MAX = 8, PACKET = 8192 };
 
 struct side {
 	struct driver_host host;
@@ -25,13 +25,20 @@ struct side {
 	uint64_t received, missed;
 };
 
+extern struct side *a, *b;
+
+void add_transfer_tests(void);
+void add_connection_tests(void);
+
 /* @settings are the [dapl] keys, as "key=value key=value". */
 struct side *side_survey(const char *settings);
 struct side *side_open(const char *adapter, const char *settings);
 void side_close(struct side *side);
 void side_meet(struct side *side, const struct side *other);
 void side_forget(struct side *side, const struct side *other);
-void sides_meet(struct side *a, struct side *b);
+void sides_meet(struct side *one, struct side *other);
+/* Opens a and b, and has them meet. */
+void open_pair(const char *a_settings, const char *b_settings);
 void sides_close_all(void);
 
 struct dapl_counters *counters_of(const struct side *side);
