@@ -37,11 +37,17 @@ struct sending {
 	size_t reserved_len;
 };
 
+/* The reader's place when it last caught up with a box's writer. */
+struct trail {
+	uint64_t sent, position, since_ns;
+};
+
 struct receiving {
 	struct inflow *current; /* the first of the ready flows, which form a ring */
 	unsigned turn;		/* messages that it may still give before the next flow's turn */
 	unsigned ready_count;
 	bool polls_first; /* a message from `current` is likely within microseconds */
+	struct trail trail;
 	struct origin *origins;
 	struct inflow *viewed;
 	uint32_t viewed_len;

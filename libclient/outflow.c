@@ -9,7 +9,7 @@
 
 /* Twice what a flow is promised to take, since headers count and room returns in steps. */
 enum { BACKLOG_MIN = 512 << 10 };
-enum { BOX_FRAGMENTS = 8 };
+enum { BOX_FRAGMENT = 128 << 10 };
 
 _Static_assert(sizeof(struct peer_address) == sizeof(struct xport_addr), "one layout");
 
@@ -293,15 +293,29 @@ static void scavenge(struct xport *ep)
 	}
 }
 
+static struct write_limits limits_of(const struct xport *ep, const struct outflow *flow)
+{
+	struct write_limits limits = { .backlog = load_relaxed(&flow->slot->window) };
+
+	if (flow->switched) {
+		/* Where cores are shared, it is better to stay within one cache. */
+		bool alone = !ep->waiting.manners.core_is_shared &&
+			     load_relaxed(&flow->writer->queue->reader_cpu) != current_cpu();
+
+		limits.backlog = limits.lap = alone ? flow->box->window : 0;
+		limits.fragment_min = MIN(flow->box->window / 4, BOX_FRAGMENT);
+	}
+	limits.backlog = ep->options.flow_bytes ?: MAX(limits.backlog, BACKLOG_MIN);
+	return limits;
+}
+
 static int make_room_in(struct xport *ep, struct outflow *flow, uint64_t size, bool may_commit_less)
 {
 	struct writer *writer = flow->writer;
-	uint64_t window = flow->switched ? flow->box->window : load_relaxed(&flow->slot->window);
-	struct write_limits limits = {
-		.backlog = ep->options.flow_bytes ?: MAX(window, BACKLOG_MIN),
-		.fragment_min = flow->switched ? window / BOX_FRAGMENTS : 0,
-		.may_commit_less = may_commit_less,
-	};
+	struct write_limits limits = limits_of(ep, flow);
+
+	limits.may_commit_less = may_commit_less;
+
 	int r = writer_make_room(writer, size, &limits);
 
 	if (r == -ENOBUFS && !flow->switched) {

@@ -1,10 +1,11 @@
 #include "libclient/recv.h"
 
-#include "libclient/copy.h"
 #include "libclient/events.h"
 #include "libclient/inflow.h"
+#include "libclient/outflow.h"
 #include "libclient/refusal.h"
 #include "libclient/wait.h"
+#include "shm/copy.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 /* A longer message gives its room back at once, which the quick path does not. */
 enum { QUICK_LEN_MAX = 32 << 10 };
 enum { QUICK_POLLS = 256 };
+enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 8000 };
 /* A receive that finds the connection ended sooner than this was not blocked when it ended. */
 enum { BLOCKED_AFTER_NS = 10000000 };
 
@@ -44,8 +46,32 @@ static inline uint32_t take_quickly(struct receiving *receiving, uint64_t header
 	return len;
 }
 
+/* A reader on the heels of a fast writer pulls each line away while it is being filled, which slows
+ * both several times over. So one that only reads, and has caught up with such a stream, lets the
+ * writer get ahead. A conversation, or a stream with gaps, never waits here. */
+static void let_writer_get_ahead(struct xport *ep)
+{
+	struct trail *trail = &ep->receiving.trail;
+	uint64_t position = ep->receiving.current->reader.position;
+	uint64_t sent = ep->sending.last ? ep->sending.last->sent : 0;
+
+	if (sent != trail->sent || position < trail->position) {
+		*trail = (struct trail){ .sent = sent, .position = position };
+		return;
+	}
+	if (position - trail->position < TRAIL_BYTES || ep->options.spin_us == XPORT_SPIN_FOREVER)
+		return;
+
+	uint64_t now_ns = clock_now_ns();
+	bool is_fast = (now_ns - trail->since_ns) / TRAIL_NS_PER_BYTE < position - trail->position;
+
+	*trail = (struct trail){ sent, position, now_ns };
+	while (is_fast && clock_now_ns() - now_ns < TRAIL_PAUSE_NS)
+		cpu_relax();
+}
+
 /* Where one box is the only flow that is ready, poll it alone: the answer comes soonest so. */
-static uint64_t poll_lone_box(const struct xport *ep)
+static uint64_t poll_lone_box(struct xport *ep)
 {
 	const struct receiving *receiving = &ep->receiving;
 	uint64_t header = 0;
@@ -53,6 +79,7 @@ static uint64_t poll_lone_box(const struct xport *ep)
 	if (!receiving->polls_first || receiving->ready_count != 1 || !receiving->turn ||
 	    !receiving->current->reader.readable || !ep->attachment)
 		return 0;
+	let_writer_get_ahead(ep);
 	for (int i = 0; i < QUICK_POLLS && !header; i++) {
 		if (news_waits(&ep->attachment->segment->to_client))
 			break;

@@ -1,10 +1,10 @@
 #include "libclient/send.h"
 
-#include "libclient/copy.h"
 #include "libclient/destination.h"
 #include "libclient/outflow.h"
 #include "libclient/refusal.h"
 #include "libclient/wait.h"
+#include "shm/copy.h"
 
 enum send_kind { SEND_WHOLE, SEND_RESERVED };
 

@@ -20,13 +20,12 @@ void pool_destroy(struct pool *pool)
 	*pool = (struct pool){ 0 };
 }
 
-bool pool_find(const struct pool *pool, uint64_t size, struct extent *found)
+bool pool_find(const struct pool *pool, uint64_t from, uint64_t size, struct extent *found)
 {
 	for (size_t i = 0; i < pool->hole_count; i++) {
-		if (pool->holes[i].size >= size) {
-			*found = (struct extent){ pool->holes[i].offset, size };
+		*found = (struct extent){ MAX(pool->holes[i].offset, from), size };
+		if (extent_end(*found) <= extent_end(pool->holes[i]))
 			return true;
-		}
 	}
 	return false;
 }

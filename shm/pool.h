@@ -17,8 +17,8 @@ struct pool {
 
 int pool_init(struct pool *pool, struct extent whole);
 void pool_destroy(struct pool *pool);
-/* Where @size would go, or false if no hole is that large. */
-bool pool_find(const struct pool *pool, uint64_t size, struct extent *found);
+/* The lowest place for @size that is not below @from, or false if there is none. */
+bool pool_find(const struct pool *pool, uint64_t from, uint64_t size, struct extent *found);
 /* -EBUSY: some of @extent is not free. */
 int pool_take(struct pool *pool, struct extent extent);
 void pool_give(struct pool *pool, struct extent extent);

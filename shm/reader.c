@@ -1,5 +1,6 @@
 #include "shm/reader.h"
 
+#include "shm/copy.h"
 #include <errno.h>
 #include <string.h>
 
@@ -119,12 +120,12 @@ int reader_copy(struct reader *reader, const struct record *record, void *buf)
 	struct run run;
 
 	if (record->payload && record->len)
-		memcpy(buf, record->payload, record->len);
+		copy_message(buf, record->payload, record->len);
 	for (uint64_t at = start; !record->payload && at < end; at = run.end) {
 		if (find(reader, &index, at, &run) < 0)
 			return -EPROTO;
-		memcpy((uint8_t *)buf + (at - start), address_of(reader, &run, at),
-		       MIN(run.end, end) - at);
+		copy_message((uint8_t *)buf + (at - start), address_of(reader, &run, at),
+			     MIN(run.end, end) - at);
 	}
 	return 0;
 }

@@ -1,5 +1,7 @@
 #include "shm/writer.h"
 
+#include "shm/manners.h"
+
 #include <errno.h>
 #include <sched.h>
 
@@ -7,6 +9,7 @@
 enum { OVERLAP_SIZE_MAX = 64 << 20 };
 /* Growth is asked for this far ahead, so that sends seldom wait for it. */
 enum { ASK_AHEAD = 256 << 10 };
+enum { FAST_STREAM_NS_PER_BYTE = 6 };
 enum { TRIM_WAIT_YIELDS = 4096 };
 
 int supply_init(struct supply *supply, struct arena arena, struct budget *budget)
@@ -33,7 +36,23 @@ static void supply_want(struct supply *supply, uint64_t end)
 	supply->asked |= end > load_relaxed(&budget->granted);
 }
 
-static int supply_take(struct supply *supply, uint64_t size, struct extent *extent)
+/* A line that is still in the reader's private cache is several times slower to write again. So a
+ * fast stream goes round more memory than that cache holds, while a slow one stays small. */
+static bool find_in_lap(struct supply *supply, uint64_t size, uint64_t lap, struct extent *extent)
+{
+	if (!lap)
+		return false;
+
+	uint64_t now_ns = clock_now_ns(), pause_ns = now_ns - supply->taken_ns;
+	supply->taken_ns = now_ns;
+	if (pause_ns > size * FAST_STREAM_NS_PER_BYTE ||
+	    !pool_find(&supply->pool, supply->lap_at, size, extent) || extent_end(*extent) > lap)
+		return false;
+	supply_want(supply, extent_end(*extent));
+	return extent_end(*extent) <= load_relaxed(&supply->budget->granted);
+}
+
+static int supply_take(struct supply *supply, uint64_t size, uint64_t lap, struct extent *extent)
 {
 	struct budget *budget = supply->budget;
 	uint64_t ceiling = load_relaxed(&budget->ceiling);
@@ -41,7 +60,8 @@ static int supply_take(struct supply *supply, uint64_t size, struct extent *exte
 
 	if (size > ceiling)
 		return -EDQUOT;
-	if (!pool_find(&supply->pool, size, extent) || extent_end(*extent) > ceiling) {
+	if (!find_in_lap(supply, size, MIN(lap, ceiling), extent) &&
+	    (!pool_find(&supply->pool, 0, size, extent) || extent_end(*extent) > ceiling)) {
 		supply_want(supply, ceiling + 1);
 		return -ENOBUFS;
 	}
@@ -51,6 +71,7 @@ static int supply_take(struct supply *supply, uint64_t size, struct extent *exte
 	if (trims != supply->trims)
 		arena_forget(&supply->arena, (struct extent){ 0, supply->arena.size });
 	supply->trims = trims;
+	supply->lap_at = extent_end(*extent);
 	if (arena_back(&supply->arena, *extent) < 0)
 		return -ENOMEM;
 	return pool_take(&supply->pool, *extent);
@@ -117,7 +138,8 @@ static void append(struct writer *writer, struct extent extent, uint64_t length)
 
 static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct write_limits *limits)
 {
-	uint64_t wish = MAX(MAX(backlog, 4 * size), limits->fragment_min);
+	uint64_t wish =
+		MAX(MAX(limits->lap ? backlog / 8 : backlog, 4 * size), limits->fragment_min);
 	uint64_t ordinary = fragment_length_for(wish, limits->backlog) - RECORD_HEADER;
 
 	if (size <= ordinary / 2)
@@ -125,7 +147,7 @@ static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct writ
 	return limits->may_commit_less ? size + ordinary : size;
 }
 
-static int add_fragment(struct writer *writer, uint64_t length)
+static int add_fragment(struct writer *writer, uint64_t length, uint64_t lap)
 {
 	struct supply *supply = writer->supply;
 	struct extent extent;
@@ -136,7 +158,7 @@ static int add_fragment(struct writer *writer, uint64_t length)
 	if (!supply_enter(supply))
 		return -ENOBUFS;
 
-	int r = supply_take(supply, round_up_to(length + RECORD_HEADER, BLOCK_BYTES), &extent);
+	int r = supply_take(supply, round_up_to(length + RECORD_HEADER, BLOCK_BYTES), lap, &extent);
 	if (!r)
 		append(writer, extent, length);
 	budget_leave(&supply->budget->allocating);
@@ -152,7 +174,7 @@ int writer_make_room(struct writer *writer, uint64_t size, const struct write_li
 	if (backlog >= limits->backlog && (backlog > size || size > OVERLAP_SIZE_MAX))
 		return -EAGAIN;
 	if (size > writer->last.end - writer->position) {
-		int r = add_fragment(writer, choose_length(size, backlog, limits));
+		int r = add_fragment(writer, choose_length(size, backlog, limits), limits->lap);
 		if (r < 0)
 			return r;
 	}

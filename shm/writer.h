@@ -13,7 +13,8 @@ struct supply {
 	struct pool pool;
 	struct budget *budget;
 	uint32_t trims;
-	bool asked; /* the budget has a request that the daemon must be told of */
+	uint64_t lap_at, taken_ns; /* the end of the last fragment taken, and when that was */
+	bool asked;		   /* the budget has a request that the daemon must be told of */
 };
 
 struct writer {
@@ -30,6 +31,7 @@ struct writer {
 struct write_limits {
 	uint64_t backlog;      /* a record is taken while the backlog is below this */
 	uint64_t fragment_min; /* for an ordinary fragment */
+	uint64_t lap;	       /* a fast stream goes round this much memory; 0 for none */
 	bool may_commit_less;  /* so a large record's fragment gets room for more */
 };
 

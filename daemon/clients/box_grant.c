@@ -9,6 +9,14 @@
 #define IDLE_NS MSEC(500)
 #define SEARCH_EVERY_NS MSEC(100)
 
+/* What a box can count on with no daemon to ask. It gets the rest of its size while it is busy. */
+#define FLOOR_BYTES MIB(1)
+
+static uint64_t floor_of(const struct box_record *record)
+{
+	return MIN(FLOOR_BYTES, record->arena_size);
+}
+
 static struct stored_name name_of(const struct box_grant *box)
 {
 	return stored_name("box", ledger_index(&box->clients->ledger, TABLE_BOXES, box->record));
@@ -57,7 +65,7 @@ struct box_grant *box_adopt(struct clients *clients, struct box_record *record, 
 						    .whole.size = record->arena_size,
 						    .granted = &record->granted,
 						    .account = &box->user->send_bytes,
-						    .floor = record->size },
+						    .floor = floor_of(record) },
 				     .mark_live = mark_live };
 	join_ends(box, outbound, inbound);
 	lease_start(&box->lease, clients->config);
@@ -187,8 +195,9 @@ static bool box_new(struct outbound *outbound, struct inbound *inbound)
 	record->uid = outbound->client->record->uid;
 	record->flow_id = outbound->record->flow_id;
 	record->arena_size = outbound->client->record->arena_size;
-	record->size = record->granted =
+	record->size =
 		MIN(round_up_to(clients->config->shm.fbox_size, BLOCK_BYTES), record->arena_size);
+	record->granted = floor_of(record);
 
 	int fd = shared_file_create("xport-box", BOX_HEAD_BYTES + record->arena_size);
 	struct box_grant *box = fd < 0 ? NULL : box_adopt(clients, record, fd, outbound, inbound);
@@ -257,7 +266,7 @@ void box_consider(struct outbound *outbound)
 
 	if (outbound->box || client_has_exited(sender) ||
 	    clients->now_ns < outbound->box_retry_ns ||
-	    sender->user->send_bytes + config->shm.fbox_size > config->quota.memory / 2)
+	    sender->user->send_bytes + FLOOR_BYTES > config->quota.memory / 2)
 		return;
 
 	struct flow_key key = { clients->relay.node_id, outbound->record->flow_id };
@@ -282,7 +291,7 @@ bool boxes_end_round(struct clients *clients)
 	TAILQ_FOREACH(box, &clients->boxes, in_all) {
 		const struct budget *budget = box->lease.budget;
 
-		if (box->record->granted <= box->record->size &&
+		if (box->record->granted <= floor_of(box->record) &&
 		    !(budget && load_relaxed(&budget->starved)))
 			continue;
 		more = true;

@@ -1,6 +1,7 @@
 #include "daemon/clients/carrier.h"
 
 #include "daemon/util.h"
+#include "shm/copy.h"
 
 #include <errno.h>
 
@@ -193,7 +194,7 @@ static void copy_some(struct relay_stream *stream)
 		MIN(MIN(from.len, to.len), MIN(stream->end, stream->credit) - stream->position);
 
 	len = MIN(len, BYTES_PER_TURN);
-	memcpy(to.bytes, from.bytes, len);
+	copy_message(to.bytes, from.bytes, len);
 	stream->position += len;
 	stream->relay->bytes += len;
 	host->in_arrived(stream->in_flow, stream->position);

@@ -24,7 +24,7 @@ static bool take(struct sink_supply *supply, uint64_t size, enum sink_claim clai
 	if (from == &inbox->small && claim != CLAIM_ALLOWANCE &&
 	    from->pool.taken_bytes + size > (claim == CLAIM_AHEAD ? 2 : 3) * whole.size / 4)
 		return false;
-	if (!pool_find(&from->pool, size, extent))
+	if (!pool_find(&from->pool, 0, size, extent))
 		return false;
 
 	uint64_t end = extent_end(*extent) - whole.offset;

@@ -1,9 +1,12 @@
-/* memcpy() for the quick paths, where a call would cost as much as a small message does. */
+/* Copies of messages, into and out of memory that another core is using. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+/* For more than 64 bytes. */
+void copy_long(void *to, const void *from, size_t len);
 
 static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t len, size_t piece)
 {
@@ -19,6 +22,8 @@ static inline void copy_message(void *to, const void *from, size_t len)
 		copy_both_ends(to, from, len, 16);
 	else if (len - 32 <= 32)
 		copy_both_ends(to, from, len, 32);
+	else if (len > 64)
+		copy_long(to, from, len);
 	else if (len)
 		memcpy(to, from, len);
 }
