@@ -32,6 +32,7 @@ struct sending {
 	struct destination *destinations;
 	struct refusal *refusals;
 	bool has_refused, flush_refused;
+	uint64_t flush_tickets;
 	struct outflow *reserved;
 	struct xport_addr reserved_to;
 	size_t reserved_len;

@@ -3,17 +3,50 @@
 #include "libclient/outflow.h"
 #include "libclient/wait.h"
 
-static int flow_flushed(struct outflow *flow)
+/* A flush waits for what was sent before it began, and not for what other threads send meanwhile.
+ * So it takes a ticket, and marks each flow's position with it. */
+static void settle_mark(struct outflow *flow)
+{
+	struct flush_mark *mark = &flow->flush_mark;
+
+	if (!outflow_unconfirmed(flow) ||
+	    load_acquire(&flow->slot->queue.released) >= mark->position)
+		mark->ticket_reached = mark->ticket;
+}
+
+static void set_mark(struct outflow *flow, uint64_t ticket)
+{
+	if (!flow)
+		return;
+	settle_mark(flow);
+	flow->flush_mark.ticket = ticket;
+	flow->flush_mark.position = flow->slot_writer.position;
+}
+
+static uint64_t take_ticket(struct xport *ep, const struct xport_addr *to)
+{
+	uint64_t ticket = ++ep->sending.flush_tickets;
+
+	if (to)
+		set_mark(destination_find(ep, to), ticket);
+	for (struct outflow *flow = to ? NULL : destinations_first(ep); flow;
+	     flow = destinations_next(flow))
+		set_mark(flow, ticket);
+	return ticket;
+}
+
+static int flow_flushed(struct outflow *flow, uint64_t ticket)
 {
 	if (!flow)
 		return 0;
 	if (flow->error)
 		return flow->error;
-	return outflow_unconfirmed(flow) ? -EAGAIN : 0;
+	settle_mark(flow);
+	return flow->flush_mark.ticket_reached < MIN(ticket, flow->flush_mark.ticket) ? -EAGAIN : 0;
 }
 
 /* A failure is reported once the other flows have been flushed, so that it hides none of them. */
-static int all_flushed(struct xport *ep)
+static int all_flushed(struct xport *ep, uint64_t ticket)
 {
 	struct outflow *next;
 	int result = 0;
@@ -21,7 +54,7 @@ static int all_flushed(struct xport *ep)
 	for (struct outflow *flow = destinations_first(ep); flow; flow = next) {
 		next = destinations_next(flow);
 
-		int r = outflow_review(ep, flow) ? flow_flushed(flow) : 0;
+		int r = outflow_review(ep, flow) ? flow_flushed(flow, ticket) : 0;
 		if (r == -EAGAIN)
 			return r;
 		if (!result)
@@ -30,10 +63,10 @@ static int all_flushed(struct xport *ep)
 	return result;
 }
 
-static int try_flush(struct xport *ep, const struct xport_addr *to)
+static int try_flush(struct xport *ep, const struct xport_addr *to, uint64_t ticket)
 {
 	endpoint_catch_up(ep);
-	return to ? flow_flushed(destination_find(ep, to)) : all_flushed(ep);
+	return to ? flow_flushed(destination_find(ep, to), ticket) : all_flushed(ep, ticket);
 }
 
 int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms)
@@ -43,13 +76,15 @@ int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms)
 
 	if (r < 0)
 		return r;
-	while ((r = try_flush(ep, to)) == -EAGAIN && !wait_more(ep, &wait))
+
+	uint64_t ticket = take_ticket(ep, to);
+	while ((r = try_flush(ep, to, ticket)) == -EAGAIN && !wait_more(ep, &wait))
 		;
 	ep->sending.flush_refused = r == -EAGAIN;
 	wait_end(ep, &wait, r);
 	/* It may have finished between the last try and the arming of the descriptor. */
 	if (r == -EAGAIN)
-		r = try_flush(ep, to);
+		r = try_flush(ep, to, ticket);
 	endpoint_leave(ep);
 	return r;
 }
@@ -73,6 +108,7 @@ int xport_reset(struct xport *ep, const struct xport_addr *to)
 
 	if (r < 0)
 		return r;
+	waiting_check_connection(ep, clock_now_ns());
 	endpoint_catch_up(ep);
 	r = reset(ep, to);
 	endpoint_leave(ep);
@@ -85,6 +121,7 @@ int xport_flow_state(struct xport *ep, const struct xport_addr *to, struct xport
 
 	if (r < 0)
 		return r;
+	waiting_check_connection(ep, clock_now_ns());
 	endpoint_catch_up(ep);
 
 	struct outflow *flow = destination_find(ep, to);

@@ -9,6 +9,10 @@
 #include "shm/watch.h"
 #include "shm/writer.h"
 
+struct flush_mark {
+	uint64_t position, ticket, ticket_reached;
+};
+
 struct outflow {
 	struct writer *writer; /* the slot's, or the box's once switched */
 	uint64_t quick_below;  /* a shorter message needs only room to be sent */
@@ -26,6 +30,7 @@ struct outflow {
 	struct fast_box *box;
 	uint64_t sent_before_slot;
 	uint64_t confirmed, mark_sent, mark_position;
+	struct flush_mark flush_mark;
 	struct destination *destination; /* where it is listed */
 	struct outflow *prev, *next;
 	struct writer slot_writer;

@@ -18,7 +18,7 @@
 enum { EVENTS_AT_ONCE = 72 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
 enum { YIELD_EVERY_NS = 30000, RELAXES_WHEN_CONTENDED = 16 };
-/* A caller that never sleeps must still notice that its connection has ended. */
+/* A busy flow should make no system call, so it looks at its connection far more rarely. */
 #define CHECK_WHEN_IDLE_NS UINT64_C(10000000)
 #define CHECK_WHEN_BUSY_NS UINT64_C(5000000000)
 
@@ -163,7 +163,7 @@ static void sleep_until(struct xport *ep, uint64_t now_ns, uint64_t deadline_ns)
 		sleep_as_leader(ep, timeout_ms);
 }
 
-static void check_connection(struct xport *ep, uint64_t now_ns)
+void waiting_check_connection(struct xport *ep, uint64_t now_ns)
 {
 	struct waiting *waiting = &ep->waiting;
 	bool busy = ep->attachment && waiting->progress != waiting->checked_progress;
@@ -270,7 +270,7 @@ int wait_more(struct xport *ep, struct wait *wait)
 		wait->spin_start_ns = wait->yielded_ns = ep->waiting.heard_ns = clock_now_ns();
 		return 0;
 	}
-	check_connection(ep, now_ns);
+	waiting_check_connection(ep, now_ns);
 	if (!ep->attachment && ep->options.spin_us != XPORT_SPIN_FOREVER)
 		wait->armed = true;
 	else
@@ -290,7 +290,7 @@ ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
 	if (result == -EAGAIN && ep->descriptor.fd >= 0)
 		descriptor_arm(ep);
 	else if (result == -EAGAIN)
-		check_connection(ep, clock_now_ns());
+		waiting_check_connection(ep, clock_now_ns());
 	return result;
 }
 

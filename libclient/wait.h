@@ -31,5 +31,7 @@ void waiting_arm(struct xport *ep);
 /* Takes the bells that have rung, and what the daemon has sent. */
 void waiting_hear(struct xport *ep);
 void waiting_stir(struct xport *ep);
+/* Now and then, lets a caller that never sleeps notice that its connection has ended. */
+void waiting_check_connection(struct xport *ep, uint64_t now_ns);
 
 void close_if_open(int *fd);

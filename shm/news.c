@@ -21,13 +21,17 @@ void news_post(struct news *news, enum news_topic topic, uint32_t slot)
 
 bool news_take(struct news *news, struct news_item *item)
 {
-	if (!news_waits(news))
+	uint32_t posted = load_acquire(&news->posted), taken = load_relaxed(&news->taken);
+
+	if (posted == taken)
 		return false;
 
-	uint32_t taken = load_relaxed(&news->taken);
-	uint32_t value = load_relaxed(&news->items[taken % NEWS_ITEMS]);
+	/* A count that the ring cannot hold is worth one item, and not billions. */
+	bool is_corrupt = posted - taken > NEWS_ITEMS;
+	uint32_t value =
+		is_corrupt ? NEWS_EVERYTHING : load_relaxed(&news->items[taken % NEWS_ITEMS]);
 
-	store_release(&news->taken, taken + 1);
+	store_release(&news->taken, is_corrupt ? posted : taken + 1);
 	item->topic = MIN(value % (1 << TOPIC_BITS), NEWS_EVERYTHING);
 	item->slot = value >> TOPIC_BITS;
 	if (item->topic == NEWS_EVERYTHING)

@@ -36,6 +36,7 @@ void client_look_at_everything(struct client *client)
 void client_post(struct client *client, enum news_topic topic, uint32_t slot)
 {
 	news_post(&client->segment->to_client, topic, slot);
+	client->was_posted_to = true;
 	ENLIST(&client->clients->to_wake, client, in_to_wake);
 }
 
@@ -49,15 +50,14 @@ static void wake(struct client *client)
 {
 	struct clients *clients = client->clients;
 	struct segment *segment = client->segment;
-	bool progressed = client->progressed;
+	bool progressed = client->progressed, was_posted_to = client->was_posted_to;
 
-	client->progressed = false;
+	client->progressed = client->was_posted_to = false;
 	if (client->socket < 0)
 		return;
 	/* Pairs with the fence in waiting_arm(): it sees the progress or we see that it cares. */
 	fence_full();
-	if ((news_waits(&segment->to_client) ||
-	     (progressed && load_relaxed(&segment->wants_progress))) &&
+	if ((was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
 	    watch_wants_telling(&segment->to_client.watch, &client->told)) {
 		bell_ring(client->socket);
 		clients->counters.client_wakeups++;

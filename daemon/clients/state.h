@@ -69,10 +69,10 @@ struct client {
 	uint64_t boxes_searched_ns;
 
 	uint32_t told;
-	uint32_t scan_at, scans_due; /* a look at every slot goes a slice at a time */
-	bool progressed;	     /* since it was last woken */
-	bool was_busy;		     /* since the last cooling */
-	bool used_memory;	     /* since the last round */
+	uint32_t scan_at, scans_due;	/* a look at every slot goes a slice at a time */
+	bool progressed, was_posted_to; /* since it was last woken */
+	bool was_busy;			/* since the last cooling */
+	bool used_memory;		/* since the last round */
 	TAILQ_ENTRY(client) in_all, in_awake, in_to_wake, in_untidy, in_trimming;
 };
 
@@ -168,7 +168,7 @@ struct clients {
 static inline void timer_start(struct event *timer, uint64_t delay_ns)
 {
 	struct timeval delay = { (time_t)(delay_ns / SEC(1)),
-					      (suseconds_t)(delay_ns % SEC(1) / USEC(1)) };
+				 (suseconds_t)(delay_ns % SEC(1) / USEC(1)) };
 
 	evtimer_add(timer, &delay);
 }

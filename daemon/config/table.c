@@ -45,7 +45,7 @@ static const struct setting rows[] = {
 	  .max = 1000000000, .live = true },
 	{ "shm.fbox_max", &type_count, FIELD(shm.fbox_max), .fallback = "32", .max = 1024,
 	  .live = true },
-	{ "shm.fbox_size", &type_size, FIELD(shm.fbox_size), .fallback = "1MiB", .min = KIB(64),
+	{ "shm.fbox_size", &type_size, FIELD(shm.fbox_size), .fallback = "4MiB", .min = KIB(64),
 	  .max = MIB(64), .live = true },
 	{ "shm.pool_initial", &type_size, FIELD(shm.pool_initial), .fallback = "1MiB",
 	  .min = KIB(64), .max = GIB(1), .live = true },
