@@ -1,0 +1,14 @@
+test(
+  'shm',
+  executable(
+    'shm',
+    'copy.c',
+    'main.c',
+    'news.c',
+    'pool.c',
+    'queue.c',
+    dependencies: [check, shm, dependency('threads')],
+  ),
+  suite: ['unit', 'tsan'],
+  timeout: 300,
+)

@@ -1,0 +1,174 @@
+/* A writer and a reader on one queue, as in a fast box. */
+#include "shm/reader.h"
+#include "shm/segment.h"
+#include "shm/writer.h"
+#include "tests/unit/unit.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+enum { ARENA_BYTES = 8 << 20, LEN_MAX = 1 << 20, BACKLOG = 512 << 10, MESSAGES = 1500 };
+
+struct rig {
+	struct mapping mapping;
+	struct budget budget;
+	struct supply supply;
+	struct arena arena;
+	struct writer writer;
+	struct reader reader;
+	uint64_t seed, write_seed, read_seed;
+	uint32_t written, read;
+};
+
+static struct rig *rig_open(uint64_t seed, bool polls_headers)
+{
+	static struct rig rig;
+	uint64_t size = BOX_HEAD_BYTES + ARENA_BYTES;
+	int fd = shared_file_create("queue", size);
+
+	rig = (struct rig){ .budget = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
+			    .seed = ~seed,
+			    .write_seed = seed,
+			    .read_seed = seed };
+	ck_assert_int_eq(mapping_open(&rig.mapping, fd, size, size), 0);
+	close(fd);
+
+	struct queue *queue = &((struct box *)rig.mapping.base)->queue;
+	rig.arena = mapping_arena(&rig.mapping, BOX_HEAD_BYTES, ARENA_BYTES, 0);
+	ck_assert_int_eq(supply_init(&rig.supply, rig.arena, &rig.budget), 0);
+	writer_init(&rig.writer, queue, &rig.supply);
+	reader_init(&rig.reader, queue, &rig.arena, 0, polls_headers);
+	return &rig;
+}
+
+static uint32_t next_len(uint64_t *seed)
+{
+	uint64_t bits = random_below(seed, 50) ? random_below(seed, 13) : random_below(seed, 21);
+
+	return (uint32_t)random_below(seed, (UINT64_C(1) << bits) + 1);
+}
+
+/* Sometimes reserves more than it writes, and sometimes seals, as the library does. */
+static bool write_one(struct rig *rig)
+{
+	uint64_t seed = rig->write_seed;
+	uint32_t len = next_len(&seed);
+	struct write_limits limits = { .backlog = BACKLOG,
+				       .lap = random_below(&rig->seed, 2) * ARENA_BYTES / 2,
+				       .may_commit_less = !random_below(&rig->seed, 8) };
+	uint32_t reserved = limits.may_commit_less ? next_len(&rig->seed) : 0;
+
+	if (!random_below(&rig->seed, 64))
+		writer_seal(&rig->writer);
+
+	int r = writer_make_room(&rig->writer, record_size(MAX(len, reserved)), &limits);
+	require(!r || r == -EAGAIN || r == -ENOBUFS);
+	if (r)
+		return false;
+	memset(writer_payload(&rig->writer), (uint8_t)rig->written++ | 1, MAX(len, reserved));
+	writer_publish(&rig->writer, RECORD_MESSAGE, len);
+	rig->write_seed = seed;
+	return true;
+}
+
+static bool read_one(struct rig *rig)
+{
+	struct record record;
+	int r = reader_peek(&rig->reader, LEN_MAX, &record);
+
+	require(!r || r == -EAGAIN);
+	if (!r) {
+		uint8_t byte = (uint8_t)rig->read++ | 1;
+
+		require(record.len == next_len(&rig->read_seed) && record.payload);
+		require(!record.len ||
+			(record.payload[0] == byte &&
+			 !memcmp(record.payload, record.payload + 1, record.len - 1)));
+		for (uint32_t at = record.len; at % 8; at++)
+			require(!record.payload[at]);
+		reader_skip(&rig->reader, &record);
+	}
+	reader_release(&rig->reader);
+	return !r;
+}
+
+START_TEST(records_arrive_whole_and_in_order_and_neither_side_is_stuck)
+{
+	struct rig *rig = rig_open(_i, _i % 2);
+
+	while (rig->read < MESSAGES) {
+		uint32_t before = rig->written + rig->read;
+
+		for (uint64_t n = random_below(&rig->seed, 200); n && read_one(rig); n--)
+			;
+		for (uint64_t n = random_below(&rig->seed, 200); n && write_one(rig); n--)
+			;
+		if (rig->written + rig->read == before)
+			require(read_one(rig) || write_one(rig));
+	}
+	ck_assert_uint_ge(rig->written, MESSAGES);
+}
+END_TEST
+
+static void *write_all(void *argument)
+{
+	struct rig *rig = argument;
+
+	while (rig->written < 10 * MESSAGES)
+		if (!write_one(rig))
+			sched_yield();
+	return NULL;
+}
+
+START_TEST(a_reader_keeps_up_with_a_writer_on_another_thread)
+{
+	struct rig *rig = rig_open(_i, _i % 2);
+	pthread_t writer;
+
+	ck_assert_int_eq(pthread_create(&writer, NULL, write_all, rig), 0);
+	while (rig->read < 10 * MESSAGES)
+		if (!read_one(rig))
+			sched_yield();
+	pthread_join(writer, NULL);
+	ck_assert_uint_eq(rig->reader.position, rig->writer.position);
+}
+END_TEST
+
+START_TEST(a_queue_takes_its_backlog_with_no_reader_whatever_the_sizes)
+{
+	struct rig *rig = rig_open(_i, true);
+	struct write_limits limits = { .backlog = BACKLOG };
+	uint32_t len = next_len(&rig->seed);
+
+	while (!writer_make_room(&rig->writer, record_size(len), &limits)) {
+		writer_publish(&rig->writer, RECORD_MESSAGE, len);
+		len = _i % 2 ? len : next_len(&rig->seed);
+	}
+	ck_assert_uint_ge(writer_backlog(&rig->writer), BACKLOG);
+	ck_assert_uint_le(writer_backlog(&rig->writer), BACKLOG + 2 * record_size(LEN_MAX));
+}
+END_TEST
+
+START_TEST(a_header_that_runs_past_its_fragment_is_refused)
+{
+	struct rig *rig = rig_open(0, true);
+	struct record record;
+
+	ck_assert(write_one(rig));
+	*(uint64_t *)rig->arena.base = record_header(RECORD_MESSAGE, LEN_MAX);
+	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX, &record), -EPROTO);
+	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX - 1, &record), -EMSGSIZE);
+}
+END_TEST
+
+void add_queue_tests(TCase *tests)
+{
+	tcase_add_loop_test(tests, records_arrive_whole_and_in_order_and_neither_side_is_stuck, 0,
+			    SEEDS);
+	tcase_add_loop_test(tests, a_reader_keeps_up_with_a_writer_on_another_thread, 0, 4);
+	tcase_add_loop_test(tests, a_queue_takes_its_backlog_with_no_reader_whatever_the_sizes, 0,
+			    SEEDS);
+	tcase_add_test(tests, a_header_that_runs_past_its_fragment_is_refused);
+}
