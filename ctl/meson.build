@@ -21,7 +21,9 @@ xportctl = executable(
   'table.c',
   ctl_helper_sources,
   c_args: strict,
-  dependencies: [libxportclient, control, proto_report, dependency('json-c'), cc.find_library('resolv')],
+  # Static, so that it runs under any prefix.
+  link_with: libxportclient_static,
+  dependencies: [control, proto_report, dependency('json-c'), dependency('threads'), cc.find_library('resolv')],
   install: true,
 )
 

@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PIECE_MAX = 64 * 1024, LAST_WORD_MS = 100 };
+enum { PIECE_MAX = 64 * 1024, LAST_WORD_MS = 250 };
 
 static const struct service stream_service = { "xportctl stream 1", "xportctl recv" };
 
@@ -34,6 +34,17 @@ static int await_answer(struct transfer *transfer, int timeout_ms)
 	ssize_t len = call_receive(&transfer->call, transfer->reason, CALL_REASON_MAX, timeout_ms);
 
 	return len > 0 ? -ECANCELED : (int)len;
+}
+
+/* The news that the receiver has left can overtake its reason. */
+static bool left_a_reason(struct transfer *transfer)
+{
+	int r;
+
+	do
+		r = await_answer(transfer, LAST_WORD_MS);
+	while (r == -ECONNRESET);
+	return r == -ECANCELED;
 }
 
 /* While the input has nothing to give, it looks now and then whether the receiver is there. */
@@ -80,8 +91,7 @@ static int send_stream(struct transfer *transfer, const char *name)
 	while (r > 0);
 	if (!r)
 		r = await_answer(transfer, -1);
-	/* The flow's failure can overtake the receiver's reason for leaving. */
-	if (r == -ECONNRESET && await_answer(transfer, LAST_WORD_MS) == -ECANCELED)
+	if (r == -ECONNRESET && left_a_reason(transfer))
 		r = -ECANCELED;
 	progress_finish(&transfer->progress);
 	if (transfer->file_error)

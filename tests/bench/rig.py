@@ -15,7 +15,7 @@ from typing import Any
 
 PROJECT = Path(__file__).resolve().parents[2]
 DEFAULT_BUILD = PROJECT / "build-bench"
-PATIENCE_S = 30
+PATIENCE_S = 20
 Process = subprocess.Popen[str]
 
 

@@ -53,7 +53,7 @@ START_TEST(status_says_that_a_flow_waits_on_its_receiver)
 		(fill(sender, &to),
 		 status_says("^port 7001 to .*:7002: .*iB queued; waits on the receiver, which")));
 	xport_close(receiver);
-	eventually((fill(sender, &to), status_says("^port 7001 to .*:7002: failed: ")));
+	eventually(status_says("^port 7001 to .*:7002: failed: "));
 	require(status_says("^node .* needs attention: .*1 flow failed"), "it claims health");
 	xport_close(sender);
 }
