@@ -24,7 +24,7 @@ struct store_contents {
 
 /* Becomes the one daemon of @socket_path, and takes over what the last one left. Logs the cause
  * of any failure. -EADDRINUSE: another daemon is running there. */
-int store_open(struct store **out, const char *socket_path, const struct config *config,
+int store_open(struct store **store, const char *socket_path, const struct config *config,
 	       struct event_base *events, struct store_contents *contents);
 /* Applies the socket's group and mode and the keeper's timeout. Logs the cause of any failure. */
 int store_configure(struct store *store, const struct config *config);
