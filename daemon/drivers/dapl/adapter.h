@@ -56,7 +56,7 @@ struct adapter {
 
 /* Opens the registry's entry @name far enough to fill in rail.info.ip, which stays none if the
  * adapter has no IPv4 address. */
-DAT_RETURN adapter_open(struct adapter **adapter, struct driver_host *host, const char *name);
+DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const char *name);
 /* Makes it a working rail. Returns NULL, or the reason why not. */
 const char *adapter_start(struct adapter *adapter);
 void adapter_close(struct adapter *adapter);

@@ -6,7 +6,7 @@
 #include <syslog.h>
 
 /* Early attempts fail harmlessly while the peer has not yet read our hello. */
-enum { FAILURES_WORTH_A_WARNING = 5, BACKOFF_DOUBLINGS_MAX = 10 };
+enum { FAILURES_WORTH_A_WARNING = 10, BACKOFF_DOUBLINGS_MAX = 10 };
 
 /* A connection that ends sooner counts as one more failure, so a faulty peer cannot keep us busy.
  */

@@ -147,10 +147,10 @@ void side_forget(struct side *side, const struct side *other)
 	side->asleep = false;
 }
 
-void sides_meet(struct side *one, struct side *other)
+void sides_meet(struct side *left, struct side *right)
 {
-	side_meet(one, other);
-	side_meet(other, one);
+	side_meet(left, right);
+	side_meet(right, left);
 }
 
 void open_pair(const char *a_settings, const char *b_settings)

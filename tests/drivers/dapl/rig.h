@@ -36,7 +36,7 @@ struct side *side_open(const char *adapter, const char *settings);
 void side_close(struct side *side);
 void side_meet(struct side *side, const struct side *other);
 void side_forget(struct side *side, const struct side *other);
-void sides_meet(struct side *one, struct side *other);
+void sides_meet(struct side *left, struct side *right);
 /* Opens a and b, and has them meet. */
 void open_pair(const char *a_settings, const char *b_settings);
 void sides_close_all(void);
