@@ -38,7 +38,7 @@ struct config {
 		unsigned drivers;		     /* a set of enum net_driver; 0 is "auto" */
 		struct device_list include, exclude; /* at least one is empty */
 		bool compare_subnet;
-		uint64_t peer_timeout_ns, socket_buffer;
+		uint64_t peer_timeout_ns, idle_timeout_ns, rekey_interval_ns, socket_buffer;
 	} net;
 	struct {
 		enum fabric_provider provider;

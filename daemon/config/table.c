@@ -30,6 +30,10 @@ static const struct setting rows[] = {
 	{ "net.compare_subnet", &type_bool, FIELD(net.compare_subnet), .fallback = "yes" },
 	{ "net.peer_timeout", &type_duration, FIELD(net.peer_timeout_ns), .fallback = "30s",
 	  .min = MSEC(100), .max = SEC(3600), .live = true },
+	{ "net.idle_timeout", &type_duration, FIELD(net.idle_timeout_ns), .fallback = "60s",
+	  .min = MSEC(100), .max = SEC(86400), .live = true },
+	{ "net.rekey_interval", &type_duration, FIELD(net.rekey_interval_ns), .fallback = "1h",
+	  .min = MSEC(100), .max = SEC(86400), .live = true },
 	{ "net.socket_buffer", &type_size, FIELD(net.socket_buffer), .fallback = "4MiB",
 	  .min = KIB(64), .max = GIB(1) },
 

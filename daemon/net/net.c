@@ -48,6 +48,8 @@ static struct mesh_settings mesh_settings_of(const struct config *config)
 {
 	return (struct mesh_settings){
 		.peer_timeout_ns = config->net.peer_timeout_ns,
+		.idle_timeout_ns = config->net.idle_timeout_ns,
+		.rekey_interval_ns = config->net.rekey_interval_ns,
 		.encrypt = encrypts(config),
 		.udp_data = policy_allows_driver(config, DRIVER_UDP),
 		.compare_subnet = config->net.compare_subnet,
