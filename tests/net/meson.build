@@ -1,0 +1,31 @@
+net_rig = static_library('net_rig', 'pump.c', 'status.c', 'wire.c', dependencies: harness)
+
+foreach name, suites : {
+  'crypto': [],
+  'key_file': [],
+  'noise_vector': [],
+  'udp_driver': ['root'],
+  'congestion': ['root'],
+  'keys': ['root'],
+  'paths': ['root'],
+  'peers': ['root'],
+  'rails': ['root'],
+  'cluster': ['root', 'plain'],
+}
+  test(
+    name,
+    executable(name, name + '.c', link_with: net_rig, dependencies: [harness, crypto, drivers]),
+    depends: programs,
+    env: {'NOISE_VECTORS': meson.project_source_root() / '../shared/noise-vectors.json'},
+    suite: ['net'] + suites,
+    timeout: 600,
+  )
+endforeach
+
+benchmark(
+  'bottleneck',
+  executable('bottleneck_bench', 'bottleneck_bench.c', link_with: net_rig, dependencies: harness),
+  depends: programs,
+  suite: ['net', 'root'],
+  timeout: 120,
+)
