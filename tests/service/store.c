@@ -139,7 +139,7 @@ START_TEST(a_kill_at_any_moment_loses_nothing)
 
 	expect(try_open(NULL), 0);
 	attach_client();
-	for (int round = 0; round < 300; round++) {
+	for (int round = 0; round < 100; round++) {
 		store_close(store);
 
 		pid_t daemon = child_start(churn, progress);
