@@ -22,6 +22,8 @@ struct bed {
 	/* Makes the driver unavailable to @node, and returns words of the error that must follow.
 	 */
 	const char *(*take_away)(struct node *node);
+	/* Optional: makes @node's device lose all that it receives, or mends it. */
+	void (*cut)(const struct node *node, bool is_cut);
 };
 
 /* NULL if there is none of that name. */

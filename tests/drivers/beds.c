@@ -97,6 +97,11 @@ static uint64_t card_bytes(const struct node *node)
 	return (*card_of(node))->bytes_received;
 }
 
+static void cut_card(const struct node *node, bool is_cut)
+{
+	(*card_of(node))->corrupt_every = is_cut ? 1 : 100 / LOSS_PERCENT;
+}
+
 static const char *pull_card(struct node *node)
 {
 	(*card_of(node))->device_count = 0;
@@ -135,6 +140,9 @@ static const char *empty_registry(struct node *node)
 #define FABRIC_DRIVER                                                                              \
 	.driver = "fabric", .without_driver = "udp",                                               \
 	.counters = { "fabric_packets_sent", "fabric_priority_packets_sent" }
+#define USNIC_CARD                                                                                 \
+	FABRIC_DRIVER, .with_udp = "auto", .device_bytes = card_bytes, .take_away = pull_card,     \
+		       .cut = cut_card
 
 static const struct bed beds[] = {
 	{
@@ -157,19 +165,13 @@ static const struct bed beds[] = {
 	},
 	{
 		.name = "usnic",
-		FABRIC_DRIVER,
-		.with_udp = "auto",
+		USNIC_CARD,
 		.new_node = new_usnic_node,
-		.device_bytes = card_bytes,
-		.take_away = pull_card,
 	},
 	{
 		.name = "usnic-polled",
-		FABRIC_DRIVER,
-		.with_udp = "auto",
+		USNIC_CARD,
 		.new_node = new_polled_usnic_node,
-		.device_bytes = card_bytes,
-		.take_away = pull_card,
 	},
 	{
 		.name = "verbs",

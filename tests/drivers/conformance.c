@@ -243,6 +243,26 @@ START_TEST(hardware_is_preferred_to_udp)
 }
 END_TEST
 
+START_TEST(a_dead_device_is_left_and_taken_up_again)
+{
+	start_pair(bed->with_udp);
+	eventually(took_driver(measure_mixed_transfer()));
+
+	struct xport *receiver = node_open(b, PORT + 1, NULL);
+	struct checked_stream in = mixed;
+	pid_t sender = sender_start(a, node_addr(b, PORT + 1), mixed, UINT64_C(4) * MIXED_COUNT);
+
+	checked_recv(&in, receiver, MIXED_COUNT);
+	bed->cut(b, true);
+	checked_recv(&in, receiver, UINT64_C(3) * MIXED_COUNT);
+	child_wait(sender);
+	xport_close(receiver);
+	ck_assert_uint_ge(measure_mixed_transfer().kernel_udp, stream_bytes(mixed, MIXED_COUNT));
+	bed->cut(b, false);
+	eventually(took_driver(measure_mixed_transfer()));
+}
+END_TEST
+
 START_TEST(a_driver_left_out_carries_no_data)
 {
 	start_pair(bed->without_driver);
@@ -281,6 +301,8 @@ int main(int argc, char **argv)
 	harness_add(no_tcp_port_is_opened);
 	if (bed->with_udp)
 		harness_add(hardware_is_preferred_to_udp);
+	if (bed->cut)
+		harness_add(a_dead_device_is_left_and_taken_up_again);
 	if (bed->without_driver)
 		harness_add(a_driver_left_out_carries_no_data);
 	harness_add(a_named_driver_must_be_available);
