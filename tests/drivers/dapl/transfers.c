@@ -1,4 +1,5 @@
 /* How packets cross a connection: the three ways, credit, memory, sleep and bad input. */
+#include "daemon/drivers/dapl/send.h"
 #include "tests/drivers/dapl/rig.h"
 
 #include <sys/resource.h>
@@ -151,20 +152,22 @@ END_TEST
 START_TEST(an_eager_write_that_crosses_a_doze_wakes_the_reader)
 {
 	open_pair("", "");
-	for (uint64_t round = 0; round < 10; round++) {
-		b->restless = true;
-		stream(a, b, CHANNEL_PRIORITY, 100, 2);
-		run_until(connection_to(a, b, CHANNEL_PRIORITY)->credits.peer_polls);
-		a->stopped = true;
-		b->restless = false;
-		run_until(!take_turns(50));
+	b->restless = true;
+	stream(a, b, CHANNEL_PRIORITY, 100, 2);
+	struct connection *writer = connection_to(a, b, CHANNEL_PRIORITY);
+	run_until(writer->credits.peer_polls);
+	/* Settle the credit, or a message that returns it would wake the reader by chance. */
+	writer->credits.offer_is_new = true;
+	send_control_if_due(writer);
+	run_until(connection_to(b, a, CHANNEL_PRIORITY)->credits.in[CREDIT_CONTROL].freed);
 
-		uint64_t eager = counters_of(a)->dapl_sent_eager, received = b->received;
-		expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 1);
-		expect(counters_of(a)->dapl_sent_eager, eager + 1);
-		a->stopped = false;
-		run_until(b->received == received + 1);
-	}
+	a->stopped = true;
+	b->restless = false;
+	run_until(!take_turns(200));
+	expect(try_send(a, b, CHANNEL_PRIORITY, 100, 1), 1);
+	expect(counters_of(a)->dapl_sent_eager, 1);
+	a->stopped = false;
+	run_until(b->received == 3);
 	sides_close_all();
 }
 END_TEST
