@@ -35,13 +35,13 @@ struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
 		return NULL;
 	*box = (struct fast_box){ .window = offer->window,
 				  .receiver = offer->receiver,
-				  .bell = datagram->fds[1],
+				  .socket = datagram->fds[1],
 				  .told = WATCH_UNTOLD,
 				  .wake_id = next_wake_id++ };
 	datagram->fds[1] = -1;
 	LIST_INSERT_HEAD(&ep->boxes, box, in_endpoint);
 	if (box_map(box, datagram->fds[0], offer->arena_size, budget) < 0 ||
-	    waiting_watch(ep, box->bell, box->wake_id) < 0) {
+	    waiting_watch(ep, box->socket, box->wake_id) < 0) {
 		box_free(ep, box);
 		return NULL;
 	}
@@ -53,8 +53,8 @@ void box_free(struct xport *ep, struct fast_box *box)
 	if (!box)
 		return;
 	LIST_REMOVE(box, in_endpoint);
-	waiting_unwatch(ep, box->bell);
-	close(box->bell);
+	waiting_unwatch(ep, box->socket);
+	close(box->socket);
 	supply_destroy(&box->supply);
 	mapping_close(&box->mapping);
 	free(box);
@@ -65,7 +65,7 @@ void box_free(struct xport *ep, struct fast_box *box)
 void box_tell(struct fast_box *box, const word32 *watch)
 {
 	if (watch_wants_telling(watch, &box->told))
-		bell_ring(box->bell);
+		bell_ring(box->socket);
 }
 
 void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages)
@@ -94,6 +94,14 @@ void box_close(struct fast_box *box, int error)
 	box_tell(box, &queue->writer_watch);
 }
 
+static void empty_bell(struct xport *ep, const struct fast_box *box)
+{
+	char rings[4096];
+
+	recv(box->socket, rings, sizeof(rings), MSG_DONTWAIT);
+	waiting_stir(ep); /* the last ring may not have been heard yet */
+}
+
 bool boxes_arm(struct xport *ep, bool for_room)
 {
 	struct fast_box *box;
@@ -102,6 +110,8 @@ bool boxes_arm(struct xport *ep, bool for_room)
 	LIST_FOREACH(box, &ep->boxes, in_endpoint) {
 		struct queue *queue = &box->shared->queue;
 
+		if (bell_is_due_emptying(ep, &box->bell))
+			empty_bell(ep, box);
 		was_hot |= box->hot;
 		box->hot = false;
 		box->streak = 0;
@@ -116,15 +126,7 @@ bool boxes_arm(struct xport *ep, bool for_room)
 void boxes_hear_bell(struct xport *ep, uint64_t wake_id)
 {
 	struct fast_box *box;
-	char rings[256];
 
-	LIST_FOREACH(box, &ep->boxes, in_endpoint) {
-		if (box->wake_id != wake_id)
-			continue;
-		ssize_t len = recv(box->bell, rings, sizeof(rings), MSG_DONTWAIT);
-		/* The other end is gone. What that means for the flow, the daemon will say. */
-		if (!len || (len < 0 && errno != EAGAIN))
-			waiting_unwatch(ep, box->bell);
-		return;
-	}
+	LIST_FOREACH(box, &ep->boxes, in_endpoint)
+		box->bell.has_rung |= box->wake_id == wake_id;
 }

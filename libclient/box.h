@@ -17,7 +17,8 @@ struct fast_box {
 
 	struct mapping mapping;
 	struct box *shared;
-	int bell;
+	int socket;
+	struct bell bell;
 	uint32_t told;
 	uint64_t wake_id;
 	LIST_ENTRY(fast_box) in_endpoint;

@@ -114,7 +114,19 @@ int destination_open(struct xport *ep, const struct xport_addr *to, struct outfl
 		outflow_pin(flow, to->incarnation);
 	ep->sending.last = flow->closed ? NULL : flow;
 	ep->sending.last_to = *to;
+	flow->readied_for = to->incarnation;
 	return 0;
+}
+
+void destination_recall(struct xport *ep, const struct xport_addr *to)
+{
+	const struct destination *destination = lookup(ep, to);
+	struct outflow *flow = destination ? destination->flows : NULL;
+
+	if (!flow || flow->next || flow->closed || flow->readied_for != to->incarnation)
+		return;
+	ep->sending.last = flow;
+	ep->sending.last_to = *to;
 }
 
 bool destination_is_default(const struct outflow *flow)

@@ -11,6 +11,8 @@ struct outflow;
 struct outflow *destination_find(struct xport *ep, const struct xport_addr *to);
 /* As destination_find(), but starts the flow if need be, and readies it for sends to @to. */
 int destination_open(struct xport *ep, const struct xport_addr *to, struct outflow **flow);
+/* Makes the flow for @to the last used, if it is as a send to that address left it. */
+void destination_recall(struct xport *ep, const struct xport_addr *to);
 bool destination_is_default(const struct outflow *flow);
 void destination_replace(struct outflow *flow, struct outflow *successor);
 void destination_remove(struct xport *ep, struct outflow *flow);

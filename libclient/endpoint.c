@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { CONNECT_TIMEOUT_MS = 10000, SPIN_US = 100, FLOW_BYTES_MIN = 64 << 10 };
+enum { CONNECT_TIMEOUT_MS = 10000, FLOW_BYTES_MIN = 64 << 10 };
 enum { ALL_EVENTS = XPORT_EVENT_WRITABLE | XPORT_EVENT_FAILED | XPORT_EVENT_GONE };
 enum { OPTIONS_SIZE_MAX = 4096 };
 
@@ -114,8 +114,7 @@ static int take_options(struct xport_options *options, const struct xport_option
 	}
 	if (!options->connect_timeout_ms)
 		options->connect_timeout_ms = CONNECT_TIMEOUT_MS;
-	if (!options->spin_us)
-		options->spin_us = SPIN_US;
+
 	if (!options->message_max)
 		options->message_max = XPORT_MESSAGE_MAX;
 	if (options->flow_bytes)

@@ -56,12 +56,19 @@ struct receiving {
 	void *assembled; /* the viewed message, if it lay in pieces */
 };
 
+struct bell {
+	bool has_rung;
+	uint64_t emptied_at;
+};
+
 struct waiting {
 	int poller, kick; /* epoll on the socket and bells; an eventfd that ends a sleep in it */
 	bool has_leader;  /* a thread sleeps in the poller, and the others on `stirs` */
 	unsigned sleepers, progress_waiters;
 	word32 stirs;
 	uint32_t epoch;
+	uint64_t arms;
+	uint64_t spin_ns; /* how long the next wait polls */
 	uint64_t checked_ns, heard_ns;
 	uint64_t progress, checked_progress; /* calls that succeeded */
 	struct manners manners;
@@ -76,6 +83,7 @@ struct descriptor {
 
 struct connection {
 	int socket;
+	struct bell bell;
 	int error; /* why there is no attachment */
 	uint64_t retry_ns, retry_delay_ns;
 	unsigned losses;

@@ -18,6 +18,7 @@ struct outflow {
 	uint64_t quick_below;  /* a shorter message needs only room to be sent */
 	uint64_t sent;
 	uint32_t told;
+	uint64_t readied_for; /* the incarnation in the address last sent to */
 
 	struct xport_addr to;
 	uint64_t receiver; /* its incarnation, where known */

@@ -105,7 +105,7 @@ static int try_peek(struct xport *ep, struct record *record)
 
 bool recv_would_return(struct xport *ep)
 {
-	struct record record;
+	struct record record = { 0 };
 
 	return try_peek(ep, &record) != -EAGAIN;
 }
@@ -166,7 +166,7 @@ static ssize_t take(struct xport *ep, const struct record *record, void *buf, si
 __attribute__((noinline)) static ssize_t recv_slowly(struct xport *ep, struct xport_addr *from,
 						     void *buf, size_t cap, int timeout_ms)
 {
-	struct record record;
+	struct record record = { 0 };
 	ssize_t r = buf || !cap ? enter_with_message(ep, from, &record, timeout_ms) : -EINVAL;
 
 	if (r < 0)
@@ -201,7 +201,7 @@ static ssize_t take_into(struct xport *ep, struct xport_message *message)
 {
 	struct receiving *receiving = &ep->receiving;
 	uint64_t header = quick_header(receiving);
-	struct record record;
+	struct record record = { 0 };
 
 	if (header && is_quick(&receiving->current->reader, header, message->cap))
 		return take_quickly(receiving, header, &message->from, message->buf);
@@ -215,7 +215,7 @@ static ssize_t take_into(struct xport *ep, struct xport_message *message)
 
 int xport_recv_batch(struct xport *ep, struct xport_message *messages, size_t count, int timeout_ms)
 {
-	struct record record;
+	struct record record = { 0 };
 	int taken = 0;
 
 	if (!messages || !count || (!messages->buf && messages->cap))
@@ -238,7 +238,7 @@ int xport_recv_batch(struct xport *ep, struct xport_message *messages, size_t co
 
 ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms)
 {
-	struct record record;
+	struct record record = { 0 };
 	int r = enter_with_message(ep, from, &record, timeout_ms);
 
 	if (r < 0)
@@ -250,8 +250,7 @@ ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms)
 static int begin_view(struct receiving *receiving, const struct record *record, const void **buf)
 {
 	*buf = record->payload;
-	if (!record->payload) {
-		void *assembled = malloc(record->len);
+	if (!record->payload && record->len) { void *assembled = malloc(record->len);
 		int r = assembled ? reader_copy(&receiving->current->reader, record, assembled)
 				  : -ENOMEM;
 		if (r < 0) {
@@ -269,7 +268,7 @@ static int begin_view(struct receiving *receiving, const struct record *record, 
 
 ssize_t xport_view(struct xport *ep, struct xport_addr *from, const void **buf, int timeout_ms)
 {
-	struct record record;
+	struct record record = { 0 };
 	int r = buf ? enter_with_message(ep, from, &record, timeout_ms) : -EINVAL;
 
 	if (r < 0)
@@ -303,7 +302,7 @@ int xport_release(struct xport *ep)
 
 int xport_next_event(struct xport *ep, struct xport_event *event)
 {
-	struct record record;
+	struct record record = { 0 };
 	int r = event ? endpoint_enter(ep) : -EINVAL;
 
 	if (r < 0)

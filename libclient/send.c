@@ -68,6 +68,8 @@ static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t
 	int r = endpoint_enter(ep);
 	if (r < 0)
 		return r;
+	if (!ep->sending.reserved && (!ep->sending.last || !addr_same(to, &ep->sending.last_to)))
+		destination_recall(ep, to);
 	*flow = ep->sending.reserved ? NULL : quick_flow(ep, to, len);
 	if (*flow)
 		return 0;

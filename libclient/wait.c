@@ -16,6 +16,9 @@
 #include <unistd.h>
 
 enum { EVENTS_AT_ONCE = 72 };
+/* A bell rings at most once for each arming, and a socket holds some hundreds. */
+enum { ARMS_PER_EMPTYING = 32 };
+enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
 enum { YIELD_EVERY_NS = 30000, RELAXES_WHEN_CONTENDED = 16 };
 /* A busy flow should make no system call, so it looks at its connection far more rarely. */
@@ -31,7 +34,8 @@ void close_if_open(int *fd)
 
 int waiting_watch(struct xport *ep, int fd, uint64_t wake_id)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.u64 = wake_id };
+	struct epoll_event event = { .events = EPOLLIN | EPOLLRDHUP | EPOLLET,
+				     .data.u64 = wake_id };
 
 	return epoll_ctl(ep->waiting.poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
@@ -46,6 +50,8 @@ int waiting_open(struct xport *ep)
 	struct waiting *waiting = &ep->waiting;
 
 	waiting->checked_ns = waiting->heard_ns = clock_now_ns();
+	waiting->spin_ns = ep->options.spin_us ? MAX(ep->options.spin_us, 0) * UINT64_C(1000)
+					       : SPIN_DEFAULT_NS;
 	waiting->poller = epoll_create1(EPOLL_CLOEXEC);
 	waiting->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (waiting->poller < 0 || waiting->kick < 0)
@@ -75,10 +81,22 @@ void waiting_stir(struct xport *ep)
 	descriptor_disarm(ep);
 }
 
+bool bell_is_due_emptying(struct xport *ep, struct bell *bell)
+{
+	if (!bell->has_rung || ep->waiting.arms - bell->emptied_at < ARMS_PER_EMPTYING)
+		return false;
+	*bell = (struct bell){ .emptied_at = ep->waiting.arms };
+	return true;
+}
+
 void waiting_arm(struct xport *ep)
 {
 	bool for_progress =
 		ep->waiting.progress_waiters || ep->sending.refusals || ep->sending.flush_refused;
+
+	ep->waiting.arms++;
+	if (bell_is_due_emptying(ep, &ep->connection.bell))
+		connection_read(ep);
 
 	if (ep->attachment) {
 		struct segment *segment = ep->attachment->segment;
@@ -95,18 +113,19 @@ void waiting_arm(struct xport *ep)
 static void hear(struct xport *ep, const struct epoll_event *events, int count)
 {
 	bool heard = false;
-	eventfd_t ignored;
 
 	for (int i = 0; i < count; i++) {
 		uint64_t wake_id = events[i].data.u64;
 
-		heard |= wake_id != WAKE_KICK;
-		if (wake_id == WAKE_SOCKET)
+		/* A kick is the leader's, so one that hears it in the leader's place passes it on.
+		 */
+		heard |= wake_id != WAKE_KICK || ep->waiting.has_leader;
+		if (wake_id == WAKE_SOCKET && (!ep->attachment || events[i].events != EPOLLIN))
 			connection_read(ep);
+		else if (wake_id == WAKE_SOCKET)
+			ep->connection.bell.has_rung = true;
 		else if (wake_id != WAKE_KICK)
 			boxes_hear_bell(ep, wake_id);
-		else if (!ep->waiting.has_leader)
-			eventfd_read(ep->waiting.kick, &ignored);
 	}
 	if (heard)
 		waiting_stir(ep);
@@ -224,13 +243,12 @@ static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 {
 	const struct manners *manners = &ep->waiting.manners;
-	int spin_us = ep->options.spin_us;
-	bool forever = spin_us == XPORT_SPIN_FOREVER;
+	bool forever = ep->options.spin_us == XPORT_SPIN_FOREVER;
 	bool crowded = !forever && manners_crowded(manners, now_ns);
 	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
 
-	ep->receiving.polls_first = !shared && spin_us != XPORT_SPIN_NEVER;
-	if (!forever && (spin_us < 0 || now_ns - wait->spin_start_ns >= spin_us * UINT64_C(1000)))
+	ep->receiving.polls_first = !shared && (forever || ep->waiting.spin_ns);
+	if (!forever && now_ns - wait->spin_start_ns >= ep->waiting.spin_ns)
 		return false;
 	if (crowded && shared)
 		return false;
@@ -239,6 +257,20 @@ static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	else
 		relax(ep);
 	return true;
+}
+
+/* Polling that keeps failing only takes the core from others. It is worth trying again once a wait
+ * that slept turns out to have been short. */
+static void adapt_spin(struct xport *ep, uint64_t waited_ns)
+{
+	uint64_t *spin_ns = &ep->waiting.spin_ns;
+
+	if (ep->options.spin_us)
+		return;
+	if (waited_ns < SPIN_DEFAULT_NS)
+		*spin_ns = SPIN_DEFAULT_NS;
+	else
+		*spin_ns = *spin_ns / 2 < SPIN_MIN_NS ? 0 : *spin_ns / 2;
 }
 
 static void say_whether_waiting(struct xport *ep, bool waiting)
@@ -268,6 +300,7 @@ int wait_more(struct xport *ep, struct wait *wait)
 		sleep_until(ep, now_ns, deadline_ns);
 		wait->armed = false;
 		wait->spin_start_ns = wait->yielded_ns = ep->waiting.heard_ns = clock_now_ns();
+		adapt_spin(ep, wait->spin_start_ns - wait->start_ns);
 		return 0;
 	}
 	waiting_check_connection(ep, now_ns);
@@ -285,6 +318,8 @@ ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
 	ep->waiting.progress += result >= 0;
 	if (wait->start_ns) {
 		ep->waiting.progress_waiters -= wait->for_progress;
+		if (wait->spin_start_ns == wait->start_ns && result >= 0)
+			adapt_spin(ep, wait->yielded_ns - wait->start_ns);
 		say_whether_waiting(ep, false);
 	}
 	if (result == -EAGAIN && ep->descriptor.fd >= 0)

@@ -28,6 +28,9 @@ int waiting_watch(struct xport *ep, int fd, uint64_t wake_id);
 void waiting_unwatch(struct xport *ep, int fd);
 /* Asks to be woken. The caller then looks once more. */
 void waiting_arm(struct xport *ep);
+/* Bells are heard by their edge, and left unread for a while to keep a read off the way to the
+ * message. True: the caller empties this one now. */
+bool bell_is_due_emptying(struct xport *ep, struct bell *bell);
 /* Takes the bells that have rung, and what the daemon has sent. */
 void waiting_hear(struct xport *ep);
 void waiting_stir(struct xport *ep);
