@@ -303,7 +303,8 @@ static struct write_limits limits_of(const struct xport *ep, const struct outflo
 			     load_relaxed(&flow->writer->queue->reader_cpu) != current_cpu();
 
 		limits.backlog = limits.lap = alone ? flow->box->window : 0;
-		limits.fragment_min = MIN(flow->box->window / 4, BOX_FRAGMENT);
+		limits.fragment_min =
+			MIN(MIN(flow->box->window / 4, BOX_FRAGMENT), flow->writer->position);
 	}
 	limits.backlog = ep->options.flow_bytes ?: MAX(limits.backlog, BACKLOG_MIN);
 	return limits;

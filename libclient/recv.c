@@ -250,7 +250,8 @@ ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms)
 static int begin_view(struct receiving *receiving, const struct record *record, const void **buf)
 {
 	*buf = record->payload;
-	if (!record->payload && record->len) { void *assembled = malloc(record->len);
+	if (!record->payload && record->len) {
+		void *assembled = malloc(record->len);
 		int r = assembled ? reader_copy(&receiving->current->reader, record, assembled)
 				  : -ENOMEM;
 		if (r < 0) {

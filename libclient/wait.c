@@ -198,6 +198,16 @@ void waiting_check_connection(struct xport *ep, uint64_t now_ns)
 	connection_retry(ep, now_ns);
 }
 
+static bool any_writer_is_on(const struct xport *ep, uint32_t cpu)
+{
+	const struct inflow *flow = ep->receiving.current;
+
+	for (unsigned i = 0; i < ep->receiving.ready_count; i++, flow = flow->next)
+		if (load_relaxed(&flow->reader.queue->writer_cpu) == cpu)
+			return true;
+	return false;
+}
+
 /* Says which core we are on, and returns whether the one we wait for was last seen on it. */
 static bool partner_shares_core(struct xport *ep, const struct wait *wait)
 {
@@ -212,7 +222,7 @@ static bool partner_shares_core(struct xport *ep, const struct wait *wait)
 	if (ep->attachment)
 		store_if_changed(&ep->attachment->segment->client_cpu, cpu);
 	if (in && !wait->for_progress && ep->receiving.current->reader.polls_headers)
-		return load_relaxed(&in->writer_cpu) == cpu;
+		return any_writer_is_on(ep, cpu);
 	if (out && ep->sending.last->switched)
 		return load_relaxed(&out->reader_cpu) == cpu;
 	return ep->attachment && load_relaxed(&ep->attachment->segment->daemon_cpu) == cpu;

@@ -9,6 +9,7 @@ enum {
 	CROWDED_MIN_NS = 2000000,
 	CROWDED_MAX_NS = 1000000000,
 	RELAPSE_NS = 10000000,
+	SUSPICION_STEP = 8,
 };
 
 uint64_t clock_now_ns(void)
@@ -27,7 +28,13 @@ uint32_t current_cpu(void)
 void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns)
 {
 	manners->core_is_shared = after_ns - before_ns > SWITCH_NS;
-	if (after_ns - before_ns < STRANGER_NS)
+	if (after_ns - before_ns < STRANGER_NS) {
+		manners->suspicion -= manners->suspicion > 0;
+		return;
+	}
+	/* One long yield is a hiccup. With a stranger, most are long. */
+	manners->suspicion = MIN(manners->suspicion + SUSPICION_STEP, 2 * SUSPICION_STEP);
+	if (manners->suspicion <= SUSPICION_STEP)
 		return;
 	/* Each try costs a slice, so try ever more rarely while the stranger stays. */
 	if (before_ns < manners->crowded_until_ns + RELAPSE_NS)

@@ -1,12 +1,13 @@
 /* When a waiter may hand its core over. sched_yield() is the cheapest way to run a partner on the
  * same core, but it gives a whole time slice to any busy stranger there. So a waiter times its
- * yields, and after a long one sleeps instead for a while. */
+ * yields, and after long ones sleeps instead for a while. */
 #pragma once
 
 #include "shm/word.h"
 
 struct manners {
 	uint64_t crowded_until_ns, crowded_span_ns;
+	unsigned suspicion;
 	bool core_is_shared; /* the last yield ran somebody else */
 };
 
