@@ -22,7 +22,7 @@ struct noise_keys {
 	struct secret send, receive;
 };
 
-/* Has the libraries set themselves up, which takes milliseconds, before a handshake waits for it. */
+/* Lets the libraries set themselves up, which takes milliseconds, ahead of any handshake. */
 void noise_warm_up(void);
 
 /* Both sides start here. Start once per key, and copy the result for each handshake. */

@@ -290,6 +290,7 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 	int listeners = socket_count();
 
 	earn_shortcut(way, rail);
+	pass_packet(way, rail);
 	ck_assert(send_run(back, 20, PACKET_LEN));
 	deliver(rail, rail);
 	ck_assert_str_eq(ip_format(&sink.from).text, layouts[_i].to);
@@ -305,6 +306,23 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 	expect(poll(&(struct pollfd){ rail->wait_fd, POLLIN, 0 }, 1, PATIENCE_MS), 1);
 	deliver(rail, rail);
 	rail->ops->route_close(back);
+	finish(way);
+}
+END_TEST
+
+START_TEST(a_closing_shortcut_reorders_nothing)
+{
+	enter_new_host();
+	struct rail *rail = open_rail(NULL, NULL);
+	struct route *way = route(rail, "127.0.0.2", "127.0.0.1");
+
+	earn_shortcut(way, rail);
+	pass_packet(way, rail);
+	for (int i = 0; i < 400; i++)
+		ck_assert(send_run(way, 1, PACKET_LEN));
+	ck_assert(!rail->ops->doze(rail));
+	ck_assert(send_run(way, 1, PACKET_LEN));
+	deliver(rail, rail);
 	finish(way);
 }
 END_TEST
@@ -355,6 +373,7 @@ int main(int argc, char **argv)
 	harness_add_loop(what_cannot_leave_is_counted_and_blocks_nothing, 2);
 	harness_add(a_full_socket_holds_packets_back);
 	harness_add_loop(the_busiest_peer_gets_a_socket_until_sleep, COUNT_OF(layouts));
+	harness_add(a_closing_shortcut_reorders_nothing);
 	harness_add_loop(other_peers_are_heard_and_end_the_shortcut, 2);
 	harness_add(a_taken_port_or_a_foreign_address_is_named);
 	return harness_run(argc, argv);

@@ -34,6 +34,8 @@ bool shortcut_is_earned(const struct shortcut *shortcut)
 
 bool shortcut_is_spent(const struct shortcut *shortcut, uint64_t now_ns)
 {
+	if (shortcut->state == SHORTCUT_OPENING)
+		return !shortcut->lead;
 	return shortcut->state == SHORTCUT_OPEN &&
 	       (!shortcut->lead || now_ns - shortcut->heard_ns > silence_max_ns);
 }
@@ -55,7 +57,7 @@ void shortcut_open(struct shortcut *shortcut, const struct udp_socket *listener,
 	shortcut->envelope = (struct envelope){ .fd = sock->fd, .segments = sock->segments };
 	shortcut->heard_ns = now_ns;
 	shortcut->state = udp_socket_connect(sock, &shortcut->ends.remote, port)
-				  ? SHORTCUT_OPEN
+				  ? SHORTCUT_OPENING
 				  : SHORTCUT_DRAINING;
 }
 

@@ -11,7 +11,12 @@ struct ends {
 	struct ip local, remote;
 };
 
-enum shortcut_state { SHORTCUT_CLOSED, SHORTCUT_OPEN, SHORTCUT_DRAINING };
+enum shortcut_state {
+	SHORTCUT_CLOSED,
+	SHORTCUT_OPENING, /* the listener may still hold earlier packets of the peer */
+	SHORTCUT_OPEN,
+	SHORTCUT_DRAINING,
+};
 
 struct shortcut {
 	enum shortcut_state state;

@@ -171,42 +171,61 @@ static void drain_shortcut(struct udp *udp)
 	shortcut_drain(&udp->shortcut, udp->port);
 }
 
-static bool poll_shortcut(struct udp *udp, struct rail_receiver *receiver)
+static bool poll_open_shortcut(struct udp *udp, struct rail_receiver *receiver)
+{
+	bool found = receive(udp, &udp->shortcut.sock, receiver);
+
+	if (found)
+		udp->shortcut.heard_ns = udp->polled_ns;
+	if (udp->polled_ns - udp->listeners_polled_ns >= moment_ns)
+		found |= poll_listeners(udp, receiver);
+	return found;
+}
+
+static bool poll_draining_shortcut(struct udp *udp, struct rail_receiver *receiver)
+{
+	if (receive(udp, &udp->shortcut.sock, receiver))
+		return true;
+	udp->counters.udp_receive_drops += udp_socket_drops(&udp->shortcut.sock);
+	shortcut_close(&udp->shortcut);
+	return poll_listeners(udp, receiver);
+}
+
+/* When the peer changes sockets the old one is emptied first, so that no packet is overtaken. */
+static bool poll_in_order(struct udp *udp, struct rail_receiver *receiver)
 {
 	struct shortcut *shortcut = &udp->shortcut;
-	bool found = receive(udp, &shortcut->sock, receiver);
 
-	if (found) {
-		shortcut->heard_ns = udp->polled_ns;
-	} else if (shortcut->state == SHORTCUT_DRAINING) {
-		udp->counters.udp_receive_drops += udp_socket_drops(&shortcut->sock);
-		shortcut_close(shortcut);
+	if (shortcut->state == SHORTCUT_OPEN)
+		return poll_open_shortcut(udp, receiver);
+	if (shortcut->state == SHORTCUT_DRAINING)
+		return poll_draining_shortcut(udp, receiver);
+	if (poll_listeners(udp, receiver))
+		return true;
+	if (shortcut->state == SHORTCUT_OPENING) {
+		shortcut->state = SHORTCUT_OPEN;
+		return poll_open_shortcut(udp, receiver);
 	}
-	if (shortcut_is_spent(shortcut, udp->polled_ns))
-		drain_shortcut(udp);
-	return found;
+	if (shortcut_is_earned(shortcut)) {
+		shortcut_open(shortcut, socket_at(udp, &shortcut->ends.local), udp->port,
+			      udp->polled_ns);
+		udp->counters.udp_shortcuts += shortcut->state == SHORTCUT_OPENING;
+	}
+	return false;
 }
 
 static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
 {
 	struct udp *udp = udp_of(rail);
-	struct shortcut *shortcut = &udp->shortcut;
-	uint64_t now_ns = udp->polled_ns = monotonic_ns();
-	bool found = false;
 
+	udp->polled_ns = monotonic_ns();
 	if (udp->outbox.stalled)
 		outbox_flush(&udp->outbox);
-	if (shortcut->state != SHORTCUT_CLOSED)
-		found = poll_shortcut(udp, receiver);
-	if (shortcut->state == SHORTCUT_CLOSED || now_ns - udp->listeners_polled_ns >= moment_ns)
-		found |= poll_listeners(udp, receiver);
-	/* Only with nothing queued, so that no packet is overtaken. */
-	if (!found && shortcut_is_earned(shortcut)) {
-		shortcut_open(shortcut, socket_at(udp, &shortcut->ends.local), udp->port, now_ns);
-		udp->counters.udp_shortcuts += shortcut->state == SHORTCUT_OPEN;
-		found = poll_listeners(udp, receiver);
-	}
-	udp->emptied_ns = found ? 0 : now_ns;
+
+	bool found = poll_in_order(udp, receiver);
+	udp->emptied_ns = found ? 0 : udp->polled_ns;
+	if (shortcut_is_spent(&udp->shortcut, udp->polled_ns))
+		drain_shortcut(udp);
 	return found;
 }
 
