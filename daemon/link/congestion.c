@@ -11,6 +11,8 @@ enum {
 	ROUNDS_PER_DRAIN = 16,
 	ERA_STRIDE_MAX = 128,
 	SMALL_WINDOW_PACKETS = 8,
+	CALM_SAMPLES = 6,
+	HOST_PACKETS_MAX = 16,
 	TRIAL_LOSSES = 12,
 	TRIAL_PACKETS = 600,
 	CUTS_BETWEEN_TRIALS = 8,
@@ -21,6 +23,9 @@ enum {
 #define ERA_NS (UINT64_C(1) << ERA_SHIFT)
 #define STARVED_NS MSEC(1)
 #define CALM_NS USEC(15)
+#define HOST_NS_PER_PACKET USEC(4)
+#define HOST_WAKING_NS USEC(100)
+#define WIRE_TIME_MAX_NS USEC(250)
 #define CLUMP_NS USEC(10)
 #define PACING_BURST_NS USEC(250)
 #define STALL_WINDOW_MAX ((double)MIB(1))
@@ -44,14 +49,28 @@ void congestion_init(struct congestion *congestion, uint32_t packet_len)
 					   .packet_len = packet_len,
 					   .starting = true,
 					   .base_rtt_ns = NEVER,
+					   .full_rtt_ns = NEVER,
 					   .round_rtt_ns = NEVER,
 					   .era_rtt_ns = NEVER,
 					   .rounds_since_cut = UINT8_MAX };
 }
 
+static bool is_limited(const struct congestion *congestion)
+{
+	return congestion->usage.limited || congestion->last_usage.limited;
+}
+
+/* A sender may be short of data or credit, and still send enough to matter. */
+static double used_window(const struct congestion *congestion)
+{
+	double peak = (double)MAX(congestion->usage.peak_bytes, congestion->last_usage.peak_bytes);
+
+	return is_limited(congestion) ? congestion->window : MIN(congestion->window, peak);
+}
+
 static bool is_in_use(const struct congestion *congestion)
 {
-	return congestion->limited || congestion->was_limited;
+	return is_limited(congestion) || used_window(congestion) >= INITIAL_BYTES;
 }
 
 /* On a short path the target is the same for all, whatever queue each met when it started. */
@@ -79,14 +98,14 @@ static double stall_window(const struct congestion *congestion)
 
 static void follow_delay(struct congestion *congestion)
 {
-	double window = congestion->window;
+	double window = used_window(congestion);
 	double share = (double)target_ns(congestion) / (double)congestion->round_rtt_ns;
 	double wanted = window * share + MIN(QUEUED_PACKETS * congestion->packet_len, window);
 	double step = (MAX(wanted, stall_window(congestion)) - window) / 2;
 
 	if (share < 1 && stall_window(congestion) < window)
 		congestion->starting = false;
-	if (!congestion->starting)
+	if (!congestion->starting && (step < 0 || congestion->usage.limited))
 		set_window(congestion, window + MIN(step, growth_max(congestion)));
 }
 
@@ -99,7 +118,7 @@ static void watch_for_starving(struct congestion *congestion)
 		congestion->eras_starved = 0;
 	} else if (++congestion->eras_starved == STARVED_ERAS) {
 		congestion->eras_starved = 0;
-		congestion->base_rtt_ns = congestion->era_rtt_ns;
+		congestion->base_rtt_ns = congestion->full_rtt_ns = congestion->era_rtt_ns;
 	}
 	congestion->era_rtt_ns = NEVER;
 }
@@ -114,48 +133,72 @@ static void follow_era(struct congestion *congestion, uint8_t era, uint64_t rtt_
 		stride *= 2;
 	if (era / stride != congestion->era / stride && is_in_use(congestion)) {
 		watch_for_starving(congestion);
-		if (!congestion->was_stalled)
-			congestion->drain_until_ns = now_ns + rtt_ns - congestion->base_rtt_ns / 2;
+		congestion->drain_ns =
+			congestion->was_stalled ? 0 : rtt_ns - congestion->base_rtt_ns / 2;
+		congestion->drain_until_ns = now_ns + congestion->drain_ns;
 	}
 	congestion->era = era;
 }
 
+/* Whether a packet sent at @sent_ns may have found the queue drained. */
+static bool follows_drain(const struct congestion *congestion, uint64_t sent_ns)
+{
+	return sent_ns < congestion->drain_until_ns + 2 * congestion->drain_ns;
+}
+
 static void end_round(struct congestion *congestion, uint64_t now_ns)
 {
-	if (congestion->limited && !congestion->trial.is_on) {
+	if (is_in_use(congestion) && !congestion->trial.is_on &&
+	    !follows_drain(congestion, congestion->round_ns)) {
 		follow_delay(congestion);
 		congestion->rounds_since_cut += congestion->rounds_since_cut < UINT8_MAX;
 	}
 	congestion->stray_loss *= 1 - stray_decay_per_round;
 	congestion->was_stalled =
-		stall_window(congestion) >= MAX(congestion->window, INITIAL_BYTES);
-	congestion->was_limited = congestion->limited;
-	congestion->limited = false;
+		stall_window(congestion) >= MAX(used_window(congestion), INITIAL_BYTES);
+	congestion->last_usage = congestion->usage;
+	congestion->usage = (struct usage){ 0 };
 	congestion->round_ns = now_ns;
 	congestion->round_rtt_ns = NEVER;
 	congestion->round_clump_bytes = 0;
 }
 
-/* Delay that is too little to call a queue. Jitter gets more room once our own share is tiny. */
+/* Delay that is too little to call a queue. It allows for the time that the two hosts spend on our
+ * own packets, or on waking for them, and for more jitter once our share is tiny. */
 static uint64_t calm_ns(const struct congestion *congestion)
 {
-	bool is_small = congestion->window <= SMALL_WINDOW_PACKETS * congestion->packet_len;
+	uint64_t packets = (uint64_t)(congestion->window / congestion->packet_len);
 
-	return CALM_NS + congestion->base_rtt_ns / (is_small ? 3 : 16);
+	return CALM_NS +
+	       (packets ? MIN(packets, HOST_PACKETS_MAX) * HOST_NS_PER_PACKET : HOST_WAKING_NS) +
+	       congestion->base_rtt_ns / (packets <= SMALL_WINDOW_PACKETS ? 3 : 16);
 }
 
-static void take_sample(struct congestion *congestion, uint64_t rtt_ns)
+static bool met_no_queue(const struct congestion *congestion, const struct feedback *feedback)
 {
+	uint64_t empty_ns =
+		MIN(congestion->full_rtt_ns, congestion->base_rtt_ns + WIRE_TIME_MAX_NS);
+
+	return feedback->rtt_ns < empty_ns + calm_ns(congestion) &&
+	       !follows_drain(congestion, feedback->sent_ns);
+}
+
+static void take_sample(struct congestion *congestion, const struct feedback *feedback)
+{
+	uint64_t rtt_ns = feedback->rtt_ns;
+
 	/* What passed for stray loss was measured behind a queue. */
 	if (rtt_ns + rtt_ns / 16 + CALM_NS < congestion->trial.base_rtt_ns)
 		congestion->stray_loss = 0;
 	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, rtt_ns);
 	congestion->round_rtt_ns = MIN(congestion->round_rtt_ns, rtt_ns);
 	congestion->era_rtt_ns = MIN(congestion->era_rtt_ns, rtt_ns);
-	if (rtt_ns - congestion->base_rtt_ns < calm_ns(congestion))
-		congestion->calm_samples += congestion->calm_samples < UINT8_MAX;
+	if (feedback->is_large)
+		congestion->full_rtt_ns = MIN(congestion->full_rtt_ns, rtt_ns);
+	if (met_no_queue(congestion, feedback))
+		congestion->calm_left = CALM_SAMPLES;
 	else
-		congestion->calm_samples = 0;
+		congestion->calm_left -= congestion->calm_left > 0;
 }
 
 static void note_clump(struct congestion *congestion, uint64_t bytes, uint64_t now_ns)
@@ -168,9 +211,10 @@ static void note_clump(struct congestion *congestion, uint64_t bytes, uint64_t n
 	congestion->round_clump_bytes = MAX(congestion->round_clump_bytes, congestion->clump_bytes);
 }
 
+/* A busy host adds delay to some samples, and a full queue to all. */
 static bool is_calm(const struct congestion *congestion)
 {
-	return congestion->calm_samples >= 2;
+	return congestion->calm_left;
 }
 
 static double loss_rate(struct loss_count count)
@@ -186,7 +230,7 @@ static void count_losses(struct loss_count *count, const struct feedback *feedba
 
 static void cut(struct congestion *congestion, double factor, uint64_t now_ns)
 {
-	set_window(congestion, congestion->window * factor);
+	set_window(congestion, used_window(congestion) * factor);
 	congestion->starting = false;
 	congestion->cut_ns = now_ns;
 	congestion->rounds_since_cut = 0;
@@ -239,7 +283,7 @@ static void weigh_loss(struct congestion *congestion, const struct feedback *fee
 	bool may_be_stray = is_calm(congestion) || congestion->stray_loss >= stray_loss_min;
 
 	congestion->excess_loss = MAX(congestion->excess_loss + feedback->lost - expected, 0);
-	if (!congestion->excess_loss)
+	if (congestion->excess_loss == 0)
 		congestion->recent = (struct loss_count){ 0 };
 	else if (feedback->lost && congestion->excess_loss > (may_be_stray ? 6 : 0.5))
 		react_to_loss(congestion, now_ns);
@@ -249,7 +293,7 @@ void congestion_on_feedback(struct congestion *congestion, const struct feedback
 			    uint64_t now_ns)
 {
 	if (feedback->rtt_ns)
-		take_sample(congestion, feedback->rtt_ns);
+		take_sample(congestion, feedback);
 	if (feedback->rtt_ns && feedback->era != congestion->era)
 		follow_era(congestion, feedback->era, congestion->round_rtt_ns, now_ns);
 	note_clump(congestion, feedback->acked_bytes, now_ns);
@@ -259,7 +303,9 @@ void congestion_on_feedback(struct congestion *congestion, const struct feedback
 			run_trial(congestion, feedback, now_ns);
 		else
 			weigh_loss(congestion, feedback, now_ns);
-		if (congestion->starting)
+		if (congestion->starting && is_limited(congestion) &&
+		    (feedback->rtt_ns < target_ns(congestion) ||
+		     congestion->window < stall_window(congestion)))
 			set_window(congestion, congestion->window + (double)feedback->acked_bytes);
 	}
 	if (feedback->rtt_ns && feedback->sent_ns >= congestion->round_ns)
@@ -276,7 +322,6 @@ uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_f
 	double depth = MAX(bytes_per_ns * PACING_BURST_NS, packet);
 
 	if (now_ns < congestion->drain_until_ns) {
-		congestion->limited = true;
 		*retry_ns = congestion->drain_until_ns;
 		return 0;
 	}
@@ -287,7 +332,7 @@ uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_f
 	double allowed = MIN(room, congestion->tokens);
 	if (allowed > 0)
 		return (uint32_t)((allowed - 1) / packet) + 1;
-	congestion->limited = true;
+	congestion->usage.limited = true;
 	/* Waiting for half a burst keeps the timer rare, and the packets in batches. */
 	double wait_ns = (MIN(depth - packet, room) / 2 - congestion->tokens) / bytes_per_ns;
 	*retry_ns = room > 0 ? now_ns + 1 + (uint64_t)wait_ns : NEVER;

@@ -11,7 +11,8 @@
 /* What one ACK, or one timer, settled. */
 struct feedback {
 	uint64_t rtt_ns, sent_ns; /* a sample and when its packet left; or 0 */
-	uint8_t era;		  /* of the peer's clock, with a sample */
+	bool is_large;
+	uint8_t era; /* of the peer's clock, with a sample */
 	uint64_t acked_bytes;
 	uint32_t acked, lost; /* packets sent after cut_ns */
 	uint32_t late;	      /* packets that were overtaken, and perhaps counted as lost */
@@ -27,16 +28,20 @@ struct congestion {
 	bool starting; /* doubles each round trip */
 
 	uint64_t base_rtt_ns; /* with no queue */
+	uint64_t full_rtt_ns; /* the same, for a large packet */
 	uint64_t round_ns, round_rtt_ns;
 	uint64_t clump_ns, clump_bytes, round_clump_bytes;
 	uint32_t rounds_since_cut;
 	bool was_stalled;
-	bool limited, was_limited; /* the window held data back, in this round and in the last */
-	uint32_t calm_samples;	   /* in a row */
+	struct usage {
+		bool limited; /* the window held data back */
+		uint64_t peak_bytes;
+	} usage, last_usage; /* in this round, and the one before */
+	uint32_t calm_left;  /* samples until the last one that met no queue is forgotten */
 
 	uint8_t era;
 	uint32_t eras_starved;
-	uint64_t era_rtt_ns, drain_until_ns;
+	uint64_t era_rtt_ns, drain_ns, drain_until_ns;
 
 	uint64_t cut_ns;
 	double stray_loss, excess_loss;
@@ -60,7 +65,10 @@ void congestion_on_feedback(struct congestion *congestion, const struct feedback
 uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_flight,
 			      uint64_t rtt_ns, uint64_t now_ns, uint64_t *retry_ns);
 
-static inline void congestion_on_sent(struct congestion *congestion, uint64_t bytes)
+static inline void congestion_on_sent(struct congestion *congestion, uint64_t bytes,
+				      uint64_t bytes_in_flight)
 {
+	if (bytes_in_flight > congestion->usage.peak_bytes)
+		congestion->usage.peak_bytes = bytes_in_flight;
 	congestion->tokens -= (double)bytes;
 }

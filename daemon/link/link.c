@@ -306,3 +306,18 @@ uint64_t link_window_bytes(const struct link *link)
 			bytes += link->paths[i].congestion.window;
 	return (uint64_t)bytes;
 }
+
+uint64_t link_pipe_bytes(const struct link *link)
+{
+	double bytes = 0;
+
+	for (const struct path *path = link->paths; path != link->paths + link->path_count;
+	     path++) {
+		double share =
+			2 * (double)path->congestion.base_rtt_ns / (double)path->rtt.smoothed_ns;
+
+		if (path->carries)
+			bytes += path->congestion.window * MIN(share, 1);
+	}
+	return (uint64_t)bytes;
+}

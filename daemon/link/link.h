@@ -90,6 +90,8 @@ void link_set_error(struct link *link, const char *error);
 /* Call after a path's state has changed. */
 void link_choose_paths(struct link *link);
 uint64_t link_window_bytes(const struct link *link);
+/* The part of the window that lies on the wire, rather than in queues, twice over. */
+uint64_t link_pipe_bytes(const struct link *link);
 
 /* One turn: timers, then sending. It may free the link. */
 void link_run(struct link *link);

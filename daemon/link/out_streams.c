@@ -501,7 +501,7 @@ enum stream_wait out_stream_wait(const struct out_stream *stream)
 
 uint64_t out_stream_window(const struct out_stream *stream)
 {
-	return link_window_bytes(stream->link);
+	return link_pipe_bytes(stream->link);
 }
 
 uint64_t out_stream_credit(const struct out_stream *stream)

@@ -165,6 +165,7 @@ static void on_answer(struct path *path, struct lane *lane)
 
 	path->crossed = true;
 	lane->unanswered_ns = lane->window.count ? now_of(path) : 0;
+	lane->refused_ns = lane->blocked_until_ns = 0;
 	if (lane == &path->lanes[CHANNEL_DATA]) {
 		path->awaited &= path->mtu.trying != 0;
 		if (path->silent && path->route)
@@ -186,6 +187,7 @@ bool path_on_ack(struct path *path, const struct frame *ack)
 		rtt_sample(&path->rtt, outcome.rtt_ns);
 	tally.feedback.rtt_ns = outcome.rtt_ns;
 	tally.feedback.sent_ns = outcome.sent_ns;
+	tally.feedback.is_large = outcome.packet_len == path->mtu.works;
 	tally.feedback.era = (uint8_t)ack->ack.era;
 	tally.feedback.late = outcome.late;
 	find_losses(path, lane, &tally);
@@ -216,16 +218,16 @@ bool path_on_packets(struct path *path, enum channel channel, struct range numbe
 	return true;
 }
 
-void path_on_refusal(struct path *path)
+void path_on_refusal(struct path *path, struct lane *lane)
 {
 	uint64_t now_ns = now_of(path);
 
-	if (!path->refused_ns)
-		path->refused_ns = now_ns;
-	path->blocked_until_ns = now_ns + MIN(BLOCKED_MIN_NS + (now_ns - path->refused_ns) / 4,
+	if (!lane->refused_ns)
+		lane->refused_ns = now_ns;
+	lane->blocked_until_ns = now_ns + MIN(BLOCKED_MIN_NS + (now_ns - lane->refused_ns) / 4,
 					      link_retry_ns(path->link));
 	path->link->mesh->counters.link_rail_stalls++;
-	if (now_ns - path->refused_ns >= SILENCE_NS)
+	if (now_ns - lane->refused_ns >= SILENCE_NS)
 		path_fall_silent(path);
 }
 
@@ -273,6 +275,8 @@ static void run_lane_timers(struct path *path, struct lane *lane)
 	uint64_t backoff_ns =
 		MIN(timeout_ns << window->probes_unheard, MAX(timeout_ns, link_retry_ns(link) / 4));
 
+	if (lane->blocked_until_ns && link_due(link, lane->blocked_until_ns))
+		lane->blocked_until_ns = 0;
 	if (lane->receipts.owed && !lane->receipts.urgent && link_due(link, lane->ack_due_ns))
 		lane->receipts.urgent = true;
 	if (path->silent || !lane->unanswered_ns)
@@ -331,8 +335,6 @@ void path_run_timers(struct path *path)
 
 	if (!path->route)
 		return;
-	if (path->blocked_until_ns && link_due(link, path->blocked_until_ns))
-		path->blocked_until_ns = 0;
 	if (link_due(link, path->paced_until_ns))
 		path->paced_until_ns = NEVER;
 	run_lane_timers(path, &path->lanes[CHANNEL_PRIORITY]);

@@ -16,6 +16,8 @@ struct lane {
 	struct receipts receipts;
 	uint64_t ack_due_ns;
 	uint64_t unanswered_ns; /* since when it has waited for an ACK, or 0 */
+	uint64_t refused_ns;	/* since when its rail has had no room, or 0 */
+	uint64_t blocked_until_ns;
 	bool ping_due;
 };
 
@@ -37,7 +39,6 @@ struct path {
 	bool awaited; /* by mesh_ping() */
 
 	uint64_t heard_ns, pinged_ns, searched_ns;
-	uint64_t refused_ns, blocked_until_ns; /* since when its rail has had no room, or 0 */
 	uint64_t paced_until_ns;
 	uint64_t rank;
 	const struct rail *rail;
@@ -67,7 +68,7 @@ bool path_on_packets(struct path *path, enum channel channel, struct range numbe
 		     bool ack_now);
 void path_on_sent(struct path *path, struct lane *lane);
 /* Its rail had no room: waits a while, and counts that as silence. */
-void path_on_refusal(struct path *path);
+void path_on_refusal(struct path *path, struct lane *lane);
 /* Keeps the daemon awake, if this end's device must be polled. */
 void path_keep_polling(struct path *path);
 void path_run_timers(struct path *path);

@@ -60,7 +60,7 @@ static bool may_send_light(struct path *path)
 	if (lane->ping_due || (double)lane->window.bytes_in_flight <
 				      MAX(path->congestion.window / 2, PRIORITY_PACKET_MAX))
 		return true;
-	path->congestion.limited = true;
+	path->congestion.usage.limited = true;
 	return false;
 }
 
@@ -70,7 +70,7 @@ static uint32_t bulk_allowance(struct path *path)
 	struct lane *lane = &path->lanes[CHANNEL_DATA];
 	uint64_t retry_ns = NEVER;
 
-	if (!has_ready(link, CHANNEL_DATA) || !path->carries)
+	if (!has_ready(link, CHANNEL_DATA) || !path->carries || lane->blocked_until_ns)
 		return 0;
 	uint32_t packets =
 		congestion_allowance(&path->congestion, path_bytes_in_flight(path),
@@ -86,14 +86,14 @@ static bool batch_open(struct batch *batch, struct path *path, enum channel chan
 	struct lane *lane = &path->lanes[channel];
 	struct burst burst;
 
-	if (path->blocked_until_ns)
+	if (lane->blocked_until_ns)
 		return false;
 	if (!window_reserve(&lane->window) ||
 	    !path->route->rail->ops->claim(path->route, channel, packet_len, &burst)) {
-		path_on_refusal(path);
+		path_on_refusal(path, lane);
 		return false;
 	}
-	path->refused_ns = 0;
+	lane->refused_ns = 0;
 	*batch = (struct batch){ .link = link,
 				 .path = path,
 				 .lane = lane,
@@ -140,7 +140,7 @@ static void batch_send(struct batch *batch)
 	counters->link_packets_sent += batch->count;
 	if (batch->channel == CHANNEL_PRIORITY)
 		return;
-	congestion_on_sent(&path->congestion, bytes);
+	congestion_on_sent(&path->congestion, bytes, path_bytes_in_flight(path));
 	batch->link->spread_bytes += bytes;
 	counters->link_window_high_bytes =
 		MAX(counters->link_window_high_bytes, path_bytes_in_flight(path));
@@ -345,13 +345,13 @@ static bool send_on(struct path *path)
 	if (may_send_light(path) || (must_speak(path) && !(allowance && path->is_udp)))
 		send_priority(path);
 	for (int bursts = link->path_count > 1 ? BURSTS_PER_TURN / 2 : BURSTS_PER_TURN;
-	     allowance && bursts && !path->blocked_until_ns; bursts--) {
+	     allowance && bursts; bursts--) {
 		send_bulk(path, allowance);
 		allowance = bulk_allowance(path);
 	}
 	if (probes)
 		send_probes(path);
-	return allowance && !path->blocked_until_ns;
+	return allowance;
 }
 
 /* Watches for data that has no path to take. */
@@ -396,7 +396,7 @@ bool link_send(struct link *link)
 	if (link->spread_bytes >= SPREAD_BYTES)
 		spread(link);
 	for (path = link->paths; path < end; path++)
-		has_more |= path->route && !path->blocked_until_ns &&
+		has_more |= path->route && !path->lanes[CHANNEL_PRIORITY].blocked_until_ns &&
 			    (must_speak(path) || may_send_light(path));
 	return has_more;
 }

@@ -109,7 +109,8 @@ void out_stream_renew(struct out_stream *stream);
 /* From here on the mesh makes no call for the flow but out_closed(). */
 void out_stream_close(struct out_stream *stream, enum stream_ending ending);
 enum stream_wait out_stream_wait(const struct out_stream *stream);
-/* Bytes that the link can have in flight now; a queue should hold twice as many. */
+/* Bytes that the link needs in flight to stay full. A queue should hold twice as many, and no more:
+ * a short one stays in the cache. */
 uint64_t out_stream_window(const struct out_stream *stream);
 /* The position that the receiver has room up to. */
 uint64_t out_stream_credit(const struct out_stream *stream);

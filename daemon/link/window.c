@@ -158,6 +158,7 @@ bool window_on_ack(struct window *window, const struct frame *ack, uint64_t now_
 			uint64_t elapsed_ns = now_ns - record->sent_ns;
 
 			outcome->sent_ns = record->sent_ns;
+			outcome->packet_len = record->packet_len;
 			if (elapsed_ns > ack->ack.delay_ns)
 				outcome->rtt_ns = elapsed_ns - ack->ack.delay_ns;
 		}

@@ -44,10 +44,11 @@ struct window_observer {
 };
 
 struct ack_outcome {
-	bool is_news;	  /* its top is the highest yet */
-	uint64_t rtt_ns;  /* a sample, or 0 */
-	uint64_t sent_ns; /* of the sampled packet */
-	uint16_t late;	  /* packets newly known to have been overtaken, not lost */
+	bool is_news;	     /* its top is the highest yet */
+	uint64_t rtt_ns;     /* a sample, or 0 */
+	uint64_t sent_ns;    /* of the sampled packet */
+	uint16_t packet_len; /* and its length, if it carried data */
+	uint16_t late;	     /* packets newly known to have been overtaken, not lost */
 };
 
 void window_init(struct window *window, uint64_t first_number);

@@ -98,6 +98,11 @@ static void add_flow(struct chaos *chaos)
 	plan.address = any_address(world, plan.from, plan.to);
 	plan.bytes = world_between(world, 1, world_chance(world, 0.02) ? MIB(8) : KIB(800));
 	plan.start = -world_below(world, plan.bytes) + (world_below(world, 3) << 63);
+	if (world_chance(world, 0.5)) {
+		plan.memory = &queue_memory;
+		plan.bytes = roundup(plan.bytes, 8);
+		plan.start = 0;
+	}
 	plan.queue_bytes = world_between(world, plan.bytes / 64 + 1, plan.bytes + 1);
 	plan.span_bytes = world_between(world, 200, KIB(64));
 	if (world_chance(world, 0.5)) {

@@ -2,48 +2,11 @@
 
 #include <errno.h>
 
-enum { PATTERN_PERIOD = 1000003, SPAN_MAX = 65536 };
-
 struct host {
 	struct stream_host callbacks;
 	struct node *node;
 	TAILQ_HEAD(, flow) sending, receiving;
 };
-
-static uint8_t pattern[PATTERN_PERIOD + SPAN_MAX];
-
-static void make_pattern(void)
-{
-	uint64_t state = 1;
-
-	for (size_t i = 0; i < sizeof(pattern); i++) {
-		state = state * UINT64_C(6364136223846793005) + 1;
-		pattern[i] = i < PATTERN_PERIOD ? state >> 56 | 1 : pattern[i - PATTERN_PERIOD];
-	}
-}
-
-static struct world *world_of(const struct flow *flow)
-{
-	return flow->plan.from->world;
-}
-
-static uint8_t *pattern_at(const struct flow *flow, uint64_t count)
-{
-	return pattern + (count + flow->id * 7919) % PATTERN_PERIOD;
-}
-
-static size_t span_len(const struct flow *flow, uint64_t count)
-{
-	return flow->plan.span_bytes - count % flow->plan.span_bytes;
-}
-
-static struct span ring_at(const struct flow *flow, uint64_t count)
-{
-	size_t at = count % flow->plan.queue_bytes;
-
-	return (struct span){ flow->ring + at,
-			      MIN(span_len(flow, count), flow->plan.queue_bytes - at) };
-}
 
 static void close_flow(struct flow *flow)
 {
@@ -55,8 +18,8 @@ static void out_accepted(void *context, const struct stream_accept *accept)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), !flow->closing && accept->incarnation == flow->id);
-	REQUIRE(world_of(flow), accept->position - flow->plan.start >= flow->confirmed);
+	REQUIRE(flow->world, !flow->closing && accept->incarnation == flow->id);
+	REQUIRE(flow->world, accept->position - flow->plan.start >= flow->confirmed);
 	flow->accepted = flow->may_send = true;
 }
 
@@ -65,17 +28,17 @@ static struct span out_bytes(void *context, uint64_t position)
 	struct flow *flow = context;
 	uint64_t count = position - flow->plan.start;
 
-	REQUIRE(world_of(flow), flow->may_send && !flow->closing);
-	REQUIRE(world_of(flow), count >= flow->confirmed && count < flow->written);
-	return (struct span){ pattern_at(flow, count), span_len(flow, count) };
+	REQUIRE(flow->world, flow->may_send && !flow->closing);
+	REQUIRE(flow->world, count >= flow->confirmed && count < flow->written);
+	return flow->plan.memory->bytes(flow, count);
 }
 
 static struct stream_need out_need(void *context, uint64_t credit)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), credit - flow->plan.start < flow->written && !flow->closing);
-	return (struct stream_need){ credit, credit + 1, flow->plan.start + flow->written };
+	REQUIRE(flow->world, credit - flow->plan.start < flow->written && !flow->closing);
+	return flow->plan.memory->need(flow, credit - flow->plan.start);
 }
 
 static void out_confirmed(void *context, uint64_t position)
@@ -83,9 +46,10 @@ static void out_confirmed(void *context, uint64_t position)
 	struct flow *flow = context;
 	uint64_t count = position - flow->plan.start;
 
-	REQUIRE(world_of(flow),
-		count > flow->confirmed && count <= flow->arrived && !flow->closing);
+	REQUIRE(flow->world, count > flow->confirmed && count <= flow->arrived && !flow->closing);
 	flow->confirmed = count;
+	if (flow->plan.memory->confirm)
+		flow->plan.memory->confirm(flow, count);
 	if (flow->plan.renews && count == flow->written && count != flow->plan.bytes) {
 		flow->may_send = false;
 		out_stream_renew(flow->out);
@@ -96,7 +60,7 @@ static void out_ended(void *context, const struct stream_verdict *verdict)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), !flow->closing && verdict->error);
+	REQUIRE(flow->world, !flow->closing && verdict->error);
 	flow->error = verdict->error;
 	close_flow(flow);
 }
@@ -105,16 +69,14 @@ static void out_closed(void *context)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), flow->closing && flow->out);
+	REQUIRE(flow->world, flow->closing && flow->out);
 	flow->closed = true;
 	flow->out = NULL;
 }
 
 static void grant(struct flow *flow)
 {
-	uint64_t read = flow->is_stalled ? flow->read : (flow->read = flow->arrived);
-
-	flow->granted = read + flow->plan.queue_bytes;
+	flow->granted = flow->plan.memory->read(flow);
 	if (flow->in && !flow->is_held)
 		in_stream_grant(flow->in, flow->plan.start + flow->granted);
 }
@@ -157,6 +119,9 @@ static void in_offered(struct stream_host *callbacks, struct in_stream *stream,
 	flow->sender_address = *from;
 	flow->offered_ns = world->now_ns;
 	flow->is_held = true;
+	if (flow->plan.memory->accept)
+		flow->plan.memory->accept(flow, !flow->has_met_daemon, offer->position);
+	flow->has_met_daemon = true;
 	if (flow->plan.accept_after_ns && !flow->known_by)
 		in_stream_hold(stream, flow);
 	else
@@ -168,9 +133,9 @@ static struct span in_room(void *context, uint64_t position)
 	struct flow *flow = context;
 	uint64_t count = position - flow->plan.start;
 
-	REQUIRE(world_of(flow), flow->in && !flow->has_ended);
-	REQUIRE(world_of(flow), count >= flow->arrived && count < flow->granted);
-	return ring_at(flow, count);
+	REQUIRE(flow->world, flow->in && !flow->has_ended);
+	REQUIRE(flow->world, count >= flow->arrived && count < flow->granted);
+	return flow->plan.memory->room(flow, count);
 }
 
 static void in_arrived(void *context, uint64_t position)
@@ -178,17 +143,9 @@ static void in_arrived(void *context, uint64_t position)
 	struct flow *flow = context;
 	uint64_t count = position - flow->plan.start;
 
-	REQUIRE(world_of(flow),
-		count > flow->arrived && count <= MIN(flow->granted, flow->written));
-	while (flow->arrived < count) {
-		struct span span = ring_at(flow, flow->arrived);
-		size_t len = MIN(span.len, count - flow->arrived);
-
-		REQUIRE(world_of(flow), !memcmp(span.bytes, pattern_at(flow, flow->arrived), len));
-		memset(span.bytes, 0, len);
-		flow->arrived += len;
-	}
-	flow->arrived_ns = world_of(flow)->now_ns;
+	REQUIRE(flow->world, count > flow->arrived && count <= MIN(flow->granted, flow->written));
+	flow->plan.memory->publish(flow, count);
+	flow->arrived = count;
 	flow->has_ended = flow->plan.quit_after_bytes && count >= flow->plan.quit_after_bytes;
 	if (flow->has_ended)
 		refuse(flow->in);
@@ -200,15 +157,18 @@ static void in_needed(void *context, const struct stream_need *need)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), flow->in && need->backlog_end - flow->plan.start <= flow->written);
+	REQUIRE(flow->world, flow->in && need->backlog_end <= flow->written);
+	if (flow->plan.memory->note_need)
+		flow->plan.memory->note_need(flow, need);
+	grant(flow);
 }
 
 static void in_closed(void *context, enum stream_ending ending)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), flow->in && flow->closing);
-	REQUIRE(world_of(flow), ending != ENDING_CLOSED || flow->arrived == flow->written);
+	REQUIRE(flow->world, flow->in && flow->closing);
+	REQUIRE(flow->world, ending != ENDING_CLOSED || flow->arrived == flow->written);
 	flow->in = NULL;
 	flow->has_ended = flow->saw_close = true;
 }
@@ -217,7 +177,7 @@ static void in_lost(void *context, int error)
 {
 	struct flow *flow = context;
 
-	REQUIRE(world_of(flow), flow->in);
+	REQUIRE(flow->world, flow->in);
 	flow->in = NULL;
 	flow->lost_error = error;
 	flow->has_ended |= error != 0;
@@ -251,6 +211,8 @@ static void open_stream(struct flow *flow)
 				      .resumes = flow->accepted };
 
 	flow->may_send = false;
+	if (flow->plan.memory->reopen)
+		flow->plan.memory->reopen(flow);
 	flow->out = out_stream_open(flow->plan.from->mesh, &offer, flow);
 	out_stream_extend(flow->out, flow->plan.start + flow->written);
 	if (flow->closing)
@@ -269,13 +231,14 @@ static uint64_t write_some(struct flow *flow, uint64_t now_ns)
 		close_flow(flow);
 	if (flow->written >= limit)
 		return NEVER;
-	if (now_ns >= flow->write_ns) {
-		flow->written =
-			plan->write_bytes ? MIN(limit, flow->written + plan->write_bytes) : limit;
-		flow->write_ns = now_ns + plan->write_pause_ns;
-		out_stream_extend(flow->out, plan->start + flow->written);
-	}
-	return flow->written < limit ? flow->write_ns : NEVER;
+	if (now_ns < flow->write_ns)
+		return flow->write_ns;
+
+	uint64_t end = plan->write_bytes ? MIN(limit, flow->written + plan->write_bytes) : limit;
+	flow->written = plan->memory->write(flow, end);
+	flow->write_ns = now_ns + plan->write_pause_ns;
+	out_stream_extend(flow->out, plan->start + flow->written);
+	return flow->written >= end && flow->written < limit ? flow->write_ns : NEVER;
 }
 
 static uint64_t step(struct node *node)
@@ -323,8 +286,10 @@ static void stop(struct node *node)
 
 	TAILQ_FOREACH(flow, &host_of(node)->sending, sender_entry)
 		flow->out = NULL;
-	TAILQ_FOREACH(flow, &host_of(node)->receiving, receiver_entry)
+	TAILQ_FOREACH(flow, &host_of(node)->receiving, receiver_entry) {
 		flow->in = NULL;
+		flow->has_met_daemon = false;
+	}
 }
 
 const struct program flows_program = { start, resume, stop, step };
@@ -333,15 +298,15 @@ struct flow *flow_open(struct flow_plan plan)
 {
 	struct flow *flow = malloc(sizeof(*flow));
 
-	if (!pattern[0])
-		make_pattern();
+	plan.memory = plan.memory ?: &ring_memory;
 	plan.queue_bytes = plan.queue_bytes ?: KIB(256);
 	plan.span_bytes = plan.span_bytes ?: SPAN_MAX;
 	if (ip_is_none(&plan.address))
 		plan.address = plan.to->ports[0].rail.info.ip;
 	*flow = (struct flow){ .plan = plan,
 			       .id = 1 + world_below(plan.from->world, UINT32_MAX),
-			       .ring = calloc(1, plan.queue_bytes) };
+			       .world = plan.from->world };
+	plan.memory->open(flow);
 	TAILQ_INSERT_TAIL(&host_of(plan.from)->sending, flow, sender_entry);
 	TAILQ_INSERT_TAIL(&host_of(plan.to)->receiving, flow, receiver_entry);
 	if (plan.from->mesh)
@@ -352,7 +317,7 @@ struct flow *flow_open(struct flow_plan plan)
 
 bool flow_is_complete(const struct flow *flow)
 {
-	return flow->confirmed == flow->plan.bytes && flow->arrived == flow->plan.bytes;
+	return flow->confirmed == flow->plan.bytes && flow->read == flow->plan.bytes;
 }
 
 void flow_stall(struct flow *flow, bool stalled)
@@ -385,7 +350,7 @@ void flows_free(struct world *world)
 
 		while ((flow = TAILQ_FIRST(&host->sending))) {
 			TAILQ_REMOVE(&host->sending, flow, sender_entry);
-			free(flow->ring);
+			flow->plan.memory->close(flow);
 			free(flow);
 		}
 		free(host);

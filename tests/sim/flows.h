@@ -3,14 +3,18 @@
  * What a real daemon keeps in shared memory lasts here in `struct flow`, through any restart. */
 #pragma once
 
+#include "tests/sim/memory.h"
 #include "tests/sim/world.h"
+
+enum { SPAN_MAX = 65536 };
 
 struct flow_plan {
 	struct node *from, *to;
-	struct ip address;    /* none: that of the receiver's first port */
-	uint64_t start;	      /* the first position */
-	uint64_t bytes;	      /* 0: it never ends */
-	uint64_t write_bytes; /* queued at a time; 0: as many as fit */
+	const struct memory *memory; /* NULL: a ring */
+	struct ip address;	     /* none: that of the receiver's first port */
+	uint64_t start;		     /* the first position */
+	uint64_t bytes;		     /* 0: it never ends */
+	uint64_t write_bytes;	     /* queued at a time; 0: as many as fit */
 	uint64_t write_pause_ns;
 	uint64_t queue_bytes; /* at each end; 0: 256 KiB */
 	uint64_t span_bytes;  /* memory is contiguous for this long; 0: 64 KiB */
@@ -25,7 +29,9 @@ struct flow_plan {
 
 struct flow {
 	struct flow_plan plan;
+	struct world *world;
 	uint64_t id;
+	void *memory;
 	TAILQ_ENTRY(flow) sender_entry, receiver_entry;
 
 	/* The sender. Counts are from the start. */
@@ -36,12 +42,11 @@ struct flow {
 
 	/* The receiver. */
 	struct ip sender_address;
-	uint64_t arrived, read, granted, offered_ns, arrived_ns;
+	uint64_t arrived, read, granted, offered_ns;
 	struct in_stream *in;
 	uint64_t known_by; /* the id of the node that accepted it */
-	bool is_held, is_stalled, has_ended, saw_close;
+	bool has_met_daemon, is_held, is_stalled, has_ended, saw_close;
 	int lost_error;
-	uint8_t *ring;
 };
 
 extern const struct program flows_program;

@@ -1,7 +1,36 @@
 simulation = declare_dependency(
-  link_with: static_library('simulation', 'flows.c', 'wires.c', 'world.c', dependencies: link),
-  dependencies: [link, crypto, daemon_base, cc.find_library('m')],
+  link_with: static_library(
+    'simulation',
+    'flows.c',
+    'queue_memory.c',
+    'ring_memory.c',
+    'wires.c',
+    'world.c',
+    dependencies: link,
+  ),
+  dependencies: [link, queues, crypto, daemon_base, cc.find_library('m')],
 )
 
 chaos = executable('sim-chaos', 'chaos.c', dependencies: simulation)
 test('chaos', chaos, args: ['1', '2000'], suite: 'sim', timeout: 600)
+
+scenes = executable(
+  'sim-scenes',
+  'congestion_test.c',
+  'links_test.c',
+  'parts_test.c',
+  'paths_test.c',
+  'scale_test.c',
+  'scene.c',
+  'security_test.c',
+  dependencies: [simulation, check],
+)
+foreach name : ['parts', 'links', 'paths', 'security', 'congestion', 'scale']
+  test(
+    name,
+    scenes,
+    env: {'CK_RUN_CASE': name},
+    suite: name in ['congestion', 'scale'] ? ['sim', 'plain'] : 'sim',
+    timeout: 600,
+  )
+endforeach

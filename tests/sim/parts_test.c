@@ -1,0 +1,164 @@
+/* The link's small modules, each alone. */
+#include "daemon/link/pairing.h"
+#include "daemon/link/receipts.h"
+#include "tests/sim/scene.h"
+
+#include <errno.h>
+
+START_TEST(ranges_agree_with_a_bitmap_across_the_wrap)
+{
+	enum { SPAN = 300 };
+	const uint64_t base = UINT64_MAX - SPAN / 2;
+	struct ranges set = { 0 };
+	bool bits[SPAN + 8] = { 0 };
+
+	scene_open(2, lan);
+	for (int step = 0; step < 3000; step++) {
+		uint64_t start = world_below(world, SPAN), len = 1 + world_below(world, 4);
+		bool drops = step % 30 == 0;
+
+		if (drops)
+			ranges_drop_before(&set, base + start);
+		else
+			ck_assert(ranges_add(&set,
+					     (struct range){ base + start, base + start + len }));
+		memset(bits + (drops ? 0 : start), !drops, drops ? start : len);
+
+		uint32_t runs = 0, wrong = 0;
+		for (uint64_t i = 0; i < COUNT_OF(bits); i++) {
+			wrong += bits[i] !=
+				 ranges_overlap(&set, (struct range){ base + i, base + i + 1 });
+			runs += bits[i] && (!i || !bits[i - 1]);
+		}
+		ck_assert(!wrong && set.count == runs);
+	}
+	ranges_clear(&set);
+}
+END_TEST
+
+static enum freshness offer_number(struct receipts *receipts, uint64_t number)
+{
+	struct range one = { number, number + 1 };
+	enum freshness freshness = receipts_check(receipts, one);
+
+	ck_assert(freshness != NUMBER_FRESH || receipts_add(receipts, one, 0));
+	return freshness;
+}
+
+START_TEST(the_replay_window_takes_each_number_once)
+{
+	struct receipts receipts;
+
+	receipts_init(&receipts, 100);
+	ck_assert_int_eq(offer_number(&receipts, 99), NUMBER_TOO_OLD);
+	for (uint64_t number = 105; number >= 100; number -= 1 + (number == 103)) {
+		ck_assert_int_eq(offer_number(&receipts, number), NUMBER_FRESH);
+		ck_assert_int_eq(offer_number(&receipts, number), NUMBER_REPEATED);
+	}
+	ck_assert_int_eq(offer_number(&receipts, 102 + WINDOW_PACKETS - 1), NUMBER_FRESH);
+	ck_assert_int_eq(offer_number(&receipts, 101), NUMBER_TOO_OLD);
+	ck_assert_int_eq(offer_number(&receipts, 102), NUMBER_FRESH);
+	receipts_shrink(&receipts);
+	ck_assert_int_eq(offer_number(&receipts, 102), NUMBER_TOO_OLD);
+}
+END_TEST
+
+START_TEST(an_ack_has_the_documented_bytes)
+{
+	static const uint8_t expected[] = { FRAME_ACK, 1, 8, 0, 0, 0, 0xe8, 3, 0, 0, 0, 0,
+					    0,	       8, 0, 0, 0, 1, 0,    2, 0, 2, 0 };
+	struct receipts receipts;
+	uint8_t bytes[64];
+	struct cursor cursor = { bytes, bytes + sizeof(bytes) };
+
+	receipts_init(&receipts, 3);
+	offer_number(&receipts, 3);
+	offer_number(&receipts, 4);
+	offer_number(&receipts, 7);
+	ck_assert(receipts_write_ack(&receipts, &cursor, CHANNEL_DATA, 1000));
+	ck_assert_uint_eq(cursor.at - bytes, sizeof(expected));
+	ck_assert_mem_eq(bytes, expected, sizeof(expected));
+	receipts_shrink(&receipts);
+}
+END_TEST
+
+START_TEST(each_frame_reads_back_and_none_when_cut_short)
+{
+	static const uint8_t tail[IP_LEN] = "a tail of bytes";
+
+	for (enum frame_type type = FRAME_ACK; type < FRAME_TYPES; type++) {
+		struct frame frame = { type, .fields = { 1, 2, 16, 4, 5, 16, 7, 1, 16 }, tail };
+		struct frame read = { 0 };
+		uint8_t bytes[128], again[128];
+		struct cursor out = { bytes, bytes + sizeof(bytes) };
+
+		ck_assert(frame_write(&out, &frame));
+		for (uint8_t *end = bytes; end <= out.at; end++)
+			ck_assert(frame_read(&(struct cursor){ bytes, end }, &read) ==
+				  (end == out.at));
+
+		size_t len = out.at - bytes;
+		ck_assert(!frame_write(&(struct cursor){ again, again + len - 1 }, &read));
+		ck_assert(frame_write(&(struct cursor){ again, again + len }, &read));
+		ck_assert_mem_eq(bytes, again, len);
+	}
+	ck_assert_int_eq(cause_to_errno(cause_from_errno(EMSGSIZE)), EMSGSIZE);
+	ck_assert_int_eq(cause_to_errno(cause_from_errno(EPIPE)), EPROTO);
+}
+END_TEST
+
+static void add_rail(struct greeting *greeting, enum rail_kind kind, const char *address,
+		     uint32_t speed_mbps)
+{
+	struct greeting_rail *rail = &greeting->rails[greeting->rail_count];
+	struct ip ip;
+
+	ck_assert(ip_parse(&ip, address));
+	*rail = (struct greeting_rail){ kind, greeting->rail_count++, .prefix_bits = 120,
+					.speed_mbps = speed_mbps };
+	memcpy(rail->ip, ip.bytes, IP_LEN);
+}
+
+static struct pairing solve(const struct greeting *first, const struct greeting *second)
+{
+	struct pairing pairing;
+
+	pairing_solve(&pairing, (struct pairing_end[]){ { first }, { second } });
+	return pairing;
+}
+
+START_TEST(rails_pair_by_subnet_and_then_by_speed)
+{
+	struct greeting a = { .flags = GREETING_COMPARE_SUBNET }, b = { 0 };
+
+	add_rail(&a, RAIL_DAPL, "10.1.0.1", 10000);
+	add_rail(&a, RAIL_DAPL, "10.1.0.2", 40000);
+	add_rail(&a, RAIL_DAPL, "10.2.0.1", 100000);
+	add_rail(&a, RAIL_UDP, "172.17.0.1", 10000);
+	add_rail(&b, RAIL_DAPL, "10.3.0.9", 100000);
+	add_rail(&b, RAIL_DAPL, "10.1.0.9", 40000);
+	add_rail(&b, RAIL_UDP, "172.17.0.1", 10000);
+
+	struct pairing pairing = solve(&a, &b);
+	ck_assert_uint_eq(pairing.count, 2);
+	ck_assert(pairing.pairs[1].rails[0] == 1 && pairing.pairs[1].rails[1] == 1);
+	ck_assert_str_eq(pairing.unpaired[0][0],
+			 "the peer's matching rails are paired with others");
+	ck_assert_str_eq(pairing.unpaired[0][2], "the peer has no rail in this subnet");
+	ck_assert_ptr_nonnull(pairing.unpaired[0][3]);
+
+	a.flags = 0;
+	pairing = solve(&a, &b);
+	ck_assert_uint_eq(pairing.count, 3);
+	ck_assert(pairing.pairs[2].rails[0] == 2 && pairing.pairs[2].rails[1] == 0);
+	ck_assert_uint_gt(pairing.pairs[2].rank, pairing.pairs[1].rank);
+}
+END_TEST
+
+TCase *parts_case(void)
+{
+	return SCENE_CASE("parts", ranges_agree_with_a_bitmap_across_the_wrap,
+			  the_replay_window_takes_each_number_once, an_ack_has_the_documented_bytes,
+			  each_frame_reads_back_and_none_when_cut_short,
+			  rails_pair_by_subnet_and_then_by_speed);
+}
