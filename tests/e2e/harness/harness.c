@@ -115,7 +115,7 @@ static const char *await_verdict(pid_t test, const sigset_t *signals)
 	}
 }
 
-/* Orphans come to us, so this reaches every descendant. */
+/* Orphans come to the supervisor, so there this reaches every descendant. */
 static void kill_descendants(void)
 {
 	pid_t child;
@@ -178,6 +178,13 @@ static void begin_test(void)
 	harness_allow(DEFAULT_SECONDS);
 }
 
+/* The children go first, or they might take this process's exit for a fault. */
+static void end_test(void)
+{
+	nodes_finish();
+	kill_descendants();
+}
+
 void harness_add_loop(const TTest *test, int count)
 {
 	TCase *alone = tcase_create(test->name);
@@ -185,7 +192,7 @@ void harness_add_loop(const TTest *test, int count)
 	if (!suite)
 		suite = suite_create(program_invocation_short_name);
 	tcase_set_timeout(alone, 0);
-	tcase_add_checked_fixture(alone, begin_test, nodes_finish);
+	tcase_add_checked_fixture(alone, begin_test, end_test);
 	tcase_add_loop_test(alone, test, 0, count);
 	suite_add_tcase(suite, alone);
 }
