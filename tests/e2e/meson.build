@@ -66,3 +66,5 @@ foreach name, suites : e2e_tests
     )
   endif
 endforeach
+
+test('manuals', find_program('manuals'), suite: ['e2e', 'plain'])
