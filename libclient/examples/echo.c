@@ -60,15 +60,11 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 		if (r == -ENOMSG)
 			r = forget_failed_client(server->ep);
 	}
-	if (r == 0) {
-		/* Only -EAGAIN arms the descriptor, so come back after the loop's other work. */
-		event_add(server->readable, &(struct timeval){ 0 });
-	} else if (r == -EAGAIN) {
-		event_remove_timer(server->readable);
-	} else {
+	/* Only -EAGAIN arms the descriptor. Without it, come back after the loop's other work. */
+	if (r == 0 || r == -EAGAIN)
+		event_add(server->readable, r ? NULL : &(struct timeval){ 0 });
+	else
 		fprintf(stderr, "echo-server: %s\n", xport_strerror(r));
-		event_del(server->readable);
-	}
 }
 
 static void serve(struct xport *ep)
@@ -78,7 +74,7 @@ static void serve(struct xport *ep)
 
 	if (!loop)
 		return;
-	server.readable = event_new(loop, xport_fd(ep), EV_READ | EV_PERSIST, on_readable, &server);
+	server.readable = event_new(loop, xport_fd(ep), EV_READ, on_readable, &server);
 	if (server.readable) {
 		event_add(server.readable, NULL);
 		event_base_dispatch(loop);
@@ -90,8 +86,8 @@ static void serve(struct xport *ep)
 int main(int argc, char **argv)
 {
 	struct xport_options options = XPORT_OPTIONS_INIT;
-	char *end = NULL;
-	long port = argc == 2 ? strtol(argv[1], &end, 10) : 0;
+	char *end;
+	long port = strtol(argc == 2 ? argv[1] : "", &end, 10);
 	struct xport *ep;
 
 	if (port < 1 || port > UINT16_MAX || *end) {

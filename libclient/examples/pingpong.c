@@ -60,9 +60,9 @@ static void call(struct xport *ep, const char *address)
 
 int main(int argc, char **argv)
 {
-	char *end = NULL;
-	long port = argc == 2 ? strtol(argv[1], &end, 10) : 0;
-	int calls = end && strchr(end, ':');
+	char *end;
+	long port = strtol(argc == 2 ? argv[1] : "", &end, 10);
+	int calls = strchr(end, ':') != NULL;
 	struct xport *ep;
 
 	if (!calls && (port < 1 || port > UINT16_MAX || *end)) {
