@@ -90,8 +90,9 @@ static void run_sender(void *argument)
 		expect(xport_reset(ep, &to), 0);
 	}
 	/* The receiver's death may be reported yet, so stay to hear of it. */
-	while (!(lane->epochs[message.label.epoch].failed = flow_state(ep, &to).error))
+	while (!flow_state(ep, &to).error)
 		sleep_ms(10);
+	lane->epochs[message.label.epoch].failed = true;
 	pause();
 }
 

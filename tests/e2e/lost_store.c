@@ -237,6 +237,22 @@ START_TEST(state_of_another_layout_counts_as_lost)
 }
 END_TEST
 
+START_TEST(a_stop_for_good_fails_what_it_could_not_deliver)
+{
+	struct pair pair = pair_new(_i ? WAY_NETWORK : WAY_DAEMON);
+
+	pair_set(&pair, "daemon.drain_timeout=200ms");
+	pair_connect(&pair);
+	pair_fill(&pair);
+	kill(pair.from->pid, SIGUSR1);
+	child_wait(pair.from->pid);
+	pair.from->pid = 0;
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), -ECONNRESET);
+	node_start(pair.from);
+	expect_failure_then_recovery(&pair);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	harness_add_loop(a_backlog_fails_when_the_senders_node_loses_its_state, 2);
@@ -250,5 +266,6 @@ int main(int argc, char **argv)
 	add_each_way(a_send_waits_for_a_daemon_as_it_would_for_a_node);
 	harness_add(flows_fail_when_no_daemon_returns_in_time);
 	harness_add_loop(state_of_another_layout_counts_as_lost, 2);
+	harness_add_loop(a_stop_for_good_fails_what_it_could_not_deliver, 2);
 	return harness_run(argc, argv);
 }

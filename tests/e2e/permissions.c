@@ -101,9 +101,10 @@ static void hoard(void *argument)
 	struct xport_addr to = pair->addr;
 
 	become_user(STRANGER);
-	while (xport_open(&pair->tx, 0, &pair->tx_options) == 0)
-		for (to.port = 2000; to.port < 2040; to.port++)
-			xport_send(pair->tx, &to, block, sizeof(block), 10);
+	for (int i = 0; i < 3; i++)
+		pair->tx = node_open(pair->from, 0, &pair->tx_options);
+	for (to.port = 2000; to.port < 2100; to.port++)
+		xport_send(pair->tx, &to, block, to.port < 2040 ? sizeof(block) : 1, 10);
 	raise(SIGSTOP);
 }
 
@@ -128,7 +129,6 @@ START_TEST(one_users_quota_is_not_anothers)
 	pair_set(&pair, "quota.flows=60");
 	pair_start(&pair);
 	node_enter(pair.from);
-	pair.tx_options.size = sizeof(pair.tx_options);
 
 	pid_t hoarder = child_start(hoard, &pair);
 	eventually(process_is_stopped(hoarder));

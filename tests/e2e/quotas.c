@@ -72,7 +72,7 @@ START_TEST(flows_over_the_quota_fail_until_others_end)
 	pair_connect(&pair);
 	struct xport *greedy = node_open(pair.from, 0, NULL);
 	for (to.port = OTHER_PORT; !r && to.port <= OTHER_PORT + QUOTA; to.port++) {
-		node_open(pair.to, to.port, NULL);
+		opened[open_count++] = node_open(pair.to, to.port, NULL);
 		r = send_and_flush(greedy, &to, 1, PATIENCE_MS);
 	}
 	expect(r, -ETOOMANYREFS);
@@ -80,7 +80,8 @@ START_TEST(flows_over_the_quota_fail_until_others_end)
 	pair_pass(&pair, 10);
 
 	xport_close(greedy);
-	to.port--;
+	close_all();
+	node_open(pair.to, to.port, NULL);
 	eventually(!xport_reset(pair.tx, &to) && !send_and_flush(pair.tx, &to, 1, PATIENCE_MS));
 }
 END_TEST

@@ -83,7 +83,7 @@ static void *run_receiver(void *argument)
 {
 	struct team *team = argument;
 	uint32_t least[THREADS] = { 0 };
-	struct numbered message;
+	struct numbered message = { 0 };
 
 	for (unsigned turn; (turn = team->claimed++) < THREADS * EACH;) {
 		ssize_t len;
