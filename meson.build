@@ -20,6 +20,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 # For the product's own sources. Tests and generated code get only the warning level.
 strict = cc.get_supported_arguments(
   '-Wconversion',

@@ -1,0 +1,153 @@
+#include "tests/fuzz/stage.h"
+
+#include "daemon/clients/state.h"
+#include "daemon/log.h"
+#include "daemon/net/net.h"
+#include "daemon/report/report.h"
+#include "daemon/store/store.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum { STORED_MAX = 256, TURNS_MAX = 20000 };
+
+static struct config config;
+static struct event_base *events;
+static struct clients *clients;
+static struct net *net;
+static uint64_t now_ns;
+
+static struct stored_fd stored[STORED_MAX];
+static size_t stored_count;
+
+static int listener;
+static struct sockaddr_un address;
+static socklen_t address_len = sizeof(address);
+
+int store_put(struct store *store, const char *name, int fd)
+{
+	if (stored_count == STORED_MAX)
+		return -ENOSPC;
+	snprintf(stored[stored_count].name, STORE_NAME_MAX, "%s", name);
+	stored[stored_count++].fd = dup(fd);
+	return 0;
+}
+
+void store_drop(struct store *store, const char *name)
+{
+	for (size_t i = 0; i < stored_count; i++) {
+		if (!strcmp(stored[i].name, name)) {
+			close(stored[i].fd);
+			stored[i] = stored[--stored_count];
+			return;
+		}
+	}
+}
+
+static int answer(struct query_handler *handler, uid_t uid, const uint8_t *query, size_t len)
+{
+	struct report_sources sources = { .config = &config, .net = net, .clients = clients };
+
+	return report_answer(&sources, uid, query, len);
+}
+
+static void set_up(void)
+{
+	static const char *const settings[] = {
+		"net.key_file=/nonexistent/xportd.key",
+		"shm.pool_initial=64KiB",
+		"shm.pool_step=64KiB",
+		"shm.pool_max=1MiB",
+		"shm.fbox_size=64KiB",
+		"shm.fbox_max=1",
+	};
+	/* An address of just its family asks the kernel for an unused abstract name. */
+	struct sockaddr unnamed = { .sa_family = AF_UNIX };
+
+	log_set_level(LOG_ERR);
+	events = event_base_new();
+	listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+	if (!config_load(&config,
+			 &(struct config_sources){ .overrides = settings,
+						   .override_count = COUNT_OF(settings) }) ||
+	    bind(listener, &unnamed, sizeof(unnamed.sa_family)) || listen(listener, SOMAXCONN) ||
+	    getsockname(listener, (struct sockaddr *)&address, &address_len))
+		abort();
+}
+
+void stage_open(void)
+{
+	static struct query_handler queries = { answer };
+	struct stored_fd copies[STORED_MAX];
+
+	if (!events)
+		set_up();
+	for (size_t i = 0; i < stored_count; i++) {
+		copies[i] = stored[i];
+		copies[i].fd = dup(stored[i].fd);
+	}
+	if (clients_open(&clients, &config, events, NULL,
+			 &(struct store_contents){ copies, stored_count, listener }) ||
+	    net_open(&net, &config, events, clients_stream_host(clients), 1) ||
+	    clients_start(clients, net, listener, &queries))
+		abort();
+}
+
+static void stop(void)
+{
+	net_close(net);
+	clients_close(clients);
+}
+
+void stage_restart(void)
+{
+	stop();
+	stage_open();
+}
+
+void stage_settle(void)
+{
+	bool worked = true;
+
+	for (int turns = 0; worked; turns++) {
+		assert(turns < TURNS_MAX);
+		event_base_loop(events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+		worked = clients_poll(clients, now_ns += USEC(100)) || !clients_doze(clients);
+	}
+}
+
+void stage_pass_time(void)
+{
+	const struct outbound *outbound;
+	const struct client *client;
+
+	now_ns += SEC(1);
+	event_active(clients->round_timer, EV_TIMEOUT, 0);
+	TAILQ_FOREACH(client, &clients->all, in_all)
+		TAILQ_FOREACH(outbound, &client->outbounds, in_client)
+			if (outbound->connect_timer)
+				event_active(outbound->connect_timer, EV_TIMEOUT, 0);
+	stage_settle();
+}
+
+void stage_close(void)
+{
+	for (int rounds = 0; rounds < 2 || !TAILQ_EMPTY(&clients->all); rounds++) {
+		assert(rounds < 100);
+		stage_pass_time();
+	}
+	assert(stored_count == 1 && TAILQ_EMPTY(&clients->boxes));
+	stop();
+	store_drop(NULL, stored->name);
+}
+
+int stage_connect(void)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+
+	if (connect(fd, (struct sockaddr *)&address, address_len))
+		abort();
+	return fd;
+}
