@@ -246,12 +246,14 @@ static void run_trial(struct congestion *congestion, const struct feedback *feed
 
 	if (is_calm(congestion))
 		count_losses(calm, feedback);
-	if (calm->lost < TRIAL_LOSSES && all.lost < 2 * TRIAL_LOSSES && all.settled < TRIAL_PACKETS)
+
+	bool meets_queue = all.settled > 4 * calm->settled + TRIAL_LOSSES;
+	if (!meets_queue && calm->lost < TRIAL_LOSSES && all.settled < TRIAL_PACKETS)
 		return;
 
 	double stray = loss_rate(*calm);
-	bool is_stray =
-		stray >= stray_loss_min && stray <= stray_loss_max && 2 * calm->lost >= all.lost;
+	bool is_stray = stray >= stray_loss_min && stray <= stray_loss_max &&
+			2 * calm->settled >= all.settled;
 
 	cut(congestion, is_stray ? 1 : 1 - loss_rate(all), now_ns);
 	congestion->trial.is_on = false;
@@ -267,6 +269,8 @@ static void react_to_loss(struct congestion *congestion, uint64_t now_ns)
 	double overload = MAX(loss_rate(congestion->recent) - congestion->stray_loss, 0);
 	bool tries = is_calm(congestion) && !congestion->cuts_until_trial;
 
+	if (!is_calm(congestion))
+		congestion->stray_loss *= loss_cut;
 	if (tries)
 		congestion->trial =
 			(struct trial){ .is_on = true, .base_rtt_ns = congestion->base_rtt_ns };

@@ -1,5 +1,5 @@
 #include "daemon/link/link.h"
-#include "daemon/link/handshake.h"
+#include "daemon/link/hello.h"
 #include "daemon/log.h"
 
 /* The least that holds a full ACK and some data. */
@@ -95,7 +95,7 @@ static void close_route(struct route **route)
 
 void link_end_conversation(struct link *link, int error)
 {
-	handshake_cancel(link);
+	hello_cancel(link);
 	for (size_t i = 0; i < link->path_count; i++) {
 		path_shrink(&link->paths[i], true);
 		if (i)
@@ -199,7 +199,7 @@ static void join_node(struct link *link, uint64_t node_id)
 	LIST_FOREACH(other, bucket, node_entry) {
 		if (other->node_id == node_id && link_has_streams(other)) {
 			other->wants_keys = true;
-			handshake_hurry(other);
+			hello_hurry(other);
 		}
 	}
 	link->node_id = node_id;
@@ -263,7 +263,7 @@ void link_lose_rail(struct link *link, size_t index)
 
 void link_set_error(struct link *link, const char *error)
 {
-	if (!link->is_down || error != link->last_error)
+	if (!link->is_down || strcmp(error, link->last_error) != 0)
 		log_warning("node %s: %s", ip_format(&link->remote).text, error);
 	link->is_down = true;
 	link->last_error = error;

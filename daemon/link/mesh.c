@@ -1,4 +1,5 @@
-#include "daemon/link/handshake.h"
+#include "daemon/link/answers.h"
+#include "daemon/link/hello.h"
 #include "daemon/log.h"
 
 #include <errno.h>
@@ -59,7 +60,7 @@ void mesh_free(struct mesh *mesh)
 {
 	while (mesh->timers.count)
 		link_free(link_at(mesh, mesh->timers.count - 1));
-	handshake_drop_answers(mesh, NEVER);
+	answers_drop(mesh, NEVER);
 	free(mesh->timers.heap);
 	free_keys(mesh->keys, mesh->key_count);
 	free(mesh);
@@ -69,11 +70,11 @@ void mesh_free(struct mesh *mesh)
  * keeps its conversation until the next has begun. */
 static void retract_greetings(struct mesh *mesh, bool pair_again)
 {
-	handshake_drop_answers(mesh, NEVER);
+	answers_drop(mesh, NEVER);
 	for (size_t i = 0; i < mesh->timers.count; i++) {
 		struct link *link = link_at(mesh, i);
 
-		handshake_cancel(link);
+		hello_cancel(link);
 		link->wants_conversation |= pair_again && link->conversation;
 		link_touch(link);
 	}
@@ -196,7 +197,7 @@ bool mesh_transmit(struct mesh *mesh, uint64_t now_ns)
 
 	mesh->now_ns = now_ns;
 	if (mesh->answer_count)
-		handshake_expire_answers(mesh);
+		answers_expire(mesh);
 	while (timers_next_ns(&mesh->timers) <= now_ns) {
 		struct link *link = link_at(mesh, 0);
 
@@ -226,7 +227,7 @@ uint64_t mesh_deadline(const struct mesh *mesh)
 {
 	if (!TAILQ_EMPTY(&mesh->ready) || mesh->now_ns < mesh->poll_until_ns)
 		return 0;
-	return MIN(timers_next_ns(&mesh->timers), handshake_answers_deadline(mesh));
+	return MIN(timers_next_ns(&mesh->timers), answers_deadline(mesh));
 }
 
 struct out_stream *out_stream_open(struct mesh *mesh, const struct stream_offer *offer, void *flow)
@@ -254,7 +255,7 @@ int mesh_ping(struct mesh *mesh, const struct ip *ip)
 		return -ENOMEM;
 	link->ping_asked = true;
 	link->wrong_version = false;
-	handshake_hurry(link);
+	hello_hurry(link);
 	return 0;
 }
 

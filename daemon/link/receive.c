@@ -1,5 +1,6 @@
 /* Takes packets in: authenticates each, refuses repeats, and hands frames to their owners. */
-#include "daemon/link/handshake.h"
+#include "daemon/link/answers.h"
+#include "daemon/link/hello.h"
 
 /* Authentic packets that follow each other in every way, and so are handled as one. */
 struct run {
@@ -121,6 +122,21 @@ static bool continues(const struct run *run, const struct header *header, size_t
 	       header->position == chunks->position + chunks->count * chunks->len;
 }
 
+static void take_handshake(struct mesh *mesh, const struct arrival *arrival,
+			   const struct header *header, struct slice body)
+{
+	bool is_encrypted = header->type == PACKET_HELLO || header->type == PACKET_WELCOME;
+	struct session *session = session_find(mesh, header->session);
+
+	if (is_encrypted != mesh->settings.encrypt)
+		mesh_refuse(mesh, &arrival->from, &mesh->counters.link_bad_security,
+			    "it has another net.security");
+	else if (header->type == PACKET_HELLO || header->type == PACKET_CLEAR_HELLO)
+		answers_on_hello(mesh, arrival, body);
+	else if (session && session->caller)
+		hello_on_welcome(session->caller, arrival, body);
+}
+
 static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct run *run,
 			uint8_t *packet, size_t len)
 {
@@ -139,8 +155,8 @@ static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct
 	}
 	if (header.type < PACKET_FRAMES) {
 		if (!ip_is_none(&arrival->from))
-			handshake_on_packet(mesh, arrival, &header,
-					    (struct slice){ body.at, cursor_left(&body) });
+			take_handshake(mesh, arrival, &header,
+				       (struct slice){ body.at, cursor_left(&body) });
 		return;
 	}
 
@@ -154,7 +170,7 @@ static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct
 	} else if (is_next) {
 		run->chunks.count++;
 		run->header.ack_now |= header.ack_now;
-	} else if (session->link || handshake_confirm(mesh, session)) {
+	} else if (session->link || answers_confirm(mesh, session)) {
 		*run = (struct run){ session,
 				     header,
 				     { header.stream, header.position, body.at, cursor_left(&body),

@@ -43,6 +43,13 @@ static inline struct session *session_find(const struct mesh *mesh, uint32_t id)
 	return session;
 }
 
+/* @key is NULL in clear text. */
+static inline void session_name_key(struct session *session, const struct mesh_key *key)
+{
+	if (key)
+		memcpy(session->fingerprint, key->key.fingerprint, sizeof(session->fingerprint));
+}
+
 static inline size_t session_tag_len(const struct session *session)
 {
 	return session->seal ? AEAD_TAG_LEN : 0;

@@ -1,5 +1,5 @@
 /* A link's turn, and its timers: when to shake hands, to ping, to give up and to go. */
-#include "daemon/link/handshake.h"
+#include "daemon/link/hello.h"
 #include "daemon/link/link.h"
 #include "daemon/link/send.h"
 
@@ -89,7 +89,7 @@ static void run_keys(struct link *link, bool wanted)
 	    (wanted && link->unanswered_ns &&
 	     link_due(link, MAX(link->unanswered_ns + suspicion_ns,
 				link->keyed_ns + link_retry_ns(link)))))
-		handshake_start(link);
+		hello_start(link);
 }
 
 static void run_keepalive(struct link *link)
@@ -145,16 +145,16 @@ static bool run_timers(struct link *link)
 	if (link->conversation) {
 		run_conversation(link, wanted);
 	} else if (!wanted) {
-		handshake_cancel(link);
+		hello_cancel(link);
 		link->unanswered_ns = 0;
 	} else if (!link->hello) {
-		handshake_start(link);
+		hello_start(link);
 		if (!link->unanswered_ns)
 			link->unanswered_ns = link->mesh->now_ns;
 		link_due(link, link->unanswered_ns + timeout_ns);
 	}
 	if (link->hello)
-		handshake_run_timer(link);
+		hello_run_timer(link);
 	return true;
 }
 

@@ -34,3 +34,13 @@ foreach name : ['parts', 'links', 'paths', 'security', 'congestion', 'scale']
     timeout: 600,
   )
 endforeach
+
+if get_option('fuzz')
+  fuzz_packet = executable(
+    'fuzz_packet',
+    'fuzz_packet.c',
+    link_args: '-fsanitize=fuzzer',
+    dependencies: simulation,
+  )
+  test('packet', fuzz_packet, args: ['-max_total_time=10', '-max_len=600'], suite: 'fuzz', timeout: 120)
+endif

@@ -1,0 +1,206 @@
+/* What a link's outgoing streams put into packets, and how they take the answers. */
+#include "daemon/link/out_stream.h"
+
+#include <errno.h>
+
+static struct frame offer_frame(const struct out_stream *stream)
+{
+	const struct stream_offer *offer = &stream->offer;
+
+	return (struct frame){
+		.type = FRAME_OFFER,
+		.offer = { stream->id, offer->flow_id, offer->from_incarnation,
+			   offer->to_incarnation, offer->from_port, offer->to_port, offer->position,
+			   offer->resumes, IP_LEN },
+		.tail = offer->to.bytes,
+	};
+}
+
+static struct frame need_frame(const struct out_stream *stream)
+{
+	struct stream_need need = host_of(stream)->out_need(stream->flow, stream->credit);
+
+	return (struct frame){
+		.type = FRAME_NEED,
+		.need = { stream->id, stream->credit, need.start, need.end, need.backlog_end },
+	};
+}
+
+void out_streams_write_news(struct link *link, struct draft *draft)
+{
+	struct out_stream *stream;
+
+	while ((stream = TAILQ_FIRST(&link->out.news))) {
+		enum frame_type type = out_stream_news(stream);
+
+		if (type == FRAME_PADDING) {
+			out_stream_refile(stream);
+			continue;
+		}
+		struct frame frame = { .type = FRAME_CLOSE,
+				       .close = { stream->id, stream->ending } };
+
+		if (type != FRAME_CLOSE)
+			frame = type == FRAME_OFFER ? offer_frame(stream) : need_frame(stream);
+		if (!draft_add(draft, &frame))
+			return;
+		stream->may_be_known = true;
+		stream->offer_due &= type != FRAME_OFFER;
+		stream->close_due &= type != FRAME_CLOSE;
+		stream->need_told |= type == FRAME_NEED;
+		out_stream_refile(stream);
+	}
+}
+
+bool out_streams_peek(struct link *link, enum channel channel, struct piece *piece)
+{
+	struct out_stream *stream;
+
+	while ((stream = TAILQ_FIRST(&link->out.ready[channel]))) {
+		struct range range = { stream->next, stream->next + unsent_bytes(stream) };
+
+		if (stream->lost.count)
+			range = stream->lost.items[0];
+		*piece = (struct piece){
+			.stream = stream,
+			.id = stream->id,
+			.position = range.start,
+			.span = host_of(stream)->out_bytes(stream->flow, range.start),
+			.resent = stream->lost.count,
+		};
+		piece->span.len = MIN(piece->span.len, range.end - range.start);
+		if (stream->state != OUT_OPEN)
+			continue;
+		if (piece->span.len)
+			return true;
+		out_stream_set_state(stream, OUT_ENDED);
+	}
+	return false;
+}
+
+void out_streams_take(struct link *link, const struct piece *piece, size_t len, uint32_t chunks,
+		      uint64_t turn_bytes)
+{
+	struct link_counters *counters = &link->mesh->counters;
+	struct out_stream *stream = piece->stream;
+
+	counters->link_chunks_sent += chunks;
+	if (piece->resent) {
+		ranges_drop_before(&stream->lost, piece->position + len);
+		counters->link_chunks_resent += chunks;
+		link->chunks_resent += chunks;
+	} else {
+		stream->next += len;
+		counters->link_bytes_sent += len;
+		link->bytes_sent += len;
+	}
+	if (stream->queue == &link->out.ready[CHANNEL_DATA] &&
+	    (link->out.turn_bytes += len) >= turn_bytes) {
+		link->out.turn_bytes = 0;
+		TAILQ_REMOVE(stream->queue, stream, queue_entry);
+		stream->queue = NULL;
+	}
+	out_stream_refile(stream);
+}
+
+static void on_credit(struct out_stream *stream, uint64_t arrived, uint64_t credit)
+{
+	bool confirms = before(stream->confirmed, arrived);
+
+	if (before(stream->end, arrived)) {
+		out_stream_end(stream, OUT_ENDED, (struct stream_verdict){ .error = EPROTO });
+		return;
+	}
+	if (before(stream->credit, credit)) {
+		stream->credit = credit;
+		stream->need_told = false;
+	}
+	if (confirms) {
+		stream->confirmed = arrived;
+		stream->next = later(stream->next, arrived);
+		ranges_drop_before(&stream->lost, arrived);
+	}
+	out_stream_refile(stream);
+	if (confirms)
+		host_of(stream)->out_confirmed(stream->flow, arrived);
+}
+
+static void on_accept(struct out_stream *stream, const struct frame *frame)
+{
+	if (stream->state == OUT_OFFERING) {
+		struct stream_accept accept = { .incarnation = frame->accept.incarnation,
+						.message_max = (uint32_t)frame->accept.message_max,
+						.position = frame->accept.position };
+
+		stream->offer.resumes = true;
+		out_stream_set_state(stream, OUT_OPEN);
+		host_of(stream)->out_accepted(stream->flow, &accept);
+	}
+	if (stream->state == OUT_OPEN)
+		on_credit(stream, frame->accept.position, frame->accept.credit);
+}
+
+void out_streams_on_frame(struct link *link, const struct frame *frame)
+{
+	struct out_stream *stream = slots_find(&link->out.slots, frame->stream);
+
+	if (!stream)
+		return;
+	stream->offer_arrived = true;
+	stream->offer_due = false;
+	out_stream_refile(stream);
+	if (stream->state > OUT_OPEN)
+		return;
+	if (frame->type == FRAME_ACCEPT)
+		on_accept(stream, frame);
+	else if (frame->type == FRAME_FORGOT)
+		out_stream_offer_anew(stream);
+	else if (frame->type == FRAME_END)
+		out_stream_end(stream, OUT_ENDED,
+			       (struct stream_verdict){ cause_to_errno(frame->end.cause),
+							frame->end.position, frame->end.consumed });
+	else if (stream->state == OUT_OPEN)
+		on_credit(stream, frame->credit.arrived, frame->credit.credit);
+}
+
+void out_streams_on_acked(struct link *link, const struct record *record)
+{
+	struct out_stream *stream = slots_find(&link->out.slots, record->stream);
+
+	if (!stream)
+		return;
+	stream->offer_arrived = true;
+	stream->offer_due = false;
+	if (record->kind == FRAME_CLOSE)
+		stream->state = OUT_FINISHED;
+	out_stream_refile(stream);
+}
+
+static void mark_lost(struct out_stream *stream, const struct record *record, uint64_t packets)
+{
+	for (; packets; packets &= packets - 1) {
+		uint64_t start = record->position + __builtin_ctzll(packets) * record->data_len;
+		struct range range = { later(start, stream->confirmed),
+				       earlier(start + record->data_len, stream->next) };
+
+		if (!before(range.start, range.end) || ranges_add(&stream->lost, range))
+			continue;
+		/* With no memory to say what is missing, send everything again. */
+		ranges_clear(&stream->lost);
+		stream->next = stream->confirmed;
+	}
+}
+
+void out_streams_on_lost(struct link *link, const struct record *record, uint64_t packets)
+{
+	struct out_stream *stream = slots_find(&link->out.slots, record->stream);
+
+	if (!stream)
+		return;
+	if (record->kind == FRAME_DATA && stream->state == OUT_OPEN)
+		mark_lost(stream, record, packets);
+	stream->offer_due |= record->kind == FRAME_OFFER && !stream->offer_arrived;
+	stream->close_due |= record->kind == FRAME_CLOSE;
+	stream->need_told &= record->kind != FRAME_NEED;
+	out_stream_refile(stream);
+}

@@ -1,0 +1,55 @@
+/* One outgoing stream, as out_streams.c and out_frames.c share it. */
+#pragma once
+
+#include "daemon/link/link.h"
+
+enum out_state {
+	OUT_OFFERING,
+	OUT_OPEN,
+	OUT_ENDED,	 /* waits for the host to close it */
+	OUT_UNREACHABLE, /* the same, with nobody to tell */
+	OUT_CLOSING,
+	OUT_FINISHED,
+};
+
+struct out_stream {
+	/* confirmed <= next <= end */
+	uint64_t confirmed, next, end;
+	uint64_t credit;
+	struct ranges lost;
+	uint64_t id;
+	struct link *link;
+	void *flow;
+	enum out_state state;
+
+	struct out_list *queue; /* a ready list, the finished list, or NULL */
+	TAILQ_ENTRY(out_stream) queue_entry, news_entry;
+	bool has_news;
+	bool offer_due, offer_arrived, close_due;
+	bool need_told; /* for the present credit */
+	bool may_be_known;
+	enum stream_ending ending;
+	struct stream_offer offer;
+};
+
+static inline struct stream_host *host_of(const struct out_stream *stream)
+{
+	return stream->link->mesh->host;
+}
+
+static inline uint64_t unsent_bytes(const struct out_stream *stream)
+{
+	uint64_t limit = earlier(stream->end, stream->credit);
+
+	return before(stream->next, limit) ? limit - stream->next : 0;
+}
+
+/* The frame that @stream should send next, or padding. */
+enum frame_type out_stream_news(const struct out_stream *stream);
+/* Follows every change to a stream, and puts it on the right lists. */
+void out_stream_refile(struct out_stream *stream);
+void out_stream_set_state(struct out_stream *stream, enum out_state state);
+/* Takes a new id, which makes all that is still on its way for the old one meaningless. */
+void out_stream_offer_anew(struct out_stream *stream);
+/* Tells the host, unless the stream had ended already. */
+void out_stream_end(struct out_stream *stream, enum out_state state, struct stream_verdict verdict);
