@@ -132,6 +132,8 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 						.message_max = (uint32_t)frame->accept.message_max,
 						.position = frame->accept.position };
 
+		/* After a restart the host may not yet have said how far the flow reaches. */
+		stream->end = later(stream->end, accept.position);
 		stream->offer.resumes = true;
 		out_stream_set_state(stream, OUT_OPEN);
 		host_of(stream)->out_accepted(stream->flow, &accept);

@@ -21,6 +21,8 @@ static void out_accepted(void *context, const struct stream_accept *accept)
 	REQUIRE(flow->world, !flow->closing && accept->incarnation == flow->id);
 	REQUIRE(flow->world, accept->position - flow->plan.start >= flow->confirmed);
 	flow->accepted = flow->may_send = true;
+	if (accept->position != flow->plan.start + flow->written)
+		out_stream_extend(flow->out, flow->plan.start + flow->written);
 }
 
 static struct span out_bytes(void *context, uint64_t position)
@@ -214,7 +216,6 @@ static void open_stream(struct flow *flow)
 	if (flow->plan.memory->reopen)
 		flow->plan.memory->reopen(flow);
 	flow->out = out_stream_open(flow->plan.from->mesh, &offer, flow);
-	out_stream_extend(flow->out, flow->plan.start + flow->written);
 	if (flow->closing)
 		close_flow(flow);
 }
