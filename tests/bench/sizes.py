@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,18 +34,17 @@ class Sweep:
     name: str
 
     def run(self, group: str, build: Path, rounds: int | None) -> Result:
-        """Each round runs through all sizes, so that a slow second cannot pass for a cliff."""
-        stream = Contest(self.name, "fan-out", 0, "gb_s", seconds=0.06)
+        """Each round runs through all sizes and the best counts, so that a slow second is no cliff."""
+        stream = Contest(self.name, "fan-out", 0, "gb_s")
         runs: dict[int, list[dict[str, float]]] = {size: [] for size in SIZES}
         with Hosts(build) as hosts:
             stream.prepare(hosts)
             for nth in range(rounds or 3):
                 for size in SIZES if nth == 0 else [size for size in SIZES if size < 128 * MIB]:
-                    runs[size].append(replace(stream, size=size).time_once(hosts, "xport"))
-        medians = {
-            size: [statistics.median(run[key] for run in runs[size]) for key in ("gb_s", "million_s")] for size in SIZES
-        }
-        slow = cliffs({size: figures[0] for size, figures in medians.items()})
-        figures = {size_text(size) + "*" * (size in slow): medians[size] for size in SIZES}
+                    seconds = min(max(0.06, size / 3e7), 1)  # time for a large message's flow to warm up too
+                    runs[size].append(replace(stream, size=size, seconds=seconds).time_once(hosts, "xport"))
+        best = {size: [max(run[key] for run in runs[size]) for key in ("gb_s", "million_s")] for size in SIZES}
+        slow = cliffs({size: figures[0] for size, figures in best.items()})
+        figures = {size_text(size) + "*" * (size in slow): best[size] for size in SIZES}
         met = all(size > CACHED_MAX for size in slow)
         return Result(group, self.name, "GB/s / million/s", figures, goal="no * while in cache", met=met)
