@@ -43,7 +43,7 @@ static int serve(struct call *call)
 			buf = allocated(malloc(cap *= 2));
 			r = 0;
 		}
-	} while (r >= 0);
+	} while (r >= 0 || r == -ECONNRESET);
 	free(buf);
 	xport_close(call->ep);
 	return fail(EXIT_FAILED, "cannot receive: %s", xport_strerror((int)r));

@@ -180,8 +180,12 @@ static int receive_piece(struct transfer *transfer)
 	const void *piece;
 
 	ssize_t len = xport_view(call->ep, &from, &piece, -1);
+	if (len == -ENOMSG)
+		return call_take_events(call) ?: 1;
+	if (len == -ECONNRESET && !call->peer.port)
+		return 1; /* the daemon lost its state, but nothing of ours */
 	if (len < 0)
-		return len == -ENOMSG ? call_take_events(call) ?: 1 : (int)len;
+		return (int)len;
 	if (!call_is_peer(call, &from)) {
 		bool greets = is_greeting(&stream_service, piece, len);
 

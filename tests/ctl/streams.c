@@ -116,6 +116,40 @@ START_TEST(a_stream_outlives_both_daemons_and_refuses_a_second_sender)
 }
 END_TEST
 
+START_TEST(a_node_that_vanishes_fails_both_ends_of_a_waiting_stream)
+{
+	struct node *nodes[] = { node_new(), node_new() };
+	int input;
+
+	for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+		node_set(nodes[i], "net.peer_timeout=3s");
+		node_start(nodes[i]);
+	}
+	node_enter(nodes[0]);
+
+	pid_t receiver = start_receiver(nodes[1], "copy");
+	pid_t sender = start_slow_stream(nodes[1], &input);
+	node_lose_state(nodes[_i]);
+	expect(child_status(sender), 1);
+	expect(child_status(receiver), 1);
+	expect_match(shell("cat recv.log"), "incomplete: it broke off after 5 bytes");
+}
+END_TEST
+
+START_TEST(a_receiver_with_no_stream_yet_outlasts_the_loss_of_the_daemons_state)
+{
+	struct node *node = enter_new_node();
+	pid_t receiver = start_receiver(node, "copy");
+
+	eventually(status_holds(".endpoints != []") && process_is_asleep(receiver));
+	sleep_ms(50); /* only a receive that has waited a while is told of the loss */
+	node_lose_state(node);
+	node_start(node);
+	shell("echo late | xportctl send --timeout 1m local:7000");
+	child_wait(receiver);
+}
+END_TEST
+
 START_TEST(a_full_disk_fails_both_ends_with_its_name)
 {
 	struct node *far = start_nodes(_i);
@@ -222,6 +256,8 @@ int main(int argc, char **argv)
 	harness_add_loop(a_killed_sender_fails_the_receiver, 2);
 	harness_add_loop(a_killed_receiver_fails_the_sender_and_its_successor_gets_no_tail, 2);
 	harness_add(a_stream_outlives_both_daemons_and_refuses_a_second_sender);
+	harness_add_loop(a_node_that_vanishes_fails_both_ends_of_a_waiting_stream, 2);
+	harness_add(a_receiver_with_no_stream_yet_outlasts_the_loss_of_the_daemons_state);
 	harness_add_loop(a_full_disk_fails_both_ends_with_its_name, 2);
 	harness_add(each_way_to_miss_the_receiver_is_named);
 	harness_add(progress_shows_on_a_terminal_unless_quiet);
