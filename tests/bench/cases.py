@@ -10,9 +10,10 @@ from typing import Any
 import costs
 from contest import PERCENTILES, Contest
 from costs import Cost
+from readings import Reading
 from sizes import KIB, MIB, Sweep
 
-Case = Contest | Sweep | Cost
+Case = Contest | Sweep | Cost | Reading
 
 MPI = "vader ucx"
 NO_BOXES = ("shm.fbox_max=0",)
@@ -128,12 +129,45 @@ COSTS = [
     Cost("memory kept after a burst of 1 MiB to 500", "% of the peak", costs.kept_percent, 500, 10),
     Cost("resuming 1,000 endpoints after kill -9", "ms", costs.resume_ms, 1000, 100, rounds=3),
     Cost("64 daemons, all to all", "µs for each link", costs.link_us, 64, nodes=0),
+    Reading(
+        "4,096 idle links, simulated",
+        "bytes each",
+        "CK_RUN_CASE=scale tests/sim/sim-scenes",
+        r"4096 peers: (\d+)",
+        "<8192",
+        tenth_pattern=r"410 peers: (\d+)",
+    ),
+]
+
+SHARING = [
+    Reading(
+        "alone in a 200 Mbit/s bottleneck",
+        "% of the link / % dropped",
+        "tests/net/bottleneck_bench alone",
+        r"xport ([\d.]+)%.* dropped ([\d.]+)%",
+        ">85 <2",
+    ),
+    Reading(
+        "beside TCP CUBIC in that bottleneck",
+        "% for xport / % for CUBIC",
+        "tests/net/bottleneck_bench beside_cubic",
+        r"xport ([\d.]+)%.* CUBIC ([\d.]+)%",
+        "any >25",
+    ),
+    Reading(
+        "64 senders into one receiver, simulated",
+        "share of the link / share resent / Jain index",
+        "CK_RUN_CASE=congestion tests/sim/sim-scenes",
+        r"sixty_four_senders.*use ([\d.]+), resent ([\d.]+), Jain index ([\d.]+)",
+        ">0.9 <0.02 >0.95",
+    ),
 ]
 
 GROUPS: dict[str, Sequence[Case]] = {
     "one-host": ONE_HOST,
     "two-hosts": TWO_HOSTS,
     "loss": LOSS,
+    "sharing": SHARING,
     "sizes": [Sweep("local sizes"), Sweep("remote sizes"), Sweep("encrypted sizes")],
     "interfaces": INTERFACES,
     "patterns": PATTERNS,

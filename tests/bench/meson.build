@@ -22,5 +22,8 @@ foreach name, needed : wires
     )
   endif
 endforeach
-bench_programs += get_variable('fabric_driver', [])
+bench_programs += [get_variable('fabric_driver', []), get_variable('scenes', [])]
 alias_target('bench', bench_programs)
+
+test('smoke', find_program('smoke'), args: meson.project_build_root(), depends: bench_programs,
+  suite: ['bench', 'root', 'plain'], timeout: 600)

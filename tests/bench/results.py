@@ -7,7 +7,9 @@ import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-RESULTS_FILE = "bench-results.json"
+from rig import DEFAULT_BUILD
+
+DEFAULT_FILE = DEFAULT_BUILD / "bench-results.json"
 
 
 @dataclass
@@ -42,4 +44,5 @@ def load(path: Path) -> dict[str, Result]:
 
 def save(path: Path, result: Result) -> None:
     rows = load(path) | {result.name: result}
+    path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps([asdict(row) for row in rows.values()], indent=1) + "\n")

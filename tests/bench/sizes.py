@@ -13,7 +13,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SIZES = [0, 1, 8, 33, 64, 127, 256, 1001, 1500, 3000, 4 * KIB, 9001, 16 * KIB, 32 * KIB + 1, 64 * KIB]
 SIZES += [100_003, 256 * KIB, 256 * KIB + 1, 600_001, MIB, MIB + 1, 4 * MIB, 16 * MIB + 5, 128 * MIB, GIB]
 CLIFF = 0.75
-# Beyond this a core's own cache no longer holds the message that it copies.
+# From here on a core's own cache no longer holds the message that it copies.
 CACHED_MAX = 512 * KIB
 
 
@@ -46,5 +46,5 @@ class Sweep:
         best = {size: [max(run[key] for run in runs[size]) for key in ("gb_s", "million_s")] for size in SIZES}
         slow = cliffs({size: figures[0] for size, figures in best.items()})
         figures = {size_text(size) + "*" * (size in slow): best[size] for size in SIZES}
-        met = all(size > CACHED_MAX for size in slow)
+        met = all(size >= CACHED_MAX for size in slow)
         return Result(group, self.name, "GB/s / million/s", figures, goal="no * while in cache", met=met)
