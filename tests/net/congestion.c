@@ -1,4 +1,4 @@
-/* Lossy and narrow networks. The figures are bottleneck_bench's; these bounds hold on any machine.
+/* Lossy and narrow networks. The figures are network_bench's; these bounds hold on any machine.
  */
 #include "tests/net/pump.h"
 #include "tests/net/status.h"

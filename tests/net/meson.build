@@ -23,8 +23,8 @@ foreach name, suites : {
 endforeach
 
 benchmark(
-  'bottleneck',
-  executable('bottleneck_bench', 'bottleneck_bench.c', link_with: net_rig, dependencies: harness),
+  'network',
+  executable('network_bench', 'network_bench.c', link_with: net_rig, dependencies: harness),
   depends: programs,
   suite: ['net', 'root'],
   timeout: 120,
