@@ -10,7 +10,7 @@
 #include <time.h>
 #include <xport.h>
 
-enum { ROUNDS = 10000, TIMEOUT_MS = 30000 };
+enum { ROUNDS = 1000, TIMEOUT_MS = 30000 };
 
 static size_t must(ssize_t result, const char *doing)
 {

@@ -1,4 +1,5 @@
 /* Whole, once, in order. */
+#include "shm/news.h"
 #include "tests/e2e/pair.h"
 
 enum { CROWD = 40, CROWD_MESSAGES = 1500 };
@@ -226,6 +227,32 @@ START_TEST(an_idle_box_goes_to_a_busier_flow)
 }
 END_TEST
 
+START_TEST(news_of_more_flows_than_a_ring_holds_is_not_lost)
+{
+	enum { FLOWS = NEWS_ITEMS + 100 };
+	struct pair pair = pair_new(_i);
+
+	pair_set(&pair, "shm.pool_initial=16MiB");
+	pair_connect(&pair);
+
+	struct xport_addr back = node_addr(pair.from, addr_of(pair.tx).port);
+
+	child_pause(pair.from->pid);
+	for (pair.addr.port = OTHER_PORT; pair.addr.port < OTHER_PORT + FLOWS; pair.addr.port++)
+		send_text(pair.tx, &pair.addr, "out");
+	child_resume(pair.from->pid);
+	for (int i = 0; i < FLOWS; i++) {
+		struct xport *rx = node_open(pair.to, OTHER_PORT + i, NULL);
+
+		expect_text(rx, "out");
+		send_text(rx, &back, "back");
+		xport_close(rx);
+	}
+	for (int i = 0; i < FLOWS; i++)
+		expect_text(pair.tx, "back");
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_way(every_size_up_to_the_largest_packet);
@@ -240,5 +267,6 @@ int main(int argc, char **argv)
 	add_each_way(order_holds_across_the_switch_to_a_box);
 	add_each_way(an_endpoint_can_send_to_itself);
 	harness_add(an_idle_box_goes_to_a_busier_flow);
+	add_each_way(news_of_more_flows_than_a_ring_holds_is_not_lost);
 	return harness_run(argc, argv);
 }

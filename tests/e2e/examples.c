@@ -5,7 +5,7 @@ static void expect_rally(const struct pair *pair)
 {
 	const char *said = node_shell(pair->from, PINGPONG " %s:%d", pair->to->address, PORT);
 
-	ck_assert_msg(strstr(said, "10000 round trips"), "%s", said);
+	ck_assert_msg(strstr(said, "1000 round trips"), "%s", said);
 }
 
 START_TEST(pingpong_plays_with_itself)

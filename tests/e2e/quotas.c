@@ -222,6 +222,21 @@ START_TEST(a_client_out_of_descriptors_is_told_or_does_without_a_box)
 }
 END_TEST
 
+START_TEST(an_endpoint_has_32768_flows)
+{
+	struct pair pair = pair_connected(WAY_DAEMON);
+	struct xport_addr to = pair.addr;
+
+	for (to.port = OTHER_PORT; to.port < OTHER_PORT + 32767; to.port++)
+		send_text(pair.tx, &to, "waits");
+	expect(xport_send(pair.tx, &to, "", 0, -1), -ETOOMANYREFS);
+	pair_pass(&pair, 10);
+	expect_text(node_open(pair.to, to.port - 1, NULL), "waits");
+	expect(xport_reset(pair.tx, &pair.addr), 0);
+	eventually(xport_send(pair.tx, &to, "", 0, -1) == 0);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	harness_add(endpoints_are_counted_across_restarts);
@@ -232,5 +247,6 @@ int main(int argc, char **argv)
 	add_each_way(an_idle_endpoint_gives_its_memory_to_a_busy_one);
 	add_each_way(a_daemon_out_of_descriptors_refuses_and_rests);
 	harness_add(a_client_out_of_descriptors_is_told_or_does_without_a_box);
+	harness_add(an_endpoint_has_32768_flows);
 	return harness_run(argc, argv);
 }

@@ -7,7 +7,7 @@
 
 #include <sys/socket.h>
 
-enum { CONNECTIONS = 2 };
+enum { CONNECTIONS = 2, BODY_MAX = 127, DATAGRAM_MAX = BODY_MAX + 4 };
 
 static void take_notices(int socket)
 {
@@ -32,6 +32,19 @@ static void read_as_notice(const uint8_t *bytes, size_t len)
 	close(ends[1]);
 }
 
+/* The fuzzer cannot see into protobuf-c, so unless @field is 0 it gets a valid envelope. */
+static size_t compose(uint8_t *datagram, uint8_t field, struct input *input)
+{
+	uint8_t body_len = input_take(input, 1) & BODY_MAX;
+	const uint8_t envelope[] = { 1 << 3, CONTROL_VERSION, field << 3 | 2, body_len };
+	size_t len = field ? sizeof(envelope) : 0;
+
+	memcpy(datagram, envelope, len);
+	while (body_len--)
+		datagram[len++] = input_take(input, 1);
+	return len;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
@@ -41,18 +54,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (size_t i = 0; i < CONNECTIONS; i++)
 		sockets[i] = stage_connect();
 	while (input.left) {
-		uint64_t choice = input_take(&input, 1), len = input_take(&input, 1);
+		uint64_t choice = input_take(&input, 1);
 		int *socket = &sockets[choice % CONNECTIONS];
+		uint8_t datagram[DATAGRAM_MAX];
+		size_t len = compose(datagram, choice / CONNECTIONS % 8, &input);
 
-		len = MIN(len, input.left);
 		if (choice & 0x80) {
 			close(*socket);
 			*socket = stage_connect();
 		}
-		send(*socket, input.bytes, len, MSG_NOSIGNAL);
-		read_as_notice(input.bytes, len);
-		input.bytes += len;
-		input.left -= len;
+		send(*socket, datagram, len, MSG_NOSIGNAL);
+		read_as_notice(datagram, len);
 		stage_settle();
 		take_notices(*socket);
 	}

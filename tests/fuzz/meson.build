@@ -2,6 +2,7 @@ if not get_option('fuzz')
   subdir_done()
 endif
 
+briefly = ['-max_total_time=10', '-max_len=400', '-len_control=0']
 fuzzers = {
   'control': ['stage.c'],
   'queue': [],
@@ -16,5 +17,5 @@ foreach name, sources : fuzzers
     link_args: '-fsanitize=fuzzer',
     dependencies: [clients, report],
   )
-  test(name, program, args: ['-max_total_time=10', '-max_len=400'], suite: 'fuzz', timeout: 120)
+  test(name, program, args: briefly, suite: 'fuzz', timeout: 120)
 endforeach
