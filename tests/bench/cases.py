@@ -143,17 +143,18 @@ SHARING = [
     Reading(
         "alone in a 200 Mbit/s bottleneck",
         "% of the link / % dropped",
-        "tests/net/bottleneck_bench alone",
+        "tests/net/network_bench alone",
         r"xport ([\d.]+)%.* dropped ([\d.]+)%",
         ">85 <2",
     ),
     Reading(
         "beside TCP CUBIC in that bottleneck",
         "% for xport / % for CUBIC",
-        "tests/net/bottleneck_bench beside_cubic",
+        "tests/net/network_bench beside_cubic",
         r"xport ([\d.]+)%.* CUBIC ([\d.]+)%",
         "any >25",
     ),
+    Reading("one of two wires dies", "ms of stall", "tests/net/network_bench wire_dies", r"took (\d+) ms", "<1000"),
     Reading(
         "64 senders into one receiver, simulated",
         "share of the link / share resent / Jain index",

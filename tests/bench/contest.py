@@ -75,7 +75,7 @@ class Contest:
     rate: int = 0
     thorough: bool = False
     loss: float = 0
-    crowding: str = ""  # "one core", "busy" (a spinning stranger on each), or "bulk" (a stream beside)
+    crowding: str = ""  # "one core", "busy" (a spinning stranger on each) or "bulk" (a stream beside)
     seconds: float = 0.2
     rounds: int = 3
 
@@ -85,11 +85,12 @@ class Contest:
 
     def run(self, group: str, build: Path, rounds: int | None) -> Result:
         runs: dict[str, list[Figures]] = {name: [] for name in f"xport {self.rivals} {self.beside}".split()}
+        measure = self._copy_file if self.pattern == "file" else self.time_once
         with Hosts(build) as hosts:
             self.prepare(hosts)
             for _ in range(rounds or self.rounds):
                 for name, found in runs.items():
-                    found.append(self._copy_file(hosts, name) if self.pattern == "file" else self.time_once(hosts, name))
+                    found.append(measure(hosts, name))
         return self._judge(group, runs)
 
     def prepare(self, hosts: Hosts) -> None:

@@ -22,7 +22,7 @@ foreach name, needed : wires
     )
   endif
 endforeach
-bench_programs += [get_variable('fabric_driver', []), get_variable('scenes', [])]
+bench_programs += [scenes, get_variable('fabric_driver', [])]
 alias_target('bench', bench_programs)
 
 test('smoke', find_program('smoke'), args: meson.project_build_root(), depends: bench_programs,
