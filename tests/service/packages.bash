@@ -22,7 +22,7 @@ socket=$(systemctl show -p InvocationID xportd.socket)
 xportctl recv 7000 >/tmp/got &
 {
     echo before
-    eventually grep -q before /tmp/got
+    eventually grep -qs before /tmp/got
     dpkg --no-triggers --install xportd_*.deb >&2
     systemctl restart xportd
     echo after
