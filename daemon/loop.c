@@ -13,12 +13,15 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 
 /* While the loop polls, this is how long a bell or a request may wait. */
 #define EVENTS_EVERY_NS USEC(40)
 /* An idle loop offers its core this often to whoever else may be waiting for it. */
 #define YIELD_EVERY_NS USEC(25)
+/* On a crowded core, waking for each ACK that might be due costs more than sending one late. */
+#define CROWDED_SLACK_NS USEC(500)
 
 struct loop {
 	const struct config *config;
@@ -36,6 +39,8 @@ struct loop {
 
 	uint64_t worked_ns, events_ns, yielded_ns;
 	struct manners manners;
+	bool is_boosted;
+	int usual_nice;
 };
 
 static int answer_query(struct query_handler *queries, uid_t uid, const uint8_t *query, size_t len)
@@ -73,7 +78,11 @@ static bool turn(struct loop *loop, uint64_t now_ns)
 {
 	bool worked = clients_poll(loop->clients, now_ns);
 
-	worked |= net_transmit(loop->net, now_ns);
+	/* Sending takes long enough that round trips would seem shorter than they are. */
+	if (net_transmit(loop->net, now_ns)) {
+		now_ns = clock_now_ns();
+		worked = true;
+	}
 	if (net_receive(loop->net, now_ns)) {
 		clients_wake(loop->clients);
 		net_transmit(loop->net, clock_now_ns());
@@ -91,6 +100,8 @@ static void doze(struct loop *loop, uint64_t now_ns)
 	uint64_t deadline_ns = net_doze(loop->net, now_ns);
 	if (deadline_ns <= now_ns)
 		return;
+	if (manners_crowded(&loop->manners, now_ns))
+		deadline_ns = MAX(deadline_ns, now_ns + CROWDED_SLACK_NS);
 	wake_by(loop, deadline_ns);
 	event_base_loop(loop->events, EVLOOP_ONCE);
 	loop->events_ns = loop->yielded_ns = clock_now_ns();
@@ -105,17 +116,32 @@ static void yield(struct loop *loop)
 	manners_note_yield(&loop->manners, before_ns, loop->yielded_ns);
 }
 
+/* The daemon works for all its clients, so among strangers it asks for more than one process's
+ * share; without the right to, it goes without. At other times the weight would defeat yields. */
+static void set_boost(struct loop *loop, bool boosted)
+{
+	if (boosted == loop->is_boosted)
+		return;
+	if (boosted)
+		loop->usual_nice = getpriority(PRIO_PROCESS, 0);
+	loop->is_boosted = boosted;
+	setpriority(PRIO_PROCESS, 0,
+		    loop->usual_nice - (boosted ? (int)loop->config->daemon.boost : 0));
+}
+
 /* Decides who gets the core until the next turn. */
 static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 {
 	bool wanted = clients_want_core(loop->clients);
 	bool crowded = manners_crowded(&loop->manners, now_ns);
+	bool has_spun = !worked && now_ns - loop->worked_ns >= loop->config->daemon.spin_ns;
 
-	if (!worked && (now_ns - loop->worked_ns >= loop->config->daemon.spin_ns))
+	set_boost(loop, crowded);
+	/* Beside a busy stranger, time spent polling is paid back by waiting out its time slices.
+	 */
+	if (has_spun || crowded)
 		doze(loop, now_ns);
-	else if (crowded && wanted)
-		doze(loop, now_ns);
-	else if (!crowded && (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS)))
+	else if (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS))
 		yield(loop);
 }
 

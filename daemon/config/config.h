@@ -19,7 +19,7 @@ struct config {
 		struct reservation_list reserved_ports;
 	} control;
 	struct {
-		uint64_t spin_ns, drain_timeout_ns, keeper_timeout_ns;
+		uint64_t spin_ns, boost, drain_timeout_ns, keeper_timeout_ns;
 		unsigned log_level; /* counts from LOG_ERR */
 	} daemon;
 	struct {

@@ -12,6 +12,8 @@ static const struct setting rows[] = {
 	  WORDS("error", "warning", "notice", "info", "debug"), .live = true },
 	{ "daemon.spin", &type_duration, FIELD(daemon.spin_ns), .fallback = "200us", .max = SEC(1),
 	  .live = true },
+	{ "daemon.boost", &type_count, FIELD(daemon.boost), .fallback = "5", .max = 20,
+	  .live = true },
 	{ "daemon.drain_timeout", &type_duration, FIELD(daemon.drain_timeout_ns), .fallback = "5s",
 	  .max = SEC(60), .live = true },
 	{ "daemon.keeper_timeout", &type_duration, FIELD(daemon.keeper_timeout_ns),

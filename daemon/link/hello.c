@@ -9,6 +9,7 @@ struct hello {
 	struct letter letter;
 	struct noise noise;
 	uint64_t retry_ns, pause_ns;
+	unsigned tries;
 	bool has_prevailed; /* over a hello that crossed it */
 };
 
@@ -55,12 +56,14 @@ void hello_hurry(struct link *link)
 	link_touch(link);
 }
 
-/* New keys may be agreed over any UDP path. A conversation starts only on the home path. */
+/* New keys may be agreed over any UDP path. A conversation starts only on the home path, so that
+ * keeps every other try. */
 static struct route *hello_route(struct link *link)
 {
 	struct rail *home = link->mesh->home;
 
-	if (link->hello->letter.greeting.conversation && link->paths->silent)
+	if (link->hello->letter.greeting.conversation && link->paths->silent &&
+	    link->hello->tries % 2)
 		for (size_t i = 1; i < link->path_count; i++)
 			if (link->paths[i].is_udp && !link->paths[i].silent)
 				return link->paths[i].route;
@@ -83,6 +86,7 @@ void hello_run_timer(struct link *link)
 	if (route)
 		letter_post(route, &hello->letter);
 	mesh->counters.link_hellos_sent++;
+	hello->tries++;
 	hello->pause_ns = MIN(MAX(2 * hello->pause_ns, FIRST_RETRY_NS), link_retry_ns(link));
 	/* The jitter parts two nodes that keep calling each other at the same moment. */
 	hello->retry_ns =

@@ -92,15 +92,20 @@ static void run_keys(struct link *link, bool wanted)
 		hello_start(link);
 }
 
+/* A link that waits for an answer must have asked for one, also when its lead path has changed. */
 static void run_keepalive(struct link *link)
 {
-	uint64_t interval_ns = link_keepalive_ns(link);
-	/* On a coarse grid, so that one wake-up serves many links. */
-	uint64_t due_ns = link->heard_ns + interval_ns;
+	struct lane *lane = &link->lead->lanes[CHANNEL_PRIORITY];
+	uint64_t interval_ns = link_keepalive_ns(link), due_ns = link->heard_ns + interval_ns;
 
-	if (link_due(link, due_ns - due_ns % (interval_ns / 2 + 1))) {
-		link->lead->lanes[CHANNEL_PRIORITY].ping_due = true;
+	if (path_is_waiting(link->lead) && link->unanswered_ns)
+		return;
+	/* On a coarse grid, so that one wake-up serves many links. */
+	if (!link->unanswered_ns && link_due(link, due_ns - due_ns % (interval_ns / 2 + 1)))
 		link->unanswered_ns = link->mesh->now_ns;
+	if (link->unanswered_ns && !lane->ping_due) {
+		lane->ping_due = true;
+		link_touch(link);
 	}
 }
 
@@ -109,7 +114,7 @@ static void run_conversation(struct link *link, bool wanted)
 	for (size_t i = 0; i < link->path_count; i++)
 		path_run_timers(&link->paths[i]);
 	run_keys(link, wanted);
-	if (link_has_streams(link) && !link->unanswered_ns)
+	if (link_has_streams(link))
 		run_keepalive(link);
 	if (link->data_ns > link->shrunk_ns && link_due(link, link->data_ns + SHRINK_AFTER_NS)) {
 		link->shrunk_ns = link->mesh->now_ns;

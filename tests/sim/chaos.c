@@ -215,7 +215,10 @@ static void check_ending(const struct chaos *chaos)
 				chaos->doomed[flow->plan.to->index] || flow->plan.quit_after_bytes;
 
 		REQUIRE(world, flow->error || flow_is_complete(flow));
-		REQUIRE(world, may_fail || (!flow->error && !flow->lost_error && flow->saw_close));
+		if (!may_fail && (flow->error || flow->lost_error || !flow->saw_close))
+			world_fail(world, "flow from node %u to %s: error %d, %d at its receiver",
+				   flow->plan.from->index + 1, ip_format(&flow->plan.address).text,
+				   flow->error, flow->lost_error);
 		REQUIRE(world, !flow->in);
 	}
 	for (unsigned i = 0; i < world->node_count; i++) {
