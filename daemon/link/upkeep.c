@@ -71,24 +71,28 @@ static bool is_wanted(struct link *link)
 	return wanted;
 }
 
-static void run_keys(struct link *link, bool wanted)
+static bool is_due_a_hello(struct link *link)
 {
 	const struct mesh_settings *settings = &link->mesh->settings;
 	const struct session *session = link->session;
 	uint64_t suspicion_ns = SUSPICION_NS + 3 * rtt_timeout_ns(&link->lead->rtt);
 
+	if (session->wear >= settings->rekey_bytes ||
+	    link_due(link, session->born_ns + settings->rekey_interval_ns))
+		return true;
+	return link->unanswered_ns && link_due(link, MAX(link->unanswered_ns + suspicion_ns,
+							 link->keyed_ns + link_retry_ns(link)));
+}
+
+/* A link that nobody wants does not call by itself: it would wake a peer that has dropped it. */
+static void run_keys(struct link *link, bool wanted)
+{
 	if (link->old_session && link_due(link, link->keyed_ns + OLD_SESSION_NS)) {
 		session_free(link->old_session);
 		link->old_session = NULL;
 	}
-	if (link->hello)
-		return;
-	if (link->wants_keys || link->wants_conversation ||
-	    session->wear >= settings->rekey_bytes ||
-	    link_due(link, session->born_ns + settings->rekey_interval_ns) ||
-	    (wanted && link->unanswered_ns &&
-	     link_due(link, MAX(link->unanswered_ns + suspicion_ns,
-				link->keyed_ns + link_retry_ns(link)))))
+	if (!link->hello &&
+	    (link->wants_keys || link->wants_conversation || (wanted && is_due_a_hello(link))))
 		hello_start(link);
 }
 
