@@ -365,6 +365,19 @@ static bool pursue_box(struct xport *ep, struct outflow *flow)
 	return false;
 }
 
+/* Without a box the daemon enforces the limit. Either way, what came before is delivered. */
+int outflow_check_len(struct xport *ep, struct outflow *flow, size_t len)
+{
+	if (!flow->switched || len <= load_relaxed(&flow->slot->message_max))
+		return 0;
+	if (record_size(len) + RECORD_HEADER > load_relaxed(&flow->slot->box_budget.ceiling))
+		return -EDQUOT;
+	if (outflow_unconfirmed(flow))
+		return -EAGAIN;
+	fail(ep, flow, -EMSGSIZE);
+	return -EMSGSIZE;
+}
+
 int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool may_commit_less)
 {
 	if (flow->doom && !flow->error)
@@ -375,22 +388,21 @@ int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool m
 	struct out_slot *slot = flow->slot;
 	bool pursuing = !flow->switched && pursue_box(ep, flow);
 
-	/* Without a box the daemon enforces the limit, once it has delivered what came before. */
-	if (flow->switched && len > load_relaxed(&slot->message_max)) {
-		if (outflow_unconfirmed(flow))
-			return -EAGAIN;
-		fail(ep, flow, -EMSGSIZE);
-		return -EMSGSIZE;
-	}
+	int r = may_commit_less ? 0 : outflow_check_len(ep, flow, len);
+	if (r < 0)
+		return r;
 	if (!flow->switched)
 		outflow_unconfirmed(flow);
 
-	int r = make_room_in(ep, flow, record_size(len), may_commit_less);
+	r = make_room_in(ep, flow, record_size(len), may_commit_less);
 	if (r < 0)
 		return r;
 	if (len > load_relaxed(&slot->largest))
 		store_relaxed(&slot->largest, (uint32_t)len);
 	flow->quick_below = pursuing ? 0 : load_relaxed(&slot->largest) + UINT64_C(1);
+	if (flow->switched)
+		flow->quick_below =
+			MIN(flow->quick_below, load_relaxed(&slot->message_max) + UINT64_C(1));
 	store_if_changed(&flow->writer->queue->writer_cpu, current_cpu());
 	return 0;
 }

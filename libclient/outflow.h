@@ -43,6 +43,8 @@ int outflow_open(struct xport *ep, const struct xport_addr *to, struct outflow *
 bool outflow_review(struct xport *ep, struct outflow *flow);
 /* Makes room for a message, so that writing at the writer's payload may follow. */
 int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool may_commit_less);
+/* Fails the flow if its receiver does not take a message of @len. */
+int outflow_check_len(struct xport *ep, struct outflow *flow, size_t len);
 /* Tells the reader of what was just published, unless it polls. */
 void outflow_tell(struct xport *ep, struct outflow *flow);
 /* What is sent from now on is for @incarnation alone, or with 0 for any holder of the port. */

@@ -173,6 +173,8 @@ static int end_reservation(struct xport *ep, const size_t *len)
 	if (flow->closed) {
 		r = len ? flow->error : 0;
 		outflow_collect(ep, flow);
+	} else if (len && outflow_check_len(ep, flow, *len) < 0) {
+		r = -EMSGSIZE;
 	} else if (len) {
 		outflow_publish(ep, flow, flow->writer, *len);
 		ep->sending.last = flow;

@@ -20,7 +20,7 @@ enum { EVENTS_AT_ONCE = 72 };
 enum { ARMS_PER_EMPTYING = 32 };
 enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
-enum { YIELD_EVERY_NS = 30000, RELAXES_WHEN_CONTENDED = 16 };
+enum { YIELD_EVERY_NS = 30000, YIELDS_AMONG_PEERS = 8, RELAXES_WHEN_CONTENDED = 16 };
 /* A busy flow should make no system call, so it looks at its connection far more rarely. */
 #define CHECK_WHEN_IDLE_NS UINT64_C(10000000)
 #define CHECK_WHEN_BUSY_NS UINT64_C(5000000000)
@@ -240,13 +240,19 @@ static void relax(struct xport *ep)
 	lock_take(&ep->lock);
 }
 
+static bool is_among_peers(const struct xport *ep)
+{
+	return ep->receiving.ready_count > 1;
+}
+
 static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 {
 	lock_give(&ep->lock);
 	sched_yield();
 	wait->yielded_ns = clock_now_ns();
 	lock_take(&ep->lock);
-	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns);
+	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns, is_among_peers(ep));
+	wait->yields++;
 }
 
 /* Returns false when it is time to sleep. */
@@ -258,7 +264,11 @@ static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
 
 	ep->receiving.polls_first = !shared && (forever || ep->waiting.spin_ns);
-	if (!forever && now_ns - wait->spin_start_ns >= ep->waiting.spin_ns)
+	/* Where peers take turns on a core, one round of them outlasts any time worth polling. */
+	bool takes_turns = shared && is_among_peers(ep) && wait->yields < YIELDS_AMONG_PEERS &&
+			   !ep->options.spin_us;
+
+	if (!forever && !takes_turns && now_ns - wait->spin_start_ns >= ep->waiting.spin_ns)
 		return false;
 	if (crowded && shared)
 		return false;

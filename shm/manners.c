@@ -9,7 +9,7 @@ enum {
 	CROWDED_MIN_NS = 2000000,
 	CROWDED_MAX_NS = 1000000000,
 	RELAPSE_NS = 10000000,
-	SUSPICION_STEP = 8,
+	SUSPICION_LIMIT = 8,
 };
 
 uint64_t clock_now_ns(void)
@@ -25,17 +25,20 @@ uint32_t current_cpu(void)
 	return sched_getcpu() + 1;
 }
 
-void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns)
+void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns,
+			bool among_peers)
 {
 	manners->core_is_shared = after_ns - before_ns > SWITCH_NS;
 	if (after_ns - before_ns < STRANGER_NS) {
 		manners->suspicion -= manners->suspicion > 0;
 		return;
 	}
-	/* One long yield is a hiccup. With a stranger, most are long. */
-	manners->suspicion = MIN(manners->suspicion + SUSPICION_STEP, 2 * SUSPICION_STEP);
-	if (manners->suspicion <= SUSPICION_STEP)
+	/* With a stranger most yields are long. One may be a hiccup, and among peers several: a
+	 * peer that took to sleeping then would be woken for each message instead of each batch. */
+	manners->suspicion += among_peers ? SUSPICION_LIMIT / 4 : SUSPICION_LIMIT;
+	if (manners->suspicion <= SUSPICION_LIMIT)
 		return;
+	manners->suspicion = among_peers ? SUSPICION_LIMIT / 2 : 2 * SUSPICION_LIMIT;
 	/* Each try costs a slice, so try ever more rarely while the stranger stays. */
 	if (before_ns < manners->crowded_until_ns + RELAPSE_NS)
 		manners->crowded_span_ns = MIN(8 * manners->crowded_span_ns, CROWDED_MAX_NS);

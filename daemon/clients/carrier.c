@@ -12,7 +12,6 @@ const struct carrier mesh_carrier = {
 	.renew = out_stream_renew,
 	.close = out_stream_close,
 	.wait = out_stream_wait,
-	.credit = out_stream_credit,
 	.hold = in_stream_hold,
 	.accept = in_stream_accept,
 	.grant = in_stream_grant,
@@ -78,11 +77,6 @@ static enum stream_wait relay_wait(const struct out_stream *out)
 							       : WAITS_FOR_NOTHING;
 }
 
-static uint64_t relay_credit(const struct out_stream *stream)
-{
-	return ((const struct relay_stream *)stream)->credit;
-}
-
 static void relay_hold(struct in_stream *stream, void *flow)
 {
 	((struct relay_stream *)stream)->in_flow = flow;
@@ -129,7 +123,6 @@ const struct carrier relay_carrier = {
 	.renew = relay_renew,
 	.close = relay_close,
 	.wait = relay_wait,
-	.credit = relay_credit,
 	.hold = relay_hold,
 	.accept = relay_accept,
 	.grant = relay_grant,

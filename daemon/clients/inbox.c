@@ -14,25 +14,35 @@ static struct inbox_pool *pool_holding(struct inbox *inbox, struct extent extent
 	return extent.offset < inbox->large.allotment.whole.offset ? &inbox->small : &inbox->large;
 }
 
-static bool take(struct sink_supply *supply, uint64_t size, enum sink_claim claim,
-		 struct extent *extent)
+static bool take_from(struct inbox *inbox, struct inbox_pool *from, uint64_t size,
+		      enum sink_claim claim, struct extent *extent)
 {
-	struct inbox *inbox = CONTAINER_OF(supply, struct inbox, supply);
-	struct inbox_pool *from = size <= inbox->small_max ? &inbox->small : &inbox->large;
-	struct extent whole = from->allotment.whole;
-
-	if (from == &inbox->small && claim != CLAIM_ALLOWANCE &&
-	    from->pool.taken_bytes + size > (claim == CLAIM_AHEAD ? 2 : 3) * whole.size / 4)
-		return false;
 	if (!pool_find(&from->pool, 0, size, extent))
 		return false;
 
-	uint64_t end = extent_end(*extent) - whole.offset;
+	uint64_t end = extent_end(*extent) - from->allotment.whole.offset;
 	if (!allotment_grow(&from->allotment, end, *inbox->config, claim != CLAIM_ALLOWANCE) ||
 	    pool_take(&from->pool, *extent) < 0)
 		return false;
 	from->wanted = MAX(from->wanted, end);
 	return true;
+}
+
+static bool take(struct sink_supply *supply, uint64_t size, enum sink_claim claim,
+		 struct extent *extent)
+{
+	static const unsigned quarters_usable[] = {
+		[CLAIM_ALLOWANCE] = 4, [CLAIM_NEEDED] = 3, [CLAIM_EXACT] = 3, [CLAIM_AHEAD] = 2
+	};
+	struct inbox *inbox = CONTAINER_OF(supply, struct inbox, supply);
+	struct inbox_pool *small = &inbox->small;
+
+	if (size <= inbox->small_max &&
+	    small->pool.taken_bytes + size <=
+		    small->allotment.whole.size / 4 * quarters_usable[claim] &&
+	    take_from(inbox, small, size, claim, extent))
+		return true;
+	return claim == CLAIM_EXACT && take_from(inbox, &inbox->large, size, claim, extent);
 }
 
 static void give(struct sink_supply *supply, struct extent extent)
@@ -88,7 +98,7 @@ int inbox_reclaim(struct inbox *inbox, const struct sink_record *record)
 	for (uint32_t i = record->first; i != record->count; i++) {
 		struct extent extent =
 			sink_fragment_extent(&record->fragments[i % QUEUE_FRAGMENTS]);
-		int r = pool_take(&pool_holding(inbox, extent)->pool, extent);
+		int r = extent.size ? pool_take(&pool_holding(inbox, extent)->pool, extent) : 0;
 		if (r < 0)
 			return r;
 	}

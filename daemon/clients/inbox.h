@@ -1,6 +1,6 @@
-/* The memory in which one client receives. Small fragments and large ones have a pool each: the
- * large come and go with their messages, so no idle flow can leave that pool in useless pieces, and
- * no large message can take what the small flows need. */
+/* The memory in which one client receives. Small fragments and large ones have a pool each. The
+ * large pool holds only fragments that go with their messages, so no idle flow can leave that pool
+ * in useless pieces, and no large message can take what the small flows need. */
 #pragma once
 
 #include "daemon/clients/allotment.h"

@@ -5,7 +5,8 @@
 
 #include <fcntl.h>
 
-enum { ACCEPTS_PER_TURN = 32, CONNECTIONS_PER_USER = 1024 };
+enum { ACCEPTS_PER_TURN = 32, CONNECTIONS_PER_USER = 1024, ATTACH_TRIES = 3 };
+#define ATTACH_PAUSE_NS MSEC(1)
 #define REQUEST_TIMEOUT_S 30
 #define ACCEPT_PAUSE_NS MSEC(100)
 
@@ -24,6 +25,8 @@ struct connection {
 	struct user *user;
 	struct event *event;
 	bool answered;
+	Control__Attach attach;
+	unsigned attach_tries;
 	LIST_ENTRY(connection) in_listener;
 };
 
@@ -71,21 +74,33 @@ static int answer_query(struct connection *connection, const ProtobufCBinaryData
 	return control_send(connection->socket, &notice.base, &report, 1);
 }
 
-static int attach(struct connection *connection, const Control__Attach *request)
+/* Returns 1 if it is to be tried again. */
+static int attach(struct connection *connection)
 {
 	struct clients *clients = connection->listener->clients;
 
 	event_del(connection->event);
 
-	int r = client_attach(clients, connection->socket, &connection->peer, request);
+	int r = client_attach(clients, connection->socket, &connection->peer, &connection->attach);
+	/* The user may have just closed an endpoint, which takes the loop a turn or two to free. */
+	if ((r == -EUSERS || r == -EDQUOT) && ++connection->attach_tries < ATTACH_TRIES) {
+		timer_start(connection->event, ATTACH_PAUSE_NS);
+		return 1;
+	}
 	if (r < 0) {
 		clients->counters.attaches_refused++;
-		log_debug("refused port %u to user %u: %s", request->port, connection->peer.uid,
-			  strerror(-r));
+		log_debug("refused port %u to user %u: %s", connection->attach.port,
+			  connection->peer.uid, strerror(-r));
 		return r;
 	}
 	connection->socket = -1;
 	return 0;
+}
+
+static int keep_and_attach(struct connection *connection, const Control__Attach *request)
+{
+	connection->attach = *request;
+	return attach(connection);
 }
 
 static int serve(struct connection *connection, const struct control_datagram *datagram)
@@ -96,7 +111,7 @@ static int serve(struct connection *connection, const struct control_datagram *d
 	if (request && request->version != CONTROL_VERSION)
 		r = -EPROTONOSUPPORT;
 	else if (request && request->body_case == CONTROL__REQUEST__BODY_ATTACH)
-		r = attach(connection, request->attach);
+		r = keep_and_attach(connection, request->attach);
 	else if (request && request->body_case == CONTROL__REQUEST__BODY_QUERY)
 		r = answer_query(connection, &request->query);
 	connection->listener->clients->counters.client_faults += r == -EPROTO;
@@ -112,13 +127,15 @@ static void on_request(evutil_socket_t socket, short what, void *argument)
 
 	if (r == -EAGAIN)
 		return;
-	if (connection->answered)
+	if (connection->attach_tries && r == -ETIMEDOUT)
+		r = attach(connection);
+	else if (connection->answered || connection->attach_tries)
 		r = -ECONNRESET;
-	if (!r)
+	else if (!r)
 		r = serve(connection, &datagram);
 	if (r < 0 && r != -ECONNRESET)
 		refuse(socket, r);
-	if (r < 0 || !connection->answered)
+	if (r < 0 || (!r && !connection->answered))
 		connection_free(connection);
 }
 
@@ -148,7 +165,6 @@ static int connection_new(struct listener *listener, int socket)
 		return r;
 	}
 	connection->socket = socket;
-	control_refuse_fds(socket);
 	on_request(socket, EV_READ, connection); /* the request is usually there already */
 	return 0;
 }
@@ -224,6 +240,7 @@ int listener_open(struct clients *clients, int socket, struct query_handler *que
 	listener->queries = queries;
 	open_spare(listener);
 	evutil_make_socket_nonblocking(socket);
+	control_refuse_fds(socket); /* connections inherit it */
 	listener->event =
 		event_new(clients->events, socket, EV_READ | EV_PERSIST, on_connection, listener);
 	listener->pause = evtimer_new(clients->events, on_pause_over, listener);

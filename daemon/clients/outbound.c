@@ -397,13 +397,13 @@ bool outbound_take_news(struct client *client, uint32_t index)
 
 void outbound_end_round(struct outbound *outbound)
 {
-	uint64_t tail = outbound->source.tail;
-	bool idle = !outbound->moved && outbound_confirmed(outbound) == tail;
+	bool idle = !outbound->moved && outbound_confirmed(outbound) == outbound->source.tail;
 
 	outbound->moved = false;
-	if (!idle || !outbound->stream || !outbound->stream_accepted || outbound->stream_closing ||
-	    outbound->carrier->credit(outbound->stream) <= tail + 2 * (uint64_t)SINK_ALLOWANCE)
+	if (!idle || !outbound->has_needed || !outbound->stream || !outbound->stream_accepted ||
+	    outbound->stream_closing)
 		return;
+	outbound->has_needed = false;
 	outbound->carrier->renew(outbound->stream);
 	store_relaxed(&outbound->slot->window, 0);
 }
@@ -446,6 +446,7 @@ static struct stream_need on_need(void *flow, uint64_t credit)
 	struct outbound *outbound = flow;
 	struct stream_need need = source_need(&outbound->source, credit);
 
+	outbound->has_needed = true;
 	if (!need.end && credit < outbound->fed)
 		on_bytes(flow, credit);
 	need.end = MIN(need.end, outbound->fed);

@@ -71,12 +71,22 @@ void sink_start(struct sink *sink)
 	sink->window = SINK_ALLOWANCE;
 }
 
+static void free_memory(struct sink *sink, struct sink_fragment *fragment)
+{
+	struct extent extent = sink_fragment_extent(fragment);
+
+	fragment->size = 0;
+	fence_compiler();
+	if (extent.size)
+		sink->supply->give(sink->supply, extent);
+}
+
 static void free_first(struct sink *sink)
 {
-	struct extent extent = sink_fragment_extent(fragment_at(sink, first_index(sink)));
+	uint32_t first = first_index(sink);
 
-	store_release(&sink->record->first, first_index(sink) + 1);
-	sink->supply->give(sink->supply, extent);
+	store_release(&sink->record->first, first + 1);
+	free_memory(sink, fragment_at(sink, first));
 }
 
 void sink_destroy(struct sink *sink)
@@ -103,9 +113,18 @@ void sink_rewind(struct sink *sink)
 	uint64_t published = sink_published(sink);
 
 	sink->need = (struct stream_need){ 0 };
-	if (published % 8 || reserved_end(sink) - published <= 2 * (uint64_t)SINK_ALLOWANCE)
+	/* A remote flow keeps its allowance, which spares its next message a round trip. */
+	if (published % 8 ||
+	    reserved_end(sink) - published <= (sink->grants_ahead ? SINK_ALLOWANCE : 0))
+		return;
+	/* A stopped reader frees no entries, and a trickle of messages must not use them up. */
+	if (end_index(sink) - first_index(sink) > QUEUE_FRAGMENTS / 2)
 		return;
 	seal_before(sink, end_index(sink), published);
+	/* The reader has never seen into these, so their memory need not wait for it. */
+	for (uint32_t i = first_index(sink); i != end_index(sink); i++)
+		if (fragment_at(sink, i)->run.start >= published)
+			free_memory(sink, fragment_at(sink, i));
 	sink->credit = published;
 	sink->window = SINK_ALLOWANCE;
 }
@@ -212,8 +231,11 @@ static bool meet_need(struct sink *sink, uint64_t consumed, bool may_take_more)
 	uint64_t length = MAX(wanted - start, fragment_length_for(wanted - consumed, hold));
 	struct run run = { start, start + MIN(length, sink->supply->fragment_max) };
 
+	if (may_take_more && run.end > wanted && add_fragment(sink, run, CLAIM_NEEDED))
+		return true;
+	run.end = MIN(run.end, wanted);
 	run.ends_record = run.end == sink->need.end;
-	if (may_take_more && run.end > end && add_fragment(sink, run, CLAIM_NEEDED))
+	if (may_take_more && run.end > end && add_fragment(sink, run, CLAIM_EXACT))
 		return true;
 	if (end - consumed < SINK_ALLOWANCE)
 		add_fragment(sink, (struct run){ end, end + SINK_ALLOWANCE }, CLAIM_ALLOWANCE);

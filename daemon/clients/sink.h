@@ -23,7 +23,12 @@ struct sink_record {
 	struct sink_fragment fragments[QUEUE_FRAGMENTS];
 };
 
-enum sink_claim { CLAIM_ALLOWANCE, CLAIM_NEEDED, CLAIM_AHEAD };
+enum sink_claim {
+	CLAIM_ALLOWANCE,
+	CLAIM_NEEDED, /* with room to spare, which an idle flow would keep */
+	CLAIM_EXACT,  /* just for records that are on their way */
+	CLAIM_AHEAD,
+};
 
 /* Where a client's sinks get memory. */
 struct sink_supply {

@@ -95,7 +95,8 @@ struct outbound {
 
 	uint64_t polled_from;
 	bool was_busy, hot;
-	bool moved; /* since the last round */
+	bool has_needed; /* so it may hold more credit than an idle flow should */
+	bool moved;	 /* since the last round */
 	TAILQ_ENTRY(outbound) in_client, in_polled;
 };
 
