@@ -73,7 +73,7 @@ START_TEST(small_messages_overtake_another_flows_bulk)
 	echo_start(path.to, ECHO_PORT);
 	expect(xport_send(bulk, &to_sink, message, MIB(16), PATIENCE_MS), 0);
 	eventually(bottleneck_count(&path, "packets") > 500);
-	for (int i = 0; i < 20; i++)
+	for (int i = 0; i < 100; i++)
 		echo_round_trip(small, &echo);
 	expect(xport_peek(sink, NULL, 0), -EAGAIN);
 	expect(xport_reset(bulk, &to_sink), 0);
