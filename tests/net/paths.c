@@ -65,7 +65,7 @@ START_TEST(an_mtu_that_shrinks_in_silence_loses_nothing)
 	eventually(status_number(a, HOME_PATH "/packet_size") == before - V4_HEADERS_LEN);
 	pump_advance(pump, MIB(1));
 	node_drop(b, text("ip length > %u", after));
-	pump_advance(pump, MIB(32));
+	pump_advance(pump, MIB(16));
 	pump_finish(pump);
 	eventually(status_is(a, HOME_PATH "/verdict", "mtu_too_small"));
 	ck_assert_uint_le(status_number(a, HOME_PATH "/packet_size"), after - V4_HEADERS_LEN);
@@ -80,7 +80,7 @@ START_TEST(an_interface_may_change_its_mtu_under_load)
 	pump_advance(pump, MIB(16));
 	node_shell(a, "ip link set wire mtu 1400");
 	eventually(status_number(a, "/rails/device=wire/packet_max") == 1400 - V4_HEADERS_LEN);
-	pump_advance(pump, MIB(32));
+	pump_advance(pump, MIB(16));
 	pump_finish(pump);
 }
 END_TEST

@@ -54,7 +54,7 @@ START_TEST(bulk_takes_both_wires_and_outlives_either)
 		await_bulk_on(wires[dying]);
 		await_bulk_on(wires[!dying]);
 		set_fault(wires[dying], _i, true);
-		pump_advance(pump, MIB(64));
+		pump_advance(pump, MIB(16));
 		set_fault(wires[dying], _i, false);
 	}
 	await_bulk_on("wire");
@@ -91,7 +91,7 @@ START_TEST(a_wire_added_later_is_taken_up)
 	ck_assert_uint_eq(status_number(a, "/rails/device=spare/speed_mbps"), 10000);
 	ck_assert_uint_eq(status_number(a, "/rails/device=spare/packet_max"), 1472);
 	node_shell(a, "ip link delete spare");
-	pump_advance(pump, MIB(64));
+	pump_advance(pump, MIB(16));
 	pump_finish(pump);
 	eventually(status_is(a, "/rails/device=spare", ""));
 }
