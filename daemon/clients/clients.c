@@ -3,6 +3,7 @@
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/listener.h"
 #include "daemon/clients/offer.h"
+#include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/restore.h"
 #include "daemon/clients/tidy.h"

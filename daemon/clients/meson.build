@@ -19,6 +19,7 @@ clients = declare_dependency(
     'ledger.c',
     'listener.c',
     'offer.c',
+    'out_slots.c',
     'outbound.c',
     'polling.c',
     'quota.c',

@@ -2,6 +2,7 @@
 
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
+#include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/tidy.h"
 #include "shm/manners.h"

@@ -3,6 +3,7 @@
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
+#include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/log.h"
 #include "daemon/net/net.h"
