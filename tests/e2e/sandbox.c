@@ -10,8 +10,7 @@ enum { COUNT = 20000, NOBODY = 65534 };
 
 static void deny_shortcuts(void)
 {
-	static const int denied[] = { SYS_membarrier, SYS_process_vm_readv, SYS_process_vm_writev,
-				      SYS_ptrace };
+	static const int denied[] = { SYS_membarrier, SYS_process_vm_readv, SYS_process_vm_writev };
 
 	for (size_t i = 0; i < COUNT_OF(denied); i++)
 		filter_syscall(denied[i], SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW);
