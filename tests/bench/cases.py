@@ -60,6 +60,8 @@ TWO_HOSTS = [
     stream("remote stream 1 KiB", KIB, "zeromq", 4, "tcp rxd"),
     stream("remote stream 64 KiB", 64 * KIB, "tcp", 0.85, "zeromq rxd"),
     stream("remote stream 1 MiB", MIB, "zeromq", 1, "tcp rxd"),
+    trips("remote round trip 32 B, scheduled apart", 32, "tcp", beside="zeromq", apart=True),
+    stream("remote stream 64 KiB, scheduled apart", 64 * KIB, "tcp", beside="zeromq", apart=True),
     trips("encrypted round trip 32 B", 32, "zeromq-curve"),
     stream("encrypted stream 32 B", 32, "zeromq", 3, "zeromq-curve"),
     stream("encrypted stream 64 KiB", 64 * KIB, "zeromq-curve", 3),

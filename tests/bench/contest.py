@@ -76,6 +76,7 @@ class Contest:
     thorough: bool = False
     loss: float = 0
     crowding: str = ""  # "one core", "busy" (a spinning stranger on each) or "bulk" (a stream beside)
+    apart: bool = False
     seconds: float = 0.2
     rounds: int = 3
 
@@ -94,6 +95,7 @@ class Contest:
         return self._judge(group, runs)
 
     def prepare(self, hosts: Hosts) -> None:
+        hosts.apart = self.apart
         if self.loss:
             hosts.lose(self.loss)
         for core in (0, 1) if self.crowding == "busy" else ():

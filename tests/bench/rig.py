@@ -46,6 +46,7 @@ class Hosts:
         self.addresses = ["10.77.0.1", "10.77.0.2"] if count <= 2 else [f"10.77.{n}.1" for n in range(count)]
         self.folder = Path(tempfile.mkdtemp(prefix="xport-bench-", dir="/dev/shm"))
         self.cores = sorted(os.sched_getaffinity(0))
+        self.apart = False  # whether each process gets a session, and so a scheduling group, of its own
         self.holders: list[Process] = []
         self.children: list[Process] = []
         self.daemons: dict[int, Process] = {}
@@ -125,7 +126,8 @@ class Hosts:
     ) -> Process:
         pin = () if core is None else ("taskset", "-c", self.cores[core])
         environment = self._environment(host) | {name: str(value) for name, value in (env or {}).items()}
-        options = {"cwd": self.folder, "text": True, "start_new_session": True} | options
+        group = {"start_new_session": True} if self.apart else {"process_group": 0}
+        options = {"cwd": self.folder, "text": True} | group | options
         self.children.append(subprocess.Popen(self._command(host, pin + argv), env=environment, **options))
         return self.children[-1]
 
