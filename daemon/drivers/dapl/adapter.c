@@ -15,6 +15,7 @@
 /* Requests come before we know how many peers there are, and the library does not survive their
  * overflow. This is both channels of 8192 peers at once; unused entries cost no memory. */
 enum { REQUESTS_MIN = 16384 };
+enum { QUALIFIER_FIRST = 1024, QUALIFIER_LAST = 4095 };
 
 #define CLOSE_TIMEOUT_NS SEC(2)
 #define MEMORY_RETRY_NS SEC(1)
@@ -136,24 +137,32 @@ static DAT_RETURN prepare_memory(struct adapter *adapter)
 	return status;
 }
 
-static DAT_RETURN start_listening(struct adapter *adapter)
+static DAT_RETURN prepare_requests(struct adapter *adapter)
 {
 	uint64_t length = MIN(MAX(adapter->config.conn_evd_qlen, REQUESTS_MIN),
 			      (uint64_t)adapter->limits.max_evd_qlen);
-	DAT_CONN_QUAL qualifier = 0;
 
 	if (getrandom(&adapter->id, sizeof(adapter->id), 0) != sizeof(adapter->id))
 		return DAT_CLASS_ERROR | DAT_INTERNAL_ERROR;
-	DAT_RETURN status = dat_evd_create(adapter->zone.ia, (DAT_COUNT)length, adapter->bell.cno,
-					   DAT_EVD_CR_FLAG, &adapter->requests);
-	if (!status)
-		status = dat_psp_create_any(adapter->zone.ia, &qualifier, adapter->requests,
-					    DAT_PSP_CONSUMER_FLAG, &adapter->listener);
+	return dat_evd_create(adapter->zone.ia, (DAT_COUNT)length, adapter->bell.cno,
+			      DAT_EVD_CR_FLAG, &adapter->requests);
+}
+
+/* Not dat_psp_create_any(), which tries for ever on any error but a qualifier in use. */
+static bool start_listening(struct adapter *adapter)
+{
+	DAT_CONN_QUAL qualifier = QUALIFIER_FIRST;
+	DAT_RETURN status;
+
+	while ((status = dat_psp_create(adapter->zone.ia, qualifier, adapter->requests,
+					DAT_PSP_CONSUMER_FLAG, &adapter->listener)))
+		if (DAT_GET_TYPE(status) != DAT_CONN_QUAL_IN_USE || ++qualifier > QUALIFIER_LAST)
+			return false;
 
 	const struct wire_address address = { htole64(adapter->id), htole64(qualifier) };
 	memcpy(adapter->rail.info.address, &address, sizeof(address));
 	adapter->rail.info.address_len = sizeof(address);
-	return status;
+	return true;
 }
 
 const char *adapter_start(struct adapter *adapter)
@@ -168,8 +177,10 @@ const char *adapter_start(struct adapter *adapter)
 	if (!status)
 		status = dat_evd_modify_cno(adapter->faults, adapter->bell.cno);
 	if (!status)
-		status = start_listening(adapter);
-	return status ? status_text(status) : NULL;
+		status = prepare_requests(adapter);
+	if (status)
+		return status_text(status);
+	return start_listening(adapter) ? NULL : "it cannot listen at its address";
 }
 
 /* Returns whether they all ended in time. */

@@ -211,6 +211,20 @@ START_TEST(a_stranger_gets_no_connection)
 }
 END_TEST
 
+START_TEST(an_adapter_that_cannot_listen_says_so)
+{
+	struct adapter *adapter;
+
+	a = side_open("cma1", "");
+	expect(adapter_open(&adapter, &a->host, "scm1"), DAT_SUCCESS);
+	/* This is the library's own copy, which now names an address that the host lacks. */
+	((struct sockaddr_in *)adapter->limits.ia_address_ptr)->sin_addr.s_addr ^= htonl(0x80);
+	ck_assert_pstr_eq(adapter_start(adapter), "it cannot listen at its address");
+	adapter_close(adapter);
+	sides_close_all();
+}
+END_TEST
+
 void add_connection_tests(void)
 {
 	harness_add(dispatchers_grow_with_the_peers_and_go_with_them);
@@ -220,5 +234,6 @@ void add_connection_tests(void)
 	harness_add_loop(a_broken_connection_is_made_again, 2);
 	harness_add(a_peer_that_is_gone_is_retried_ever_more_slowly);
 	harness_add_loop(a_stranger_gets_no_connection, 2);
+	harness_add(an_adapter_that_cannot_listen_says_so);
 	harness_add(the_registry_is_filtered_and_each_refusal_explained);
 }
