@@ -218,6 +218,40 @@ START_TEST(idle_senders_leave_room_for_a_large_message)
 }
 END_TEST
 
+/* The daemon takes idle memory back while messages lie in it unsent, unread, lent and reserved. */
+START_TEST(tidying_spares_every_message)
+{
+	struct pair pair = pair_connected(_i), closed = pair;
+	const void *view;
+	void *room;
+
+	closed.addr.port = OTHER_PORT;
+	closed.tx = node_open(pair.from, 0, NULL);
+	closed.rx = node_open(pair.to, OTHER_PORT, NULL);
+	pair_warm_up(&closed);
+	pair_use_sizes(&closed, MIB(5), MIB(6));
+	pair_send(&closed, 1);
+	xport_close(closed.tx);
+
+	pair_use_sizes(&pair, MIB(10), MIB(10));
+	pair_pass(&pair, 1);
+	pair_use_sizes(&pair, KIB(100), KIB(100));
+	pair_send(&pair, 3);
+	expect(xport_view(pair.rx, NULL, &view, PATIENCE_MS), KIB(100));
+	expect(xport_reserve(pair.tx, &pair.addr, KIB(100), &room, PATIENCE_MS), 0);
+	checked_fill(&pair.sent, room);
+
+	sleep_ms(3500); /* three rounds */
+	node_restart(pair.to, SIGKILL);
+	expect(xport_commit(pair.tx, KIB(100)), 0);
+	pair.sent.next++;
+	checked_accept(&pair.received, view, KIB(100));
+	expect(xport_release(pair.rx), 0);
+	pair_drain(&pair);
+	pair_drain(&closed);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_way(a_flow_takes_256_kib_with_no_help_from_its_receiver);
@@ -230,5 +264,6 @@ int main(int argc, char **argv)
 	add_each_way(a_flood_starves_no_other_sender);
 	add_each_way(a_thousand_senders_cannot_wedge_a_small_pool);
 	add_each_way(idle_senders_leave_room_for_a_large_message);
+	add_each_way(tidying_spares_every_message);
 	return harness_run(argc, argv);
 }

@@ -194,10 +194,7 @@ START_TEST(memory_returns_after_a_burst)
 	pair_use_sizes(&pair, MIB(48), MIB(48));
 	pair_pass(&pair, 2);
 	ck_assert_uint_gt(process_status(getpid(), "RssShmem"), KIB(48));
-	eventually(process_status(getpid(), "RssShmem") < KIB(12));
-	/* What a remote flow was granted ahead returns only with its receiver's help. */
-	eventually(xport_peek(pair.rx, NULL, 0) == -EAGAIN &&
-		   process_status(getpid(), "RssShmem") < KIB(5));
+	eventually(process_status(getpid(), "RssShmem") < KIB(5));
 	pair_pass(&pair, 1);
 }
 END_TEST
