@@ -32,7 +32,7 @@ static const struct setting rows[] = {
 	{ "net.compare_subnet", &type_bool, FIELD(net.compare_subnet), .fallback = "yes" },
 	{ "net.peer_timeout", &type_duration, FIELD(net.peer_timeout_ns), .fallback = "30s",
 	  .min = MSEC(100), .max = SEC(3600), .live = true },
-	{ "net.idle_timeout", &type_duration, FIELD(net.idle_timeout_ns), .fallback = "60s",
+	{ "net.idle_timeout", &type_duration, FIELD(net.idle_timeout_ns), .fallback = "1min",
 	  .min = MSEC(100), .max = SEC(86400), .live = true },
 	{ "net.rekey_interval", &type_duration, FIELD(net.rekey_interval_ns), .fallback = "1h",
 	  .min = MSEC(100), .max = SEC(86400), .live = true },
