@@ -22,6 +22,10 @@
 #define YIELD_EVERY_NS USEC(25)
 /* On a crowded core, waking for each ACK that might be due costs more than sending one late. */
 #define CROWDED_SLACK_NS USEC(500)
+#define NAP_NS USEC(60)
+
+/* Turns in a row with work from clients, which make a stream. */
+enum { STREAM_TURNS = 3 };
 
 struct loop {
 	const struct config *config;
@@ -38,6 +42,7 @@ struct loop {
 	uint64_t timer_ns;
 
 	uint64_t worked_ns, events_ns, yielded_ns;
+	unsigned fed_turns;
 	struct manners manners;
 	bool is_boosted;
 	int usual_nice;
@@ -78,6 +83,7 @@ static bool turn(struct loop *loop, uint64_t now_ns)
 {
 	bool worked = clients_poll(loop->clients, now_ns);
 
+	loop->fed_turns = worked ? MIN(loop->fed_turns + 1, STREAM_TURNS) : 0;
 	/* Sending takes long enough that round trips would seem shorter than they are. */
 	if (net_transmit(loop->net, now_ns)) {
 		now_ns = clock_now_ns();
@@ -92,6 +98,13 @@ static bool turn(struct loop *loop, uint64_t now_ns)
 	return worked;
 }
 
+static void sleep_until(struct loop *loop, uint64_t deadline_ns)
+{
+	wake_by(loop, deadline_ns);
+	event_base_loop(loop->events, EVLOOP_ONCE);
+	loop->events_ns = loop->yielded_ns = clock_now_ns();
+}
+
 static void doze(struct loop *loop, uint64_t now_ns)
 {
 	if (!clients_doze(loop->clients))
@@ -102,9 +115,15 @@ static void doze(struct loop *loop, uint64_t now_ns)
 		return;
 	if (manners_crowded(&loop->manners, now_ns))
 		deadline_ns = MAX(deadline_ns, now_ns + CROWDED_SLACK_NS);
-	wake_by(loop, deadline_ns);
-	event_base_loop(loop->events, EVLOOP_ONCE);
-	loop->events_ns = loop->yielded_ns = clock_now_ns();
+	sleep_until(loop, deadline_ns);
+}
+
+/* Sleeps briefly without asking clients to ring. A bell would take the core from a client that
+ * streams on it after each message, and nothing would be batched. */
+static void nap(struct loop *loop, uint64_t now_ns)
+{
+	if (net_doze(loop->net, now_ns) > now_ns)
+		sleep_until(loop, clock_now_ns() + NAP_NS);
 }
 
 static void yield(struct loop *loop)
@@ -139,7 +158,9 @@ static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 	set_boost(loop, crowded);
 	/* Beside a busy stranger, time spent polling is paid back by waiting out its time slices.
 	 */
-	if (has_spun || crowded)
+	if (crowded && wanted && loop->fed_turns == STREAM_TURNS)
+		nap(loop, now_ns);
+	else if (has_spun || crowded)
 		doze(loop, now_ns);
 	else if (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS))
 		yield(loop);
