@@ -39,6 +39,10 @@ static ssize_t read_failure(struct completions *completions)
 		return result;
 	completions->batch->op_context = entry.op_context;
 	completions->failure = entry.err ? entry.err : FI_EOTHER;
+	/* A queue in its error state hands back every buffer, as often as it is posted. On verbs,
+	 * one failed send puts the send queue there and leaves the receives working. */
+	if (entry.err == FI_ECANCELED)
+		completions->fault = -FI_ECANCELED;
 	/* Not the result: older efa gives the entry's size in bytes. */
 	return 1;
 }

@@ -214,9 +214,6 @@ static size_t receive_batch(struct endpoint *endpoint, struct rail_receiver *rec
 			deliver(endpoint, &completions->batch[i], receiver);
 		make_idle(&endpoint->receives, completions->batch[i].op_context);
 	}
-	/* A queue pair in its error state hands back every buffer, as often as it is posted. */
-	if (completions->failure == FI_ECANCELED)
-		completions->fault = -FI_ECANCELED;
 	return count;
 }
 
