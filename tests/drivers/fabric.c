@@ -413,6 +413,7 @@ START_TEST(a_silent_host_blocks_nothing_and_is_tried_again)
 	prepare();
 	open_rails();
 	card->silent_host = inet_addr(setup->addresses[1]);
+	card->thread_gone = _i;
 	open_route();
 	send_all(CHANNEL_DATA, 1, 10, 10);
 	a.rail->ops->route_close(a.rail->ops->route_open(a.rail, &b.rail->info));
@@ -478,7 +479,7 @@ int main(int argc, char **argv)
 		harness_add(sends_stop_when_credit_ends);
 		harness_add(damaged_frames_are_loss_and_cost_no_buffer);
 		harness_add(a_batch_of_buffers_rings_one_doorbell);
-		harness_add(a_silent_host_blocks_nothing_and_is_tried_again);
+		harness_add_loop(a_silent_host_blocks_nothing_and_is_tried_again, 2);
 		harness_add(a_failed_card_is_given_up);
 		harness_add(a_card_without_interrupts_is_polled);
 	}

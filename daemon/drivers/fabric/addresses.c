@@ -11,6 +11,7 @@
 #include <uthash.h>
 
 enum { BATCH_MAX = 64, RETRY_SECONDS = 1 };
+enum { INSERTION_SECONDS_MAX = 8 }; /* usnic gives up on a silent host after three */
 
 enum destination_state {
 	DESTINATION_QUEUED,
@@ -35,8 +36,9 @@ TAILQ_HEAD(destination_list, destination);
 
 struct addresses {
 	struct fid_av *vector;
-	struct fid_eq *events;	    /* INSERTION_EVENT only */
-	struct destination *shared; /* by names, where there is no thread */
+	struct fid_eq *events;			      /* INSERTION_EVENT only */
+	struct destination *shared;		      /* by names, where there is no thread */
+	fi_addr_t results[BATCH_MAX * CHANNEL_COUNT]; /* an abandoned insertion still points here */
 	bool threaded;
 	pthread_t thread;
 	pthread_mutex_t lock; /* over what follows; never held across a call to the provider */
@@ -58,18 +60,24 @@ static time_t now_seconds(void)
 	return now.tv_sec;
 }
 
-/* A failure shows in its fi_addr_t too, so error events only need taking out of the way. */
+/* A failure shows in its fi_addr_t too, so error events only need taking out of the way.
+ *
+ * usnic's thread ends for good when the daemon is stopped and continued. An insertion that needs
+ * ARP then never completes, but its request has gone out, and the next try needs no thread. The
+ * seconds are counted one by one, so that time spent stopped is left out. */
 static void await_insertion(struct fid_eq *events)
 {
-	for (;;) {
+	for (int seconds = 0; seconds < INSERTION_SECONDS_MAX;) {
 		struct fi_eq_entry entry;
 		uint32_t event;
-		ssize_t result = fi_eq_sread(events, &event, &entry, sizeof(entry), -1, 0);
+		ssize_t result = fi_eq_sread(events, &event, &entry, sizeof(entry), 1000, 0);
 
 		if (result == -FI_EAVAIL)
 			fi_eq_readerr(events, &(struct fi_eq_err_entry){ 0 }, 0);
 		else if (result > 0 && event == FI_AV_COMPLETE)
 			return;
+		else
+			seconds++;
 	}
 }
 
@@ -101,7 +109,7 @@ static void settle(struct destination *destination, const fi_addr_t *inserted)
 static void insert_batch(struct addresses *addresses, const struct batch *batch)
 {
 	alignas(max_align_t) uint8_t names[BATCH_MAX * RAIL_ADDRESS_MAX];
-	fi_addr_t inserted[BATCH_MAX * CHANNEL_COUNT];
+	fi_addr_t *inserted = addresses->results;
 	size_t name_count = batch->count * CHANNEL_COUNT;
 
 	for (size_t i = 0; i < batch->count; i++) {
@@ -109,7 +117,7 @@ static void insert_batch(struct addresses *addresses, const struct batch *batch)
 
 		memcpy(names + i * member->names_len, member->names, member->names_len);
 	}
-	for (size_t i = 0; i < COUNT_OF(inserted); i++)
+	for (size_t i = 0; i < name_count; i++)
 		inserted[i] = FI_ADDR_NOTAVAIL;
 	if (fi_av_insert(addresses->vector, names, name_count, inserted, 0, NULL) >= 0 &&
 	    addresses->events)

@@ -19,7 +19,8 @@ struct card {
 	_Atomic in_addr_t silent_host;	/* answers no ARP request; 0 for none */
 	_Atomic unsigned corrupt_every; /* every Nth frame fails its checksum; 0 for none */
 	_Atomic bool sends_stuck;	/* no send completes */
-	_Atomic bool failed;		/* completion queues give an error */
+	_Atomic bool thread_gone;	/* the provider's, so waiting for ARP never ends */
+	_Atomic bool failed;		/* completion queues give an error, as only verbs' can */
 
 	_Atomic uint64_t frames_sent, frames_received, frames_corrupted, bytes_received;
 	_Atomic uint64_t doorbells;	 /* for receive buffers */

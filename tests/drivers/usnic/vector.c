@@ -53,15 +53,25 @@ static void events_push(struct events *events, struct event event)
 	sem_post(&events->waiting);
 }
 
+static bool await_event(struct events *events, int timeout_ms)
+{
+	for (int waited_ms = 0; sem_trywait(&events->waiting) < 0; waited_ms++) {
+		if (waited_ms == timeout_ms)
+			return false;
+		usleep(1000);
+	}
+	return true;
+}
+
 static ssize_t events_wait(struct fid_eq *api, uint32_t *type, void *entry, size_t len, int timeout,
 			   uint64_t flags)
 {
 	struct events *events = CONTAINER_OF(api, struct events, api);
 
-	demand(timeout < 0 && !flags, "a timeout or flags for events are not modelled");
+	demand(!flags, "flags for events are not modelled");
 	demand(len >= sizeof(struct fi_eq_entry), "no room for an event");
-	if (sem_wait(&events->waiting) < 0)
-		return -FI_EINTR;
+	if (!await_event(events, timeout))
+		return -FI_EAGAIN;
 
 	struct event first = events->entries[events->head % events->size];
 	if (first.failure) {
@@ -155,13 +165,16 @@ static void *resolve_later(void *argument)
 	}
 	if (resolved < insertion.count)
 		usleep(ARP_GIVE_UP_US);
-	for (size_t i = 0; i < insertion.count; i++)
+
+	bool completes = resolved == insertion.count || !card->thread_gone;
+	for (size_t i = 0; completes && i < insertion.count; i++)
 		if (insertion.results[i] == FI_ADDR_NOTAVAIL)
 			events_push(vector->events, (struct event){ true, insertion.context, i });
 	card->addresses_failed += insertion.count - resolved;
 	free(insertion.addresses);
 	vector->inserting = false;
-	events_push(vector->events, (struct event){ false, insertion.context, resolved });
+	if (completes)
+		events_push(vector->events, (struct event){ false, insertion.context, resolved });
 	return NULL;
 }
 
