@@ -305,6 +305,7 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 	ck_assert(send_run(way, 1, PACKET_LEN) && rail->ops->doze(rail));
 	expect(poll(&(struct pollfd){ rail->wait_fd, POLLIN, 0 }, 1, PATIENCE_MS), 1);
 	deliver(rail, rail);
+	earn_shortcut(way, rail);
 	rail->ops->route_close(back);
 	finish(way);
 }
