@@ -48,7 +48,7 @@ ONE_HOST = [
     stream("local stream 1 KiB", KIB, MPI, 1.1, "bare-ring"),
     stream("local stream 64 KiB", 64 * KIB, MPI, 1, "bare-ring"),
     stream("local stream 1 MiB", MIB, MPI, 1, "bare-ring"),
-    stream("local stream 32 MiB", 32 * MIB, MPI),
+    stream("local stream 32 MiB", 32 * MIB, MPI, seconds=1.2),
     trips("local round trip on one core", 8, "unix", 1, figures="mean_us", crowding="one core"),
     trips("local round trip on busy cores", 8, "unix", 2, figures="mean_us", crowding="busy"),
 ]
@@ -81,7 +81,7 @@ INTERFACES = [
     stream("local batched 32 B", 32, "unix", variant="batched"),
     stream("local zero copy 32 B", 32, "unix", variant="zero-copy", thorough=True),
     stream("local zero copy 1 MiB", MIB, "ucx", 2, variant="zero-copy", thorough=True),
-    stream("local zero copy 16 MiB", 16 * MIB, "ucx", 2, variant="zero-copy", thorough=True),
+    stream("local zero copy 16 MiB", 16 * MIB, "ucx", 2, variant="zero-copy", thorough=True, seconds=0.8),
     stream("remote zero copy 1 MiB", MIB, "tcp", variant="zero-copy", thorough=True),
     trips("local round trip, never spinning", 32, "unix", variant="no-spin"),
     trips("local round trip under epoll", 32, "unix-epoll", variant="epoll"),

@@ -96,6 +96,9 @@ class Hosts:
         self._ip(0, [f"link add wire type veth peer name wire netns {self.holders[1].pid}"])
         for host in (0, 1):
             self._bring_up(host)
+        # libfabric takes only an interface whose carrier the kernel has noticed.
+        while not all("state UP" in self.run(host, "ip", "link", "show", "wire") for host in (0, 1)):
+            time.sleep(0.005)
 
     def _join_star(self) -> None:
         """A router, since with a switch all hosts' neighbours overflow the kernel's one table."""
