@@ -138,13 +138,14 @@ static void append(struct writer *writer, struct extent extent, uint64_t length)
 
 static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct write_limits *limits)
 {
-	uint64_t wish =
-		MAX(MAX(limits->lap ? backlog / 8 : backlog, 4 * size), limits->fragment_min);
-	uint64_t ordinary = fragment_length_for(wish, limits->backlog) - RECORD_HEADER;
+	/* A lap is smoother in small steps. */
+	uint64_t wish = MAX(limits->lap ? backlog / 8 : backlog, limits->fragment_min);
+	uint64_t ordinary =
+		fragment_length_for(MAX(wish, 4 * size), limits->backlog) - RECORD_HEADER;
 
 	if (size <= ordinary / 2)
 		return ordinary;
-	return limits->may_commit_less ? size + ordinary : size;
+	return size + (limits->may_commit_less ? fragment_length_for(wish, limits->backlog) : 0);
 }
 
 static int add_fragment(struct writer *writer, uint64_t length, uint64_t lap)
