@@ -1,6 +1,7 @@
 #include "libclient/descriptor.h"
 
 #include "libclient/attach.h"
+#include "libclient/flush.h"
 #include "libclient/recv.h"
 #include "libclient/refusal.h"
 #include "libclient/wait.h"
@@ -40,13 +41,13 @@ void descriptor_arm(struct xport *ep)
 
 	descriptor->armed = false;
 	waiting_hear(ep);
-	set_timer(descriptor, ep->attachment ? UINT64_MAX : connection_retry(ep, clock_now_ns()));
 	if (descriptor->fired)
 		descriptor->fired = eventfd_read(descriptor->flag, &ignored) != 0;
 	waiting_arm(ep);
 	descriptor->armed = true;
-	if (recv_would_return(ep) || refusals_fire_descriptor(ep))
+	if (recv_would_return(ep) || refusals_fire_descriptor(ep) || flushes_fire_descriptor(ep))
 		descriptor_disarm(ep);
+	set_timer(descriptor, ep->attachment ? UINT64_MAX : connection_retry(ep, clock_now_ns()));
 }
 
 static int descriptor_open(struct xport *ep)

@@ -5,6 +5,10 @@
 
 #include "libclient/endpoint.h"
 
+/* Only a new send or flush shows that the program has noticed that it can go on. One that has
+ * given up makes none, so the descriptor fires for this many rounds of calls and no longer. */
+enum { REMINDER_ROUNDS = 4 };
+
 /* For a call that is about to return -EAGAIN. */
 void descriptor_arm(struct xport *ep);
 /* A wake-up that it was armed for may never come, so it fires now. */

@@ -94,6 +94,16 @@ static int start(struct xport *ep, const struct xport_addr *to, struct outflow *
 	return r;
 }
 
+static bool is_only_live_flow(const struct outflow *flow)
+{
+	const struct outflow *other;
+
+	DL_FOREACH(flow->destination->flows, other)
+		if (other != flow && !other->closed)
+			return false;
+	return true;
+}
+
 int destination_open(struct xport *ep, const struct xport_addr *to, struct outflow **out)
 {
 	struct outflow *flow = destination_find(ep, to);
@@ -110,7 +120,7 @@ int destination_open(struct xport *ep, const struct xport_addr *to, struct outfl
 		flow->destination->by_default = flow;
 		flow->to = *to;
 	}
-	if (to->incarnation || (!flow->next && flow->prev == flow))
+	if (to->incarnation || is_only_live_flow(flow))
 		outflow_pin(flow, to->incarnation);
 	ep->sending.last = flow->closed ? NULL : flow;
 	ep->sending.last_to = *to;

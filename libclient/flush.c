@@ -1,4 +1,6 @@
-/* The calls that ask how a flow is doing, and the one that starts it afresh. */
+#include "libclient/flush.h"
+
+#include "libclient/descriptor.h"
 #include "libclient/destination.h"
 #include "libclient/outflow.h"
 #include "libclient/wait.h"
@@ -19,6 +21,7 @@ static void set_mark(struct outflow *flow, uint64_t ticket)
 	if (!flow)
 		return;
 	settle_mark(flow);
+	flow->flush_mark.reminders = 0;
 	flow->flush_mark.ticket = ticket;
 	flow->flush_mark.position = flow->slot_writer.position;
 }
@@ -69,6 +72,36 @@ static int try_flush(struct xport *ep, const struct xport_addr *to, uint64_t tic
 	return to ? flow_flushed(destination_find(ep, to), ticket) : all_flushed(ep, ticket);
 }
 
+static void note_refusal(struct xport *ep, const struct xport_addr *to)
+{
+	struct outflow *flow = to ? destination_find(ep, to) : destinations_first(ep);
+
+	ep->sending.flush_refused = true;
+	for (; flow; flow = to ? NULL : destinations_next(flow))
+		if (flow_flushed(flow, UINT64_MAX) == -EAGAIN)
+			flow->flush_mark.reminders = REMINDER_ROUNDS;
+}
+
+bool flushes_fire_descriptor(struct xport *ep)
+{
+	bool fire = false, any_refused = false;
+
+	if (!ep->sending.flush_refused)
+		return false;
+	for (struct outflow *flow = destinations_first(ep); flow; flow = destinations_next(flow)) {
+		if (!flow->flush_mark.reminders)
+			continue;
+		any_refused = true;
+		if (flow_flushed(flow, UINT64_MAX) != -EAGAIN) {
+			flow->flush_mark.reminders--;
+			fire = true;
+		}
+	}
+	ep->sending.flush_refused = any_refused;
+	/* With none left, the flow may have ended well and been forgotten. */
+	return fire || !any_refused;
+}
+
 int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms)
 {
 	struct wait wait = { .timeout_ms = timeout_ms, .for_progress = true };
@@ -80,11 +113,9 @@ int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms)
 	uint64_t ticket = take_ticket(ep, to);
 	while ((r = try_flush(ep, to, ticket)) == -EAGAIN && !wait_more(ep, &wait))
 		;
-	ep->sending.flush_refused = r == -EAGAIN;
-	wait_end(ep, &wait, r);
-	/* It may have finished between the last try and the arming of the descriptor. */
 	if (r == -EAGAIN)
-		r = try_flush(ep, to, ticket);
+		note_refusal(ep, to);
+	wait_end(ep, &wait, r);
 	endpoint_leave(ep);
 	return r;
 }
@@ -93,11 +124,15 @@ static int reset(struct xport *ep, const struct xport_addr *to)
 {
 	struct outflow *flow = destination_find(ep, to);
 
-	while (flow || (!to->incarnation && (flow = destination_find_failed(ep, to)))) {
+	if (flow && flow == ep->sending.reserved)
+		return -EBUSY;
+	if (flow)
+		outflow_abandon(ep, flow);
+	/* A plain address stands for every holder of the port. */
+	while (!to->incarnation && (flow = destination_find_failed(ep, to))) {
 		if (flow == ep->sending.reserved)
 			return -EBUSY;
 		outflow_abandon(ep, flow);
-		flow = NULL;
 	}
 	return 0;
 }

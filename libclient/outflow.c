@@ -177,27 +177,32 @@ static bool give_up_box(struct xport *ep, struct outflow *flow)
 	return false;
 }
 
+static bool box_was_closed(const struct outflow *flow)
+{
+	return flow->switched && load_acquire(&flow->writer->queue->reader_watch) == WATCH_CLOSED;
+}
+
+static int box_close_error(const struct outflow *flow)
+{
+	uint32_t error = load_relaxed(&flow->writer->queue->reader_error);
+
+	return !error || error == EMSGSIZE ? -(int)error : -ECONNRESET;
+}
+
 bool outflow_review(struct xport *ep, struct outflow *flow)
 {
 	if (flow->closed)
 		return true;
 
 	const struct out_slot *slot = flow->slot;
-	const struct queue *queue = flow->writer->queue;
 	uint32_t state = load_acquire(&slot->state);
 	uint64_t consumed = load_relaxed(&slot->receiver_consumed);
 
 	if (state != OUT_OPENING && load_relaxed(&slot->receiver))
 		flow->receiver = load_relaxed(&slot->receiver);
-	if (flow->switched && load_acquire(&queue->reader_watch) == WATCH_CLOSED) {
-		uint32_t error = load_relaxed(&queue->reader_error);
-
-		return conclude(ep, flow,
-				error == EMSGSIZE ? -EMSGSIZE
-				: error		  ? -ECONNRESET
-						  : 0,
-				all_was_read(flow, consumed));
-	}
+	/* An empty box cannot tell how much of the old path was read. The daemon will. */
+	if (box_was_closed(flow) && flow->writer->position)
+		return conclude(ep, flow, box_close_error(flow), all_was_read(flow, consumed));
 	if (state == OUT_ENDED)
 		return conclude(ep, flow, -(int)load_relaxed(&slot->error),
 				all_was_read(flow, consumed));
@@ -387,6 +392,8 @@ int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool m
 
 	struct out_slot *slot = flow->slot;
 	bool pursuing = !flow->switched && pursue_box(ep, flow);
+	if (box_was_closed(flow) && !flow->writer->position)
+		return -EAGAIN;
 
 	int r = may_commit_less ? 0 : outflow_check_len(ep, flow, len);
 	if (r < 0)

@@ -11,6 +11,7 @@
 
 struct flush_mark {
 	uint64_t position, ticket, ticket_reached;
+	unsigned reminders; /* left, if the flush was refused */
 };
 
 struct outflow {
@@ -39,7 +40,8 @@ struct outflow {
 
 /* Starts a flow, unlisted. */
 int outflow_open(struct xport *ep, const struct xport_addr *to, struct outflow **flow);
-/* Learns what has become of the flow. False: it has ended well, and is freed. */
+/* Learns what has become of the flow. False: it has ended well or has a successor, and must
+ * not be touched again. */
 bool outflow_review(struct xport *ep, struct outflow *flow);
 /* Makes room for a message, so that writing at the writer's payload may follow. */
 int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool may_commit_less);

@@ -1,13 +1,11 @@
 #include "libclient/refusal.h"
 
+#include "libclient/descriptor.h"
 #include "libclient/events.h"
 #include "libclient/send.h"
+#include "libclient/wait.h"
 
 #include <stdlib.h>
-
-/* Only a new send shows that the program has noticed the room. One that has dropped its message
- * never sends, so the descriptor fires for this many rounds of calls and no longer. */
-enum { REMINDER_ROUNDS = 4 };
 
 struct refusal {
 	struct xport_addr to;
@@ -48,6 +46,9 @@ void refusal_note(struct xport *ep, const struct xport_addr *to, size_t len)
 			free(refusal);
 			return;
 		}
+		/* They went to sleep without asking to hear of room. */
+		if (ep->waiting.sleepers)
+			waiting_stir(ep);
 	}
 	refusal->len = len;
 	refusal->reminders = 0;
@@ -68,7 +69,7 @@ void refusals_review(struct xport *ep)
 	if (!(ep->options.events & XPORT_EVENT_WRITABLE))
 		return;
 	HASH_ITER(hh, ep->sending.refusals, refusal, next) {
-		int r = send_try_room(ep, &refusal->to, refusal->len);
+		int r = send_prepare(ep, &refusal->to, refusal->len);
 		if (r == -EAGAIN)
 			continue;
 		/* A send that would fail no longer waits either, and FAILED may not be wanted. */
@@ -87,7 +88,7 @@ bool refusals_fire_descriptor(struct xport *ep)
 	if (ep->options.events & XPORT_EVENT_WRITABLE)
 		return false;
 	HASH_ITER(hh, ep->sending.refusals, refusal, next) {
-		if (send_try_room(ep, &refusal->to, refusal->len) == -EAGAIN)
+		if (send_prepare(ep, &refusal->to, refusal->len) == -EAGAIN)
 			continue;
 		fire = true;
 		if (++refusal->reminders >= reminders_max)

@@ -6,6 +6,8 @@
 #include "libclient/wait.h"
 #include "shm/copy.h"
 
+enum { RESERVED_KEPT_MAX = 1 << 20 };
+
 enum send_kind { SEND_WHOLE, SEND_RESERVED };
 
 /* The flow, if the message can go in with no more ado. */
@@ -37,7 +39,7 @@ static int try_room(struct xport *ep, const struct xport_addr *to, size_t len, e
 	return outflow_make_room(ep, *flow, len, kind == SEND_RESERVED);
 }
 
-int send_try_room(struct xport *ep, const struct xport_addr *to, size_t len)
+int send_prepare(struct xport *ep, const struct xport_addr *to, size_t len)
 {
 	struct outflow *flow;
 	int r = try_room(ep, to, len, SEND_WHOLE, &flow);
@@ -170,7 +172,9 @@ static int end_reservation(struct xport *ep, const size_t *len)
 		return flow ? -EMSGSIZE : -EINVAL;
 	}
 	ep->sending.reserved = NULL;
-	if (flow->closed) {
+
+	bool is_open = !flow->closed;
+	if (!is_open) {
 		r = len ? flow->error : 0;
 		outflow_collect(ep, flow);
 	} else if (len && outflow_check_len(ep, flow, *len) < 0) {
@@ -180,6 +184,10 @@ static int end_reservation(struct xport *ep, const size_t *len)
 		ep->sending.last = flow;
 		ep->sending.last_to = ep->sending.reserved_to;
 	}
+	/* Or an idle flow would keep the whole fragment. A short commit leaves it for the next. */
+	if (is_open && !r && ep->sending.reserved_len > RESERVED_KEPT_MAX &&
+	    (!len || *len > ep->sending.reserved_len / 2) && writer_seal(flow->writer))
+		outflow_tell(ep, flow);
 	endpoint_leave(ep);
 	return r;
 }

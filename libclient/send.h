@@ -3,5 +3,5 @@
 
 #include "libclient/endpoint.h"
 
-/* What a send of @len to @to would give now. On 0 it has its room. */
-int send_try_room(struct xport *ep, const struct xport_addr *to, size_t len);
+/* Does all that a send of @len to @to would do before writing, and returns what it would. */
+int send_prepare(struct xport *ep, const struct xport_addr *to, size_t len);

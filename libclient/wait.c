@@ -67,9 +67,9 @@ void waiting_close(struct xport *ep)
 
 static void stir_followers(struct waiting *waiting)
 {
+	store_relaxed(&waiting->stirs, load_relaxed(&waiting->stirs) + 1);
 	if (waiting->sleepers == waiting->has_leader)
 		return;
-	waiting->stirs++;
 	syscall(SYS_futex, &waiting->stirs, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
@@ -316,7 +316,8 @@ int wait_more(struct xport *ep, struct wait *wait)
 				       : wait->start_ns + wait->timeout_ms * UINT64_C(1000000);
 	if (now_ns >= deadline_ns)
 		return -EAGAIN;
-	if (wait->armed) {
+	/* The last try may itself have used up the bell that was asked for. */
+	if (wait->armed && wait->stirs == ep->waiting.stirs) {
 		sleep_until(ep, now_ns, deadline_ns);
 		wait->armed = false;
 		wait->spin_start_ns = wait->yielded_ns = ep->waiting.heard_ns = clock_now_ns();
@@ -330,6 +331,7 @@ int wait_more(struct xport *ep, struct wait *wait)
 		wait->armed = !spin(ep, wait, now_ns);
 	if (wait->armed)
 		waiting_arm(ep);
+	wait->stirs = ep->waiting.stirs;
 	return 0;
 }
 

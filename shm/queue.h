@@ -39,9 +39,9 @@ struct queue {
 	word32 writer_cpu;
 	OWN_LINE struct fragment fragments[QUEUE_FRAGMENTS];
 
-	/* The reader's. */
+	/* The reader's. The daemon closes the watch of a box whose reader has died. */
 	OWN_LINE word32 reader_watch;
-	word32 reader_error; /* why the watch is WATCH_CLOSED; 0 for a close in good order */
+	word32 reader_error; /* why it has stopped reading; 0 for a close in good order */
 	word32 reader_cpu;
 	OWN_LINE word64 released; /* follows `consumed` now and then */
 	word32 fragments_done;

@@ -122,7 +122,14 @@ int reader_copy(struct reader *reader, const struct record *record, void *buf)
 	if (record->payload && record->len)
 		copy_message(buf, record->payload, record->len);
 	for (uint64_t at = start; !record->payload && at < end; at = run.end) {
-		if (find(reader, &index, at, &run) < 0)
+		int r = find(reader, &index, at, &run);
+
+		/* The daemon moved this part between our look at the count and at the fragment. */
+		if (r == -EAGAIN) {
+			atomic_thread_fence(memory_order_acquire);
+			r = find(reader, &index, at, &run);
+		}
+		if (r < 0)
 			return -EPROTO;
 		copy_message((uint8_t *)buf + (at - start), address_of(reader, &run, at),
 			     MIN(run.end, end) - at);

@@ -1,4 +1,5 @@
-/* Short names for the accesses that shared memory needs. Every shared word has one writer. */
+/* Short names for the accesses that shared memory needs. A shared word has one writer at a
+ * time, so none needs a lock. */
 #pragma once
 
 #include <stdatomic.h>

@@ -10,7 +10,7 @@ enum { OVERLAP_SIZE_MAX = 64 << 20 };
 /* Growth is asked for this far ahead, so that sends seldom wait for it. */
 enum { ASK_AHEAD = 256 << 10 };
 enum { FAST_STREAM_NS_PER_BYTE = 6 };
-enum { TRIM_WAIT_YIELDS = 4096 };
+enum { TRIM_WAIT_NS = 5000000 };
 
 int supply_init(struct supply *supply, struct arena arena, struct budget *budget)
 {
@@ -80,12 +80,15 @@ static int supply_take(struct supply *supply, uint64_t size, uint64_t lap, struc
 /* A trim is short and rare, so even a send that must not wait outwaits it. */
 static bool supply_enter(struct supply *supply)
 {
-	for (int i = 0; i < TRIM_WAIT_YIELDS; i++) {
-		if (budget_enter(&supply->budget->allocating, &supply->budget->trimming))
-			return true;
+	uint64_t deadline_ns = 0;
+
+	while (!budget_enter(&supply->budget->allocating, &supply->budget->trimming)) {
+		deadline_ns = deadline_ns ?: clock_now_ns() + TRIM_WAIT_NS;
+		if (clock_now_ns() > deadline_ns)
+			return false;
 		sched_yield();
 	}
-	return false;
+	return true;
 }
 
 void writer_init(struct writer *writer, struct queue *queue, struct supply *supply)

@@ -7,10 +7,13 @@
 #include "daemon/clients/tidy.h"
 #include "daemon/log.h"
 #include "daemon/store/store.h"
+#include "shm/manners.h"
 
 #include <poll.h>
 
 enum { EPHEMERAL_FIRST = 32768, PRIVILEGED_PORTS = 1024, DATAGRAMS_PER_TURN = 16 };
+/* A client could lay out its fragments to make marking them take minutes. */
+#define MARK_TIME_NS MSEC(10)
 
 struct stored_name stored_name(const char *kind, uint32_t index)
 {
@@ -121,6 +124,12 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
 		client_exit(client);
 }
 
+void client_notice_close(struct client *client)
+{
+	if (client && client->socket >= 0 && load_acquire(&client->segment->closed))
+		client_exit(client);
+}
+
 struct client *port_holder(struct clients *clients, uint16_t port)
 {
 	struct client *holder = clients->ports[port].holder;
@@ -133,6 +142,7 @@ struct client *port_holder(struct clients *clients, uint16_t port)
 static bool mark_live(struct lease *lease, struct pool *live)
 {
 	const struct client *client = CONTAINER_OF(lease, struct client, lease);
+	uint64_t deadline_ns = clock_now_ns() + MARK_TIME_NS;
 
 	for (uint32_t i = 0; i < SEGMENT_SLOTS; i++) {
 		const struct out_slot *slot = &client->segment->slots[i].out;
@@ -140,7 +150,8 @@ static bool mark_live(struct lease *lease, struct pool *live)
 		if (!load_acquire(&slot->use.serial))
 			break;
 		if (slot_in_use(&slot->use) &&
-		    !queue_mark_live(&slot->queue, client->record->arena_size, live))
+		    (clock_now_ns() > deadline_ns ||
+		     !queue_mark_live(&slot->queue, client->record->arena_size, live)))
 			return false;
 	}
 	return true;
@@ -258,6 +269,8 @@ void client_resume(struct client *client)
 		client_exit(client);
 		return;
 	}
+	if (port_holder(client->clients, client->record->port) != client)
+		return;
 	client->in_slot_count =
 		MAX(client->in_slot_count,
 		    MIN(load_relaxed(&client->segment->in_slot_count), SEGMENT_SLOTS));

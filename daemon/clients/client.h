@@ -25,6 +25,9 @@ void client_resume(struct client *client);
 void client_collect(struct client *client);
 /* Frees this process's view of it, and leaves the ledger and the store as they are. */
 void client_forget(struct client *client);
+/* Acts on a close without waiting for the socket to say so, lest a later message be put in a queue
+ * that nobody reads. @client may be NULL. */
+void client_notice_close(struct client *client);
 /* The port's holder, unless that has just hung up. */
 struct client *port_holder(struct clients *clients, uint16_t port);
 

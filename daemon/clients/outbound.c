@@ -8,7 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/net/net.h"
 
-#define WINDOW_MAX MIB(16)
+#define BACKLOG_MAX MIB(16)
 
 static enum outbound_state state_of(const struct outbound *outbound)
 {
@@ -188,7 +188,10 @@ static int feed(struct outbound *outbound)
 		outbound->fed = outbound->cleared;
 		outbound->carrier->extend(outbound->stream, outbound->fed);
 	}
-	if (outbound->record->is_local && load_relaxed(&outbound->slot->wants_box))
+	if (!outbound->record->is_local)
+		return 0;
+	client_notice_close(outbound->client->clients->ports[outbound->record->to_port].holder);
+	if (load_relaxed(&outbound->slot->wants_box))
 		box_consider(outbound);
 	return 0;
 }
@@ -201,6 +204,7 @@ static int wake_dormant(struct outbound *outbound)
 	if (pin_of(outbound))
 		return ECONNRESET;
 	box_lose_sender(outbound);
+	outbound->record->was_accepted = false;
 	outbound->record->flow_id = ledger_next_id(&outbound->client->clients->ledger);
 	set_state(outbound, OUTBOUND_OPENING);
 	return open_stream(outbound);
@@ -285,15 +289,19 @@ static void on_accepted(void *flow, const struct stream_accept *accept)
 	outbound_review(outbound);
 }
 
+static void fail_as_corrupt(struct outbound *outbound)
+{
+	fail(outbound, EPROTO);
+	outbound_review(outbound);
+}
+
 static struct span on_bytes(void *flow, uint64_t position)
 {
 	struct outbound *outbound = flow;
 	struct span span = source_bytes(&outbound->source, position);
 
-	if (!span.len) {
-		fail(outbound, EPROTO);
-		outbound_review(outbound);
-	}
+	if (!span.len)
+		fail_as_corrupt(outbound);
 	return span;
 }
 
@@ -304,7 +312,7 @@ static struct stream_need on_need(void *flow, uint64_t credit)
 
 	outbound->has_needed = true;
 	if (!need.end && credit < outbound->fed)
-		on_bytes(flow, credit);
+		fail_as_corrupt(outbound);
 	need.end = MIN(need.end, outbound->fed);
 	return need;
 }
@@ -319,7 +327,7 @@ static void on_confirmed(void *flow, uint64_t position)
 	if (!outbound->record->is_local)
 		store_if_changed(
 			&outbound->slot->window,
-			(uint32_t)MIN(2 * out_stream_window(outbound->stream), WINDOW_MAX));
+			(uint32_t)MIN(2 * out_stream_window(outbound->stream), BACKLOG_MAX));
 	if (position == outbound->fed &&
 	    (position != outbound->source.tail || client_has_exited(outbound->client)))
 		outbound_review(outbound);

@@ -138,6 +138,8 @@ static bool poll_clients(struct clients *clients)
 	bool worked = false;
 
 	for (struct client *client = TAILQ_FIRST(&clients->awake); client; client = next) {
+		client_notice_close(client);
+
 		bool has_work = client_has_work(client);
 
 		if (has_work && client->socket >= 0) {

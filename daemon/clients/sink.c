@@ -195,10 +195,12 @@ static bool add_fragment(struct sink *sink, struct run run, enum sink_claim clai
 	}
 	*fragment_at(sink, index) = (struct sink_fragment){ run, extent.size };
 	store_release(&sink->record->count, index + 1);
-	seal_before(sink, index, run.start);
 	queue_set_fragment(sink->queue, index, &run);
 	/* Pairs with the acquire in queue_find(). */
 	store_release(&sink->queue->fragment_count, index + 1);
+	/* Only now, so that a reader finds what was moved in one fragment or the other. */
+	atomic_thread_fence(memory_order_release);
+	seal_before(sink, index, run.start);
 	return true;
 }
 

@@ -49,6 +49,7 @@ e2e_tests = {
   'stalls': [],
   'threads': ['tsan'],
   'thrift': ['plain'],
+  'timing': [],
 }
 also_with_loss = ['delivery', 'failure', 'handover', 'largest', 'restart']
 
