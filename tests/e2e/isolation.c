@@ -297,25 +297,21 @@ static void snoop(void *argument)
 
 START_TEST(reused_memory_shows_nothing_of_other_flows)
 {
-	static char marks[KIB(64)];
 	struct pair pair = pair_connected(_i);
-	struct xport_addr to_snoop = node_addr(pair.to, OTHER_PORT);
+	void *room;
 
+	/* The next flow gets the memory that this one leaves behind, marks and all. */
+	expect(xport_reset(pair.tx, &pair.addr), 0);
+	expect(xport_reserve(pair.tx, &pair.addr, KIB(500), &room, PATIENCE_MS), 0);
+	memset(room, '#', KIB(500));
+	expect(xport_cancel(pair.tx), 0);
+	expect(xport_reset(pair.tx, &pair.addr), 0);
+	eventually(node_counter(pair.from, "flows_out") == 0);
+
+	pair.addr.port = OTHER_PORT;
 	pair_use_sizes(&pair, 0, 200);
 	pid_t snooper = child_start(snoop, &pair);
-	for (int i = 0; i < 3000; i++) {
-		struct xport_addr to = pair.addr;
-		void *room;
-
-		/* Each new flow fills and frees fragments of the sender's own pool. */
-		if (i % 10 == 0 && !xport_reset(pair.tx, &to)) {
-			expect(xport_reserve(pair.tx, &to, sizeof(marks), &room, PATIENCE_MS), 0);
-			memset(room, '#', sizeof(marks));
-			expect(xport_commit(pair.tx, sizeof(marks)), 0);
-			expect(xport_recv(pair.rx, NULL, marks, sizeof(marks), -1), sizeof(marks));
-		}
-		checked_send(&pair.sent, pair.tx, &to_snoop, 1);
-	}
+	pair_send(&pair, 3000);
 	child_wait(snooper);
 }
 END_TEST
