@@ -22,6 +22,7 @@ class Result:
     judged_against: list[str] = field(default_factory=list)
     goal: str = ""
     met: bool = True
+    rounds: int | None = None  # if not the case's own number
 
     def text(self, label: str) -> str:
         return " / ".join(map(three_digits, self.figures[label]))

@@ -13,8 +13,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SIZES = [0, 1, 8, 33, 64, 127, 256, 1001, 1500, 3000, 4 * KIB, 9001, 16 * KIB, 32 * KIB + 1, 64 * KIB]
 SIZES += [100_003, 256 * KIB, 256 * KIB + 1, 600_001, MIB, MIB + 1, 4 * MIB, 16 * MIB + 5, 128 * MIB, GIB]
 CLIFF = 0.75
-# From here on a core's own cache no longer holds the message that it copies.
-CACHED_MAX = 512 * KIB
+# Where a message and its copies outgrow caches of 32 KiB, 1 MiB and 32 MiB.
+CACHE_EDGES = [16 * KIB, 512 * KIB, 8 * MIB]
 
 
 def size_text(size: int) -> str:
@@ -25,8 +25,13 @@ def size_text(size: int) -> str:
 
 
 def cliffs(rates: dict[int, float]) -> list[int]:
-    """The sizes that are too slow beside a smaller one."""
-    return [size for size, rate in rates.items() if rate < CLIFF * max(rates[s] for s in rates if s <= size)]
+    """The sizes that are too slow beside a smaller one that fits no smaller cache."""
+
+    def best_up_to(size: int) -> float:
+        edge = max([0] + [edge for edge in CACHE_EDGES if edge <= size])
+        return max(rate for smaller, rate in rates.items() if edge <= smaller <= size)
+
+    return [size for size, rate in rates.items() if rate < CLIFF * best_up_to(size)]
 
 
 @dataclass(frozen=True)
@@ -46,5 +51,4 @@ class Sweep:
         best = {size: [max(run[key] for run in runs[size]) for key in ("gb_s", "million_s")] for size in SIZES}
         slow = cliffs({size: figures[0] for size, figures in best.items()})
         figures = {size_text(size) + "*" * (size in slow): best[size] for size in SIZES}
-        met = all(size >= CACHED_MAX for size in slow)
-        return Result(group, self.name, "GB/s / million/s", figures, goal="no * while in cache", met=met)
+        return Result(group, self.name, "GB/s / million/s", figures, goal="no *", met=not slow)
