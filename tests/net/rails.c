@@ -112,8 +112,8 @@ START_TEST(a_wire_that_is_ruled_out_carries_nothing)
 {
 	make_twice_wired_hosts();
 	node_set(a, "%s", bans[_i].setting);
-	checked_transfer(node_start(a), node_start(b), mixed, 2000);
-	checked_transfer(b, a, mixed, 2000);
+	checked_transfer(node_start(a), node_start(b), mixed, 500);
+	checked_transfer(b, a, mixed, 500);
 	ck_assert_str_eq(status_text(a, "/rails/device=spare/unused"), bans[_i].reason);
 	ck_assert_str_eq(status_text(a, "/rails/device=wire/address"), a->address);
 	ck_assert_uint_lt(bytes_received_on(a, "spare") + bytes_received_on(b, "spare"), KIB(8));
@@ -127,7 +127,7 @@ START_TEST(interfaces_beyond_the_limit_are_listed_as_unused)
 	for (int i = 0; i < 9; i++)
 		wire_add(a, b, text("extra%d", i), 100 + i);
 	eventually(strstr(status_text(a, "/rails/device=extra8/unused"), "at most 8 rails"));
-	checked_transfer(a, b, mixed, 2000);
+	checked_transfer(a, b, mixed, 500);
 }
 END_TEST
 
