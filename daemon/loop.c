@@ -24,7 +24,8 @@
 #define CROWDED_SLACK_NS USEC(500)
 #define NAP_NS USEC(60)
 
-/* Turns in a row with work from clients, which make a stream. */
+/* This many turns with work from clients, each soon after the last, make a stream. */
+#define STREAM_GAP_NS USEC(30)
 enum { STREAM_TURNS = 3 };
 
 struct loop {
@@ -42,7 +43,7 @@ struct loop {
 	uint64_t timer_ns;
 
 	uint64_t worked_ns, events_ns, yielded_ns;
-	unsigned fed_turns;
+	uint64_t fed_ns, fed_turns;
 	struct manners manners;
 	bool is_boosted;
 	int usual_nice;
@@ -83,7 +84,10 @@ static bool turn(struct loop *loop, uint64_t now_ns)
 {
 	bool worked = clients_poll(loop->clients, now_ns);
 
-	loop->fed_turns = worked ? MIN(loop->fed_turns + 1, STREAM_TURNS) : 0;
+	if (worked) {
+		loop->fed_turns = now_ns - loop->fed_ns < STREAM_GAP_NS ? loop->fed_turns + 1 : 1;
+		loop->fed_ns = now_ns;
+	}
 	/* Sending takes long enough that round trips would seem shorter than they are. */
 	if (net_transmit(loop->net, now_ns)) {
 		now_ns = clock_now_ns();
@@ -124,6 +128,7 @@ static void nap(struct loop *loop, uint64_t now_ns)
 {
 	if (net_doze(loop->net, now_ns) > now_ns)
 		sleep_until(loop, clock_now_ns() + NAP_NS);
+	loop->fed_ns = clock_now_ns();
 }
 
 static void yield(struct loop *loop)
@@ -158,7 +163,7 @@ static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 	set_boost(loop, crowded);
 	/* Beside a busy stranger, time spent polling is paid back by waiting out its time slices.
 	 */
-	if (crowded && wanted && loop->fed_turns == STREAM_TURNS)
+	if (crowded && wanted && loop->fed_ns == now_ns && loop->fed_turns >= STREAM_TURNS)
 		nap(loop, now_ns);
 	else if (has_spun || crowded)
 		doze(loop, now_ns);

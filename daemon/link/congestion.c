@@ -179,8 +179,8 @@ static bool met_no_queue(const struct congestion *congestion, const struct feedb
 	uint64_t empty_ns =
 		MIN(congestion->full_rtt_ns, congestion->base_rtt_ns + WIRE_TIME_MAX_NS);
 
-	return feedback->rtt_ns < empty_ns + calm_ns(congestion) &&
-	       !follows_drain(congestion, feedback->sent_ns);
+	return feedback->is_erratic || (feedback->rtt_ns < empty_ns + calm_ns(congestion) &&
+					!follows_drain(congestion, feedback->sent_ns));
 }
 
 static void take_sample(struct congestion *congestion, const struct feedback *feedback)
@@ -188,8 +188,9 @@ static void take_sample(struct congestion *congestion, const struct feedback *fe
 	uint64_t rtt_ns = feedback->rtt_ns;
 
 	/* What passed for stray loss was measured behind a queue. */
-	if (rtt_ns + rtt_ns / 16 + CALM_NS < congestion->trial.base_rtt_ns)
+	if (!feedback->is_erratic && rtt_ns + rtt_ns / 16 + CALM_NS < congestion->trial.base_rtt_ns)
 		congestion->stray_loss = 0;
+	congestion->is_erratic = feedback->is_erratic;
 	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, rtt_ns);
 	congestion->round_rtt_ns = MIN(congestion->round_rtt_ns, rtt_ns);
 	congestion->era_rtt_ns = MIN(congestion->era_rtt_ns, rtt_ns);
@@ -323,7 +324,10 @@ uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_f
 	double room = congestion->window - (double)bytes_in_flight;
 	double gain = congestion->starting ? 2 : congestion->window > packet ? 1.25 : 1;
 	double bytes_per_ns = gain * congestion->window / (double)(rtt_ns + 1);
-	double depth = MAX(bytes_per_ns * PACING_BURST_NS, packet);
+	/* A sender that seldom gets the core must use its window when it does. */
+	double depth =
+		MAX(congestion->is_erratic ? congestion->window : bytes_per_ns * PACING_BURST_NS,
+		    packet);
 
 	if (now_ns < congestion->drain_until_ns) {
 		*retry_ns = congestion->drain_until_ns;

@@ -11,7 +11,7 @@
 /* What one ACK, or one timer, settled. */
 struct feedback {
 	uint64_t rtt_ns, sent_ns; /* a sample and when its packet left; or 0 */
-	bool is_large;
+	bool is_large, is_erratic;
 	uint8_t era; /* of the peer's clock, with a sample */
 	uint64_t acked_bytes;
 	uint32_t acked, lost; /* packets sent after cut_ns */
@@ -32,7 +32,7 @@ struct congestion {
 	uint64_t round_ns, round_rtt_ns;
 	uint64_t clump_ns, clump_bytes, round_clump_bytes;
 	uint32_t rounds_since_cut;
-	bool was_stalled;
+	bool was_stalled, is_erratic;
 	struct usage {
 		bool limited; /* the window held data back */
 		uint64_t peak_bytes;

@@ -3,7 +3,7 @@
 #include "daemon/util.h"
 
 enum {
-	ACK_EVERY_PACKETS = 24,
+	ACK_EVERY_PACKETS = 64,
 	/* Old ranges that an ACK repeats, in case those before it were lost. */
 	REPEATED_RANGES = 6,
 };

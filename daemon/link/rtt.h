@@ -34,6 +34,12 @@ static inline void rtt_sample(struct rtt *rtt, uint64_t ns)
 	rtt->latest_ns = ns;
 }
 
+/* A full queue is steady. Milliseconds that come and go are hosts waiting for a core. */
+static inline bool rtt_is_erratic(const struct rtt *rtt)
+{
+	return rtt->variation_ns > MAX(rtt->smoothed_ns / 4, USEC(600));
+}
+
 /* How long an ACK may wait for data to ride on. */
 static inline uint64_t rtt_ack_delay_ns(const struct rtt *rtt)
 {

@@ -1,7 +1,7 @@
 #include "daemon/link/send.h"
 
 enum {
-	BURSTS_PER_TURN = 4,
+	BURSTS_PER_TURN = 6,
 	/* Frames in flight on a priority lane, beyond which news and small messages wait. */
 	PRIORITY_RECORDS_MAX = 1024,
 	/* With less room than this left, a packet is full. */

@@ -189,6 +189,29 @@ START_TEST(a_descheduled_peer_costs_only_probes)
 }
 END_TEST
 
+START_TEST(stray_loss_is_recognised_between_overloaded_hosts)
+{
+	scene_open(2, (struct wire){ .delay_ns = USEC(10), .loss = 0.05 });
+	near->settings.encrypt = far->settings.encrypt = false;
+	scene_send(10000);
+	world_run(world, MSEC(10));
+
+	struct flow *flow = flow_open((struct flow_plan){ .from = near, .to = far });
+	for (int i = 0; i < 1000; i++) {
+		/* They take turns, and each waits for the core for 0.3 to 10 ms. */
+		struct node *running = i % 2 ? near : far;
+
+		running->stopped_until_ns = 0;
+		node_wake(running);
+		world_run(world, USEC(10));
+		near->stopped_until_ns = far->stopped_until_ns = world->now_ns + SEC(1);
+		world_run(world, world_between(world, USEC(300), MSEC(10)));
+	}
+	printf("%s: %.1f MB\n", tcase_name(), (double)flow->arrived / 1e6);
+	ck_assert_uint_gt(flow->arrived, 15000000);
+}
+END_TEST
+
 START_TEST(a_longer_route_becomes_the_base)
 {
 	scene_open(2, (struct wire){ MBIT(200), MIB(1), .delay_ns = MSEC(1) });
@@ -203,11 +226,12 @@ END_TEST
 
 TCase *congestion_case(void)
 {
-	return SCENE_CASE("congestion", sixty_four_senders_share_one_receiver,
-			  senders_that_come_late_get_no_more,
-			  many_senders_do_not_take_a_full_queue_for_stray_loss,
-			  a_shallow_queue_is_filled_but_seldom_overrun, a_deep_queue_stays_short,
-			  a_policer_is_not_flooded, stray_loss_costs_little,
-			  reordering_is_not_taken_for_loss, a_long_path_fills_the_window,
-			  a_descheduled_peer_costs_only_probes, a_longer_route_becomes_the_base);
+	return SCENE_CASE(
+		"congestion", sixty_four_senders_share_one_receiver,
+		senders_that_come_late_get_no_more,
+		many_senders_do_not_take_a_full_queue_for_stray_loss,
+		a_shallow_queue_is_filled_but_seldom_overrun, a_deep_queue_stays_short,
+		a_policer_is_not_flooded, stray_loss_costs_little, reordering_is_not_taken_for_loss,
+		a_long_path_fills_the_window, a_descheduled_peer_costs_only_probes,
+		stray_loss_is_recognised_between_overloaded_hosts, a_longer_route_becomes_the_base);
 }
