@@ -9,7 +9,7 @@
 
 /* Twice what a flow is promised to take, since headers count and room returns in steps. */
 enum { BACKLOG_MIN = 512 << 10 };
-enum { BOX_FRAGMENT = 128 << 10 };
+enum { BOX_FRAGMENT = 128 << 10, BYTES_PER_SEND = 1 << 20 };
 
 _Static_assert(sizeof(struct peer_address) == sizeof(struct xport_addr), "one layout");
 
@@ -349,7 +349,7 @@ static void switch_to_box(struct xport *ep, struct outflow *flow)
 }
 
 /* Returns whether every send must come by here until the matter is settled. */
-static bool pursue_box(struct xport *ep, struct outflow *flow)
+static bool pursue_box(struct xport *ep, struct outflow *flow, size_t len)
 {
 	struct out_slot *slot = flow->slot;
 	const struct segment *segment = flow->attachment->segment;
@@ -364,7 +364,9 @@ static bool pursue_box(struct xport *ep, struct outflow *flow)
 		return !flow->switched;
 	if (load_relaxed(&slot->wants_box))
 		return false;
-	if (flow->sent - flow->sent_before_slot + 1 < load_relaxed(&segment->fbox_threshold))
+	/* The daemon's copy of a large message costs as much as that of many small ones. */
+	uint64_t sends = flow->sent - flow->sent_before_slot + 1 + len / BYTES_PER_SEND;
+	if (sends < load_relaxed(&segment->fbox_threshold))
 		return true;
 	store_relaxed(&slot->wants_box, 1);
 	return false;
@@ -391,7 +393,7 @@ int outflow_make_room(struct xport *ep, struct outflow *flow, size_t len, bool m
 		return flow->error;
 
 	struct out_slot *slot = flow->slot;
-	bool pursuing = !flow->switched && pursue_box(ep, flow);
+	bool pursuing = !flow->switched && pursue_box(ep, flow, len);
 	if (box_was_closed(flow) && !flow->writer->position)
 		return -EAGAIN;
 

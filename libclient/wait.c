@@ -20,7 +20,12 @@ enum { EVENTS_AT_ONCE = 72 };
 enum { ARMS_PER_EMPTYING = 32 };
 enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
-enum { YIELD_EVERY_NS = 30000, YIELDS_AMONG_PEERS = 8, RELAXES_WHEN_CONTENDED = 16 };
+enum {
+	YIELD_EVERY_NS = 30000,
+	YIELDS_AMONG_PEERS = 8,
+	FUTILE_YIELDS_MAX = 3,
+	RELAXES_WHEN_CONTENDED = 16
+};
 /* A busy flow should make no system call, so it looks at its connection far more rarely. */
 #define CHECK_WHEN_IDLE_NS UINT64_C(10000000)
 #define CHECK_WHEN_BUSY_NS UINT64_C(5000000000)
@@ -253,6 +258,7 @@ static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	lock_take(&ep->lock);
 	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns, is_among_peers(ep));
 	wait->yields++;
+	wait->futile_yields = ep->waiting.manners.core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
 /* Returns false when it is time to sleep. */
@@ -270,7 +276,8 @@ static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 
 	if (!forever && !takes_turns && now_ns - wait->spin_start_ns >= ep->waiting.spin_ns)
 		return false;
-	if (crowded && shared)
+	/* A yield does not reach a partner in another control group, such as a service. */
+	if (shared && (crowded || (!forever && wait->futile_yields >= FUTILE_YIELDS_MAX)))
 		return false;
 	if (shared || (!crowded && !forever && now_ns - wait->yielded_ns >= YIELD_EVERY_NS))
 		yield(ep, wait, now_ns);

@@ -14,7 +14,7 @@ struct wait {
 	bool for_progress; /* of our own flows, and not for a message */
 	bool armed;
 	uint32_t stirs; /* when it armed */
-	unsigned yields;
+	unsigned yields, futile_yields;
 	uint64_t start_ns, spin_start_ns, yielded_ns;
 };
 
