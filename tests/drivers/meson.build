@@ -49,6 +49,4 @@ foreach row : driver_tests
   )
 endforeach
 
-if import('fs').exists('dapl/meson.build')
-  subdir('dapl')
-endif
+subdir('dapl')
