@@ -23,6 +23,7 @@ struct store {
 	bool in_systemd;
 	struct shelf shelf; /* what the store holds, by the daemon's own descriptors */
 	size_t systemd_name_bytes;
+	bool said_full;
 	uint64_t keeper_timeout_ns;
 	struct event_base *events;
 	struct event keeper_watch; /* for its death or, while there is none, the next try */
@@ -100,11 +101,26 @@ static void forget(struct store *store, const char *name)
 	store->systemd_name_bytes -= systemd_cost(name);
 }
 
+/* A refused client hears only that the daemon has no descriptor left, so the log says why. */
+static bool systemd_is_full(struct store *store, const char *name)
+{
+	size_t count = shelf_count(&store->shelf);
+
+	if (count < systemd_capacity() &&
+	    store->systemd_name_bytes + systemd_cost(name) <= SYSTEMD_NAMES_BYTES)
+		return false;
+	if (!store->said_full)
+		log_warning("systemd's store is full at %zu descriptors, so further endpoints and "
+			    "fast boxes are refused; see RESTARTS in xportd(8)",
+			    count);
+	store->said_full = true;
+	return true;
+}
+
 int store_put(struct store *store, const char *name, int fd)
 {
 	store_drop(store, name);
-	if (store->in_systemd &&
-	    store->systemd_name_bytes + systemd_cost(name) > SYSTEMD_NAMES_BYTES)
+	if (store->in_systemd && systemd_is_full(store, name))
 		return -ENOSPC;
 
 	int r = shelf_add(&store->shelf, name, fd);

@@ -32,8 +32,8 @@ int store_configure(struct store *store, const struct config *config);
  * with each that it took over: a keeper that dies is replaced and filled again from them.
  *
  * Names are small letters, digits and '-'. "client-N" is a client's socket and "segment-N" may
- * hold its messages: a keeper stays for either. -ENOSPC: systemd has no room for the name. Short
- * numbers make the most of that room. */
+ * hold its messages: a keeper stays for either. -ENOSPC: systemd has no room for it or its name.
+ * Short numbers make the most of that room. */
 int store_put(struct store *store, const char *name, int fd);
 void store_drop(struct store *store, const char *name);
 /* Leaves what is stored for the next daemon. */

@@ -72,14 +72,21 @@ static bool is_main_process(void)
 	return !pid || strtol(pid, NULL, 10) == getpid();
 }
 
+size_t systemd_capacity(void)
+{
+	const char *capacity = getenv("FDSTORE");
+
+	return capacity ? strtoul(capacity, NULL, 10) : 0;
+}
+
 /* sd_notify() would open a socket for each note, and so could not drop a descriptor just when the
  * daemon has run out of them. */
 int systemd_join(void)
 {
-	const char *path = getenv("NOTIFY_SOCKET"), *capacity = getenv("FDSTORE");
+	const char *path = getenv("NOTIFY_SOCKET");
 	struct sockaddr_un address;
 
-	if (!path || !capacity || !strcmp(capacity, "0") || !is_main_process())
+	if (!path || !systemd_capacity() || !is_main_process())
 		return -ENOENT;
 	if (unix_address(&address, path, "") < 0)
 		return -ENAMETOOLONG;

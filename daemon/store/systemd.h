@@ -14,5 +14,7 @@ struct systemd_name {
 struct systemd_name systemd_shorten(const char *name);
 /* Adds the stored descriptors to @shelf. *@activated gets a socket unit's listener, or -1. */
 int systemd_inherit(struct shelf *shelf, int *activated);
+/* How many descriptors systemd holds. It drops any more, and does not tell. */
+size_t systemd_capacity(void);
 /* Returns a socket for notes. -ENOENT: this is no service with a descriptor store. */
 int systemd_join(void);

@@ -328,6 +328,25 @@ START_TEST(the_keeper_hands_over_only_to_its_own_user)
 }
 END_TEST
 
+/* systemd would drop the excess without a word to the daemon. A datagram socket plays its part. */
+START_TEST(no_more_is_stored_than_systemd_holds)
+{
+	struct sockaddr_un address = { AF_UNIX, "notify" };
+	int systemd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	expect(bind(systemd, (struct sockaddr *)&address, sizeof(address)), 0);
+	setenv("NOTIFY_SOCKET", address.sun_path, 1);
+	setenv("FDSTORE", "2", 1);
+	unsetenv("SYSTEMD_EXEC_PID");
+	expect(try_open(NULL), 0); /* stores the listener */
+
+	int fd = put_numbered(0);
+	expect(store_put(store, "box-1", fd), -ENOSPC);
+	store_drop(store, "box-0");
+	expect(store_put(store, "box-1", fd), 0);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	if (!strcmp(argv[0], KEEPER_NAME))
@@ -349,5 +368,6 @@ int main(int argc, char **argv)
 	harness_add(a_second_daemon_is_refused_but_a_stale_socket_is_replaced);
 	harness_add(a_file_or_socket_of_someone_else_is_left_alone);
 	harness_add(a_removed_socket_file_is_made_again);
+	harness_add(no_more_is_stored_than_systemd_holds);
 	return harness_run(argc, argv);
 }
