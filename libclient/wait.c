@@ -270,9 +270,10 @@ static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
 
 	ep->receiving.polls_first = !shared && (forever || ep->waiting.spin_ns);
-	/* Where peers take turns on a core, one round of them outlasts any time worth polling. */
-	bool takes_turns = shared && is_among_peers(ep) && wait->yields < YIELDS_AMONG_PEERS &&
-			   !ep->options.spin_us;
+	/* Where peers take turns on a core, one round of them outlasts any time worth polling.
+	 * So does one turn of a daemon that is sending our backlog. */
+	bool takes_turns = shared && (is_among_peers(ep) || wait->for_progress) &&
+			   wait->yields < YIELDS_AMONG_PEERS && !ep->options.spin_us;
 
 	if (!forever && !takes_turns && now_ns - wait->spin_start_ns >= ep->waiting.spin_ns)
 		return false;
