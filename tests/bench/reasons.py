@@ -1,0 +1,22 @@
+"""Why a rival can win. The first pattern found in a case's name gives its reason."""
+
+REASONS = {
+    r"scheduled apart": "Across scheduling groups a yield hands the core over only once the caller has used its share.",
+    r"beside a bulk": "A small message waits for the daemon to finish a burst, and behind it in the one UDP socket.",
+    r"busy cores": "A program and its daemon must both win a core from the stranger. TCP wakes one process.",
+    r"after a .* pause": "Everything has gone to sleep by then. A socket wakes one process, with one call on each "
+    "side. xport rings a bell, goes through epoll, and between nodes wakes both daemons too.",
+    r"never spinning|under epoll": "A sleeper is woken through a socket and epoll, which costs more than a socket.",
+    r"^remote round trip 32": "Spinning TCP has no daemon to hand over to, and never gives its core away.",
+    r"^remote.* at [\d,]+/s|^remote.*flat out": "The daemon shares one core with all its programs, and a message waits "
+    "whenever the scheduler runs one of them first. TCP does its work within the sender's call.",
+    r"^remote.*[KM]iB": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
+    "packets, copies through a queue on each side too, and shares each core with a daemon.",
+    r"^local.* at [\d,]+/s": "Waiters poll or yield before they sleep, which with more processes than cores delays "
+    "those that have work.",
+    r"^local.*(to 64|64 to|all to all)": "Each flow has a queue of its own to poll and to keep in cache, and beyond "
+    "`shm.fbox_max` the daemon copies each message once more.",
+    r"^local (stream|zero copy|both ways).*[KM]iB": "Open MPI copies a large message once, from a buffer that this "
+    "workload hardly changes. xport copies twice, so that the sender may go on or exit, and every cache line crosses "
+    "between the cores. That costs most when they are far apart.",
+}
