@@ -4,11 +4,13 @@
 
 #include "libclient/endpoint.h"
 #include "proto/control.h"
+#include "shm/copier.h"
 #include "shm/writer.h"
 
 struct fast_box {
-	struct writer writer; /* the sender's, as are the next three */
+	struct writer writer; /* the sender's, as are the next four */
 	struct supply supply;
+	struct copier copier;
 	uint64_t window, receiver;
 
 	struct arena arena; /* the receiver's, as are the next three */

@@ -265,7 +265,7 @@ int inflows_peek(struct xport *ep, struct record *record)
 
 	if (receiving->current && !receiving->turn)
 		next_turn(ep);
-	while (found_empty < receiving->ready_count) {
+	while (receiving->current && found_empty < receiving->ready_count) {
 		const struct inflow *flow = receiving->current;
 		int r = poll_flow(ep, receiving->current, record);
 

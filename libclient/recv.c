@@ -133,7 +133,7 @@ static int wait_for_message(struct xport *ep, struct record *record, int timeout
 static int enter_with_message(struct xport *ep, struct xport_addr *from, struct record *record,
 			      int timeout_ms)
 {
-	int r = timeout_ms >= -1 ? endpoint_enter(ep) : -EINVAL;
+	int r = ep && timeout_ms >= -1 ? endpoint_enter(ep) : -EINVAL;
 
 	if (r < 0)
 		return r;

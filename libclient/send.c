@@ -26,6 +26,14 @@ static inline struct outflow *quick_flow(const struct xport *ep, const struct xp
 	return flow;
 }
 
+static inline void copy_in(const struct outflow *flow, void *to, const void *from, size_t len)
+{
+	if (len >= COPIER_LEN_MIN && flow->switched)
+		copier_copy(&flow->box->copier, to, from, len);
+	else
+		copy_message(to, from, len);
+}
+
 static int try_room(struct xport *ep, const struct xport_addr *to, size_t len, enum send_kind kind,
 		    struct outflow **flow)
 {
@@ -107,7 +115,7 @@ int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iove
 
 	uint8_t *payload = writer_payload(flow->writer);
 	for (size_t i = 0; i < count; payload += parts[i++].iov_len)
-		copy_message(payload, parts[i].iov_base, parts[i].iov_len);
+		copy_in(flow, payload, parts[i].iov_base, parts[i].iov_len);
 	outflow_publish(ep, flow, flow->writer, len);
 	endpoint_leave(ep);
 	return 0;
@@ -135,7 +143,7 @@ int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, s
 	}
 
 	struct writer *writer = flow->writer;
-	copy_message(writer_payload(writer), buf, len);
+	copy_in(flow, writer_payload(writer), buf, len);
 	outflow_publish(ep, flow, writer, len);
 	seat_leave(seat);
 	return 0;

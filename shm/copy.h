@@ -5,8 +5,9 @@
 #include <stdint.h>
 #include <string.h>
 
-/* For more than 64 bytes. */
+/* Both are for more than 64 bytes. The second writes past the cache, where it can. */
 void copy_long(void *to, const void *from, size_t len);
+void copy_uncached(void *to, const void *from, size_t len);
 
 static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t len, size_t piece)
 {

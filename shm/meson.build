@@ -1,6 +1,7 @@
 shm_library = static_library(
   'shm',
   'arena.c',
+  'copier.c',
   'copy.c',
   'manners.c',
   'news.c',

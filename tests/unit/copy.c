@@ -16,6 +16,11 @@ START_TEST(a_copy_of_any_length_and_alignment_touches_only_its_bytes)
 		memcpy(wanted + to_offset, from + from_offset, len);
 		copy_message(to + to_offset, from + from_offset, len);
 		require(!memcmp(to, wanted, sizeof(to)));
+		if (len <= MARGIN)
+			continue;
+		memset(to, UNTOUCHED, sizeof(to));
+		copy_uncached(to + to_offset, from + from_offset, len);
+		require(!memcmp(to, wanted, sizeof(to)));
 	}
 }
 END_TEST

@@ -1,0 +1,56 @@
+#include "shm/copier.h"
+
+#include "shm/copy.h"
+#include "shm/manners.h"
+
+enum { MIB = 1 << 20, TRIAL_BYTES = MIB, HOLD_BYTES = 128 * MIB };
+/* Memory does not beat this, so there is no need to try it. */
+enum { FAST_NS_PER_MIB = 100000 };
+
+static void begin(struct copier *copier, enum copier_phase phase, bool uncached)
+{
+	*copier = (struct copier){ .phase = phase,
+				   .uncached = uncached,
+				   .cached_ns_per_mib = copier->cached_ns_per_mib };
+}
+
+static void end_phase(struct copier *copier)
+{
+	uint64_t ns_per_mib = copier->ns * MIB / copier->bytes;
+
+	if (copier->phase == COPIER_HOLDS) {
+		begin(copier, COPIER_TIMES_CACHED, false);
+	} else if (copier->phase == COPIER_TIMES_UNCACHED) {
+		begin(copier, COPIER_HOLDS,
+		      ns_per_mib + ns_per_mib / 4 < copier->cached_ns_per_mib);
+	} else {
+		bool is_slow = ns_per_mib > FAST_NS_PER_MIB;
+
+		copier->cached_ns_per_mib = ns_per_mib;
+		begin(copier, is_slow ? COPIER_TIMES_UNCACHED : COPIER_HOLDS, is_slow);
+	}
+}
+
+static void copy_piece(struct copier *copier, void *to, const void *from, size_t len)
+{
+	bool is_timed = copier->phase != COPIER_HOLDS;
+	uint64_t start_ns = is_timed ? clock_now_ns() : 0;
+
+	(copier->uncached ? copy_uncached : copy_long)(to, from, len);
+	if (is_timed)
+		copier->ns += clock_now_ns() - start_ns;
+	copier->bytes += len;
+	if (copier->bytes >= (is_timed ? TRIAL_BYTES : HOLD_BYTES))
+		end_phase(copier);
+}
+
+void copier_copy(struct copier *copier, void *to, const void *from, size_t len)
+{
+	/* So that a huge message is not all spent on one trial. */
+	for (; len >= 2 * (size_t)TRIAL_BYTES; len -= TRIAL_BYTES) {
+		copy_piece(copier, to, from, TRIAL_BYTES);
+		to = (uint8_t *)to + TRIAL_BYTES;
+		from = (const uint8_t *)from + TRIAL_BYTES;
+	}
+	copy_piece(copier, to, from, len);
+}
