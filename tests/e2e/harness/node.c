@@ -111,8 +111,9 @@ struct node *node_start(struct node *node)
 void node_stop(struct node *node)
 {
 	require(node->pid, "%s is not running", node->name);
-	kill(node->pid, SIGTERM);
+	/* A later SIGCONT could cancel the stop that LeakSanitizer waits for at the exit. */
 	kill(node->pid, SIGCONT);
+	kill(node->pid, SIGTERM);
 
 	int status = child_status(node->pid);
 	require(!status, "%s ended with status %d", node->name, status);
