@@ -3,15 +3,22 @@
 #include "shm/copy.h"
 #include "shm/manners.h"
 
-enum { MIB = 1 << 20, TRIAL_BYTES = MIB, HOLD_BYTES = 128 * MIB };
+enum { MIB = 1 << 20, TRIAL_BYTES = MIB / 2 };
+/* Only a trial of the cached way can be slow, so the other way is held for longer. */
+enum { CACHED_HOLD_MAX = 32 * MIB, UNCACHED_HOLD = 64 * MIB };
 /* Memory does not beat this, so there is no need to try it. */
 enum { FAST_NS_PER_MIB = 100000 };
 
 static void begin(struct copier *copier, enum copier_phase phase, bool uncached)
 {
-	*copier = (struct copier){ .phase = phase,
-				   .uncached = uncached,
-				   .cached_ns_per_mib = copier->cached_ns_per_mib };
+	copier->phase = phase;
+	copier->uncached = uncached;
+	copier->bytes = copier->ns = 0;
+	/* Short at first, since new pages are in the writer's cache and mislead the first trials.
+	 */
+	if (phase == COPIER_HOLDS)
+		copier->hold =
+			uncached ? UNCACHED_HOLD : MIN(copier->hold * 3 / 2 + MIB, CACHED_HOLD_MAX);
 }
 
 static void end_phase(struct copier *copier)
@@ -40,7 +47,7 @@ static void copy_piece(struct copier *copier, void *to, const void *from, size_t
 	if (is_timed)
 		copier->ns += clock_now_ns() - start_ns;
 	copier->bytes += len;
-	if (copier->bytes >= (is_timed ? TRIAL_BYTES : HOLD_BYTES))
+	if (copier->bytes >= (is_timed ? TRIAL_BYTES : copier->hold))
 		end_phase(copier);
 }
 

@@ -16,7 +16,7 @@ struct copier {
 	enum copier_phase phase;
 	bool uncached;
 	uint64_t bytes, ns; /* of this phase */
-	uint64_t cached_ns_per_mib;
+	uint64_t hold, cached_ns_per_mib;
 };
 
 /* @len is at least COPIER_LEN_MIN. */
