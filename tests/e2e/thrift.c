@@ -6,11 +6,21 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-static volatile sig_atomic_t *refused_calls;
+enum { NO_CALL = -1 };
+static volatile sig_atomic_t *refused_call;
 
-static void count_refused_call(int signal)
+static void note_refused_call(int signal, siginfo_t *info, void *context)
 {
-	++*refused_calls;
+	*refused_call = info->si_syscall;
+}
+
+static void stay_on_one_core(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	expect(sched_setaffinity(0, sizeof(one), &one), 0);
 }
 
 static void stream_in_bursts(struct pair *pair, int bursts)
@@ -35,12 +45,18 @@ static void stream_without_system_calls(void *argument)
 {
 	struct pair *pair = argument;
 
+	/* How many pages a box uses depends on the cores of its two ends. */
+	stay_on_one_core();
 	pair_connect(pair);
 	pair_use_sizes(pair, 0, 256);
-	stream_in_bursts(pair, 5000);
 	child_pause(pair->from->pid);
+	/* Each page is asked for once, so meet them all now. */
+	pair_fill(pair);
+	pair_drain(pair);
 	stream_in_bursts(pair, 5000);
-	signal(SIGSYS, count_refused_call);
+	sigaction(SIGSYS,
+		  &(struct sigaction){ .sa_sigaction = note_refused_call, .sa_flags = SA_SIGINFO },
+		  NULL);
 	filter_syscall(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP);
 	stream_in_bursts(pair, 10000);
 }
@@ -49,9 +65,10 @@ START_TEST(a_busy_local_flow_makes_no_system_call)
 {
 	struct pair pair = pair_new(WAY_BOX);
 
-	refused_calls = shared_memory(sizeof(*refused_calls));
+	refused_call = shared_memory(sizeof(*refused_call));
+	*refused_call = NO_CALL;
 	int status = child_status(child_start(stream_without_system_calls, &pair));
-	expect(*refused_calls, 0);
+	require(*refused_call == NO_CALL, "system call %d was made", *refused_call);
 	expect(status, 0);
 }
 END_TEST
@@ -67,20 +84,24 @@ static uint64_t allocations(void)
 
 START_TEST(the_daemon_allocates_nothing_per_message)
 {
-	enum { COUNT = 10000 };
+	enum { COUNT = 3000 };
 	struct pair pair = pair_new(_i);
 
 	shell("truncate -s 8 allocations");
 	pair.from->wrapper = pair.to->wrapper = "env LD_PRELOAD=" COUNT_ALLOCATIONS;
 	pair_connect(&pair);
 	pair_use_sizes(&pair, 0, KIB(100));
-	pair_pass(&pair, COUNT / 10);
+	ck_assert_uint_gt(allocations(), 0);
+	/* Windows grow and links shake hands now and then. A cost per message is in every round. */
+	for (int round = 1;; round++) {
+		uint64_t before = allocations();
 
-	uint64_t before = allocations();
-	ck_assert_uint_gt(before, 0);
-	pair_pass(&pair, COUNT);
-	/* Windows and tables may still grow a few times. */
-	ck_assert_uint_lt(allocations() - before, COUNT / 200);
+		pair_pass(&pair, COUNT);
+		if (allocations() == before)
+			break;
+		ck_assert_msg(round < 10, "%d messages took %d allocations", COUNT,
+			      (int)(allocations() - before));
+	}
 }
 END_TEST
 
@@ -173,11 +194,8 @@ static void relay(void *argument)
 START_TEST(processes_that_share_a_core_do_not_spin_it_away)
 {
 	pid_t runners[RING];
-	cpu_set_t one;
 
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	expect(sched_setaffinity(0, sizeof(one), &one), 0);
+	stay_on_one_core();
 
 	struct pair pair = pair_started(_i);
 	for (int i = 0; i < RING; i++, pair.addr.port++)
