@@ -19,7 +19,7 @@ libclient_objects = static_library(
   'refusal.c',
   'send.c',
   'wait.c',
-  c_args: strict + ['-fno-semantic-interposition'],
+  c_args: strict + cc.get_supported_arguments('-fno-semantic-interposition', '-mprfchw'),
   dependencies: [shm, control],
 )
 parts = [libclient_objects, shm_library, control_library, control_pb_library]

@@ -13,7 +13,7 @@
 /* A longer message gives its room back at once, which the quick path does not. */
 enum { QUICK_LEN_MAX = 32 << 10 };
 enum { QUICK_POLLS = 256 };
-enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 8000 };
+enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 16000 };
 /* A receive that finds the connection ended sooner than this was not blocked when it ended. */
 enum { BLOCKED_AFTER_NS = 10000000 };
 

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { PREFETCH_SIZE_MAX = 128, PREFETCH_DISTANCE = 512 };
+
 /* Where writers get their fragments. */
 struct supply {
 	struct arena arena;
@@ -73,6 +75,10 @@ static inline void writer_publish(struct writer *writer, enum record_kind kind, 
 	/* These pair with the reader's acquire of one or the other: it sees the record whole. */
 	store_release((word64 *)record, record_header(kind, len));
 	store_release(&writer->queue->tail, position);
+	/* Small records come too slowly for the processor to see a stream and ask for lines early.
+	 */
+	if (size <= PREFETCH_SIZE_MAX)
+		__builtin_prefetch(record + PREFETCH_DISTANCE, 1);
 	writer->cursor = record + size;
 	writer->room -= size;
 	writer->position = position;
