@@ -62,10 +62,12 @@ void box_free(struct xport *ep, struct fast_box *box)
 	waiting_stir(ep);
 }
 
-void box_tell(struct fast_box *box, const word32 *watch)
+bool box_tell(struct fast_box *box, const word32 *watch)
 {
-	if (watch_wants_telling(watch, &box->told))
-		bell_ring(box->socket);
+	if (!watch_wants_telling(watch, &box->told))
+		return false;
+	bell_ring(box->socket);
+	return true;
 }
 
 void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages)

@@ -31,8 +31,8 @@ struct fast_box {
 struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
 			  struct control_datagram *datagram, struct budget *budget);
 void box_free(struct xport *ep, struct fast_box *box);
-/* Wakes the other end if it sleeps on @watch. */
-void box_tell(struct fast_box *box, const word32 *watch);
+/* Wakes the other end if it sleeps on @watch, and returns whether it did. */
+bool box_tell(struct fast_box *box, const word32 *watch);
 /* The receiver has read @messages more. A busy box stops asking its sender to fence. */
 void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages);
 /* The receiver will read no more than is in the box when this returns. */

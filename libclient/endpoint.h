@@ -33,6 +33,7 @@ struct sending {
 	struct refusal *refusals;
 	bool has_refused, flush_refused;
 	uint64_t flush_tickets;
+	struct ringer ringer;
 	struct outflow *reserved;
 	struct xport_addr reserved_to;
 	size_t reserved_len;

@@ -237,11 +237,11 @@ void outflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 
 void outflow_tell(struct xport *ep, struct outflow *flow)
 {
-	const word32 *watch = &flow->writer->queue->reader_watch;
+	struct queue *queue = flow->writer->queue;
 
-	if (flow->switched)
-		box_tell(flow->box, watch);
-	else if (watch_wants_telling(watch, &flow->told))
+	if (flow->switched && box_tell(flow->box, &queue->reader_watch))
+		store_if_changed(&queue->writer_is_rushed, ringer_note(&ep->sending.ringer));
+	else if (!flow->switched && watch_wants_telling(&queue->reader_watch, &flow->told))
 		daemon_tell(ep, NEWS_OUT_SLOT, flow->index);
 }
 

@@ -261,6 +261,15 @@ static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	wait->futile_yields = ep->waiting.manners.core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
+static bool sender_is_rushed(const struct xport *ep)
+{
+	const struct inflow *flow = ep->receiving.current;
+
+	if (flow && flow->reader.polls_headers)
+		return load_relaxed(&flow->reader.queue->writer_is_rushed);
+	return ep->attachment && load_relaxed(&ep->attachment->segment->daemon_is_rushed);
+}
+
 /* Returns false when it is time to sleep. */
 static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 {
@@ -270,6 +279,12 @@ static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
 
 	ep->receiving.polls_first = !shared && (forever || ep->waiting.spin_ns);
+	if (!ep->options.spin_us && wait->yields < YIELDS_AMONG_PEERS && !wait->futile_yields &&
+	    sender_is_rushed(ep)) {
+		yield(ep, wait, now_ns);
+		return true;
+	}
+
 	/* Where peers take turns on a core, one round of them outlasts any time worth polling.
 	 * So does one turn of a daemon that is sending our backlog. */
 	bool takes_turns = shared && (is_among_peers(ep) || wait->for_progress) &&

@@ -10,6 +10,8 @@ enum {
 	CROWDED_MAX_NS = 1000000000,
 	RELAPSE_NS = 10000000,
 	SUSPICION_LIMIT = 8,
+	RUSH_RINGS = 16,
+	RUSH_GAP_NS = 16000,
 };
 
 uint64_t clock_now_ns(void)
@@ -46,4 +48,15 @@ void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t af
 		manners->crowded_span_ns = CROWDED_MIN_NS;
 	manners->crowded_until_ns = after_ns + manners->crowded_span_ns;
 	manners->core_is_shared = false;
+}
+
+bool ringer_note(struct ringer *ringer)
+{
+	if (++ringer->rings % RUSH_RINGS)
+		return ringer->is_rushed;
+
+	uint64_t now_ns = clock_now_ns();
+	ringer->is_rushed = now_ns - ringer->since_ns < (uint64_t)RUSH_RINGS * RUSH_GAP_NS;
+	ringer->since_ns = now_ns;
+	return ringer->is_rushed;
 }

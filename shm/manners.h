@@ -11,6 +11,17 @@ struct manners {
 	bool core_is_shared; /* the last yield ran somebody else */
 };
 
+/* One that wakes many sleepers in turn can end up doing little else, as each takes one message and
+ * sleeps again. It then tells them that it is *rushed*, and they yield instead, which batches. */
+struct ringer {
+	uint64_t since_ns;
+	unsigned rings;
+	bool is_rushed;
+};
+
+/* Counts a bell, and returns whether the ringer is rushed. */
+bool ringer_note(struct ringer *ringer);
+
 uint64_t clock_now_ns(void);
 /* The core's number plus one, so that a zeroed word matches none. */
 uint32_t current_cpu(void);

@@ -36,7 +36,7 @@ struct queue {
 	OWN_LINE_PAIR word64 tail;
 	OWN_LINE_PAIR word32 fragment_count;
 	word32 writer_watch; /* for room in a box */
-	word32 writer_cpu;
+	word32 writer_cpu, writer_is_rushed;
 	OWN_LINE struct fragment fragments[QUEUE_FRAGMENTS];
 
 	/* The reader's. The daemon closes the watch of a box whose reader has died. */

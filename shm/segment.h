@@ -89,7 +89,7 @@ struct segment {
 	/* The daemon's. */
 	OWN_LINE word32 fbox_threshold;
 	word32 in_slot_count; /* ever used */
-	word32 daemon_cpu;
+	word32 daemon_cpu, daemon_is_rushed;
 
 	OWN_LINE struct budget budget;
 	struct news to_daemon, to_client;

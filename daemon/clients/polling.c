@@ -60,6 +60,7 @@ static void wake(struct client *client)
 	fence_full();
 	if ((was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
 	    watch_wants_telling(&segment->to_client.watch, &client->told)) {
+		store_if_changed(&segment->daemon_is_rushed, ringer_note(&clients->ringer));
 		bell_ring(client->socket);
 		clients->counters.client_wakeups++;
 	}

@@ -10,6 +10,7 @@
 #include "daemon/config/config.h"
 #include "daemon/counters.h"
 #include "daemon/util.h"
+#include "shm/manners.h"
 #include "shm/slot_table.h"
 #include "shm/watch.h"
 
@@ -162,6 +163,7 @@ struct clients {
 	uint64_t now_ns, cooled_ns;
 	uint32_t epoch, cpu;
 	bool core_handed_work;
+	struct ringer ringer;
 	struct event *round_timer, *trim_timer;
 	struct client_counters counters;
 };
