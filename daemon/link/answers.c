@@ -126,6 +126,8 @@ static void answer_caller(struct mesh *mesh, struct caller *caller)
 					      : mesh_draw(mesh, sizeof(uint64_t)) | 1);
 	if (answer)
 		reply(mesh, caller->arrival, &answer->letter);
+	else
+		mesh->counters.link_handshakes_ignored++;
 }
 
 static const struct mesh_key *open_hello(const struct mesh *mesh, struct noise *noise,
@@ -163,8 +165,19 @@ void answers_on_hello(struct mesh *mesh, const struct arrival *arrival, struct s
 		mesh_refuse(mesh, &arrival->from, &counters->link_bad_malformed, "a garbled hello");
 	} else if (caller.greeting.node_id != mesh->node_id) {
 		answer_caller(mesh, &caller);
+	} else {
+		counters->link_handshakes_ignored++;
 	}
 	explicit_bzero(&caller.noise, sizeof(caller.noise));
+}
+
+/* If two hellos crossed and both were answered, each node has begun a conversation that the other
+ * has yet to take up. The lower node id then gives way. */
+static bool is_stale(const struct answer *answer, const struct link *link)
+{
+	bool gives_way = !link->has_heard && link->mesh->node_id < answer->theirs.node_id;
+
+	return answer->serial < link->serial && !gives_way;
 }
 
 static bool take_answer(struct mesh *mesh, const struct answer *answer, struct session *session)
@@ -175,7 +188,8 @@ static bool take_answer(struct mesh *mesh, const struct answer *answer, struct s
 		is_rekey ? link_find_conversation(mesh, theirs->node_id, theirs->conversation)
 			 : link_get(mesh, &answer->local, &answer->remote);
 
-	if (!link || answer->serial < link->serial) {
+	if (!link || is_stale(answer, link)) {
+		mesh->counters.link_handshakes_ignored++;
 		session_free(session);
 		return false;
 	}

@@ -133,8 +133,10 @@ static void follow_era(struct congestion *congestion, uint8_t era, uint64_t rtt_
 		stride *= 2;
 	if (era / stride != congestion->era / stride && is_in_use(congestion)) {
 		watch_for_starving(congestion);
-		congestion->drain_ns =
-			congestion->was_stalled ? 0 : rtt_ns - congestion->base_rtt_ns / 2;
+		congestion->drain_ns = congestion->was_stalled || congestion->is_erratic
+					       ? 0
+					       : MIN(rtt_ns - congestion->base_rtt_ns / 2,
+						     congestion->base_rtt_ns + ERA_NS);
 		congestion->drain_until_ns = now_ns + congestion->drain_ns;
 	}
 	congestion->era = era;

@@ -7,6 +7,7 @@
 	X(links, GAUGE, "Links to other nodes")                                                    \
 	X(link_handshakes, TOTAL, "Handshakes that started a link afresh")                         \
 	X(link_rekeys, TOTAL, "Handshakes that gave a live link new keys")                         \
+	X(link_handshakes_ignored, TOTAL, "Handshake packets that were stale, crossed or stray")   \
 	X(link_hellos_sent, TOTAL, "Hellos sent, repeats included")                                \
 	X(link_timeouts, TOTAL, "Links that failed after net.peer_timeout")                        \
 	X(link_packets_sent, TOTAL, "Packets sent on links")                                       \

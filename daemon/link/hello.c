@@ -110,8 +110,10 @@ static void take_welcome(struct link *link, const struct arrival *arrival,
 	bool is_rekey = theirs->conversation == link->conversation;
 
 	if (!is_rekey && (!ip_equal(&arrival->from, &link->remote) ||
-			  (!ip_is_none(&link->local) && !ip_equal(&arrival->to, &link->local))))
+			  (!ip_is_none(&link->local) && !ip_equal(&arrival->to, &link->local)))) {
+		mesh->counters.link_handshakes_ignored++;
 		return;
+	}
 	link->hello->letter.session = NULL;
 	hello_cancel(link);
 	link_touch(link);

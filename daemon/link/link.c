@@ -109,7 +109,7 @@ void link_end_conversation(struct link *link, int error)
 	link->paths = link->lead = NULL;
 	link->path_count = link->next_path = 0;
 	link->stranded_ns = 0;
-	link->wants_keys = link->wants_conversation = false;
+	link->wants_keys = link->wants_conversation = link->has_heard = false;
 	memset(link->unpaired, 0, sizeof(link->unpaired));
 	if (!link->conversation)
 		return;
@@ -237,6 +237,7 @@ void link_rekey(struct link *link, struct session *session)
 {
 	session_free(link->old_session);
 	link->old_session = link->session;
+	link->old_session_in_use = true;
 	link->session = session;
 	session->link = link;
 	link->keyed_ns = session->born_ns = link->mesh->now_ns;

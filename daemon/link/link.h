@@ -40,9 +40,11 @@ struct link {
 	struct hello *hello; /* our handshake in progress */
 	struct session *old_session;
 	uint64_t keyed_ns;
-	uint64_t serial; /* the mesh's, when the conversation began */
+	uint64_t serial;	 /* the mesh's, when the conversation began */
+	bool has_heard;		 /* a packet has come in this conversation */
+	bool old_session_in_use; /* the last one came under it */
 	bool wants_keys, wants_conversation;
-	bool dial_asked, ping_asked;
+	bool dial_asked, ping_asked, was_pinged;
 	uint64_t dial_until_ns, ping_until_ns;
 
 	struct ip remote, local; /* @local is none until a handshake has shown it */

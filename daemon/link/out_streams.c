@@ -259,8 +259,3 @@ uint64_t out_stream_window(const struct out_stream *stream)
 {
 	return link_pipe_bytes(stream->link);
 }
-
-uint64_t out_stream_credit(const struct out_stream *stream)
-{
-	return stream->credit;
-}

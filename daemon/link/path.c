@@ -185,7 +185,7 @@ bool path_on_ack(struct path *path, const struct frame *ack)
 		return false;
 	if (outcome.rtt_ns)
 		rtt_sample(&path->rtt, outcome.rtt_ns);
-	tally.feedback.rtt_ns = outcome.rtt_ns;
+	tally.feedback.rtt_ns = MIN(outcome.rtt_ns, RTT_MAX_NS);
 	tally.feedback.is_erratic = rtt_is_erratic(&path->rtt);
 	tally.feedback.sent_ns = outcome.sent_ns;
 	tally.feedback.is_large = outcome.packet_len == path->mtu.works;

@@ -53,6 +53,8 @@ static void take_fresh(struct path *path, const struct run *run, struct range nu
 {
 	enum frames_outcome outcome = FRAMES_WANT_ACK;
 
+	path->link->has_heard = true;
+	path->link->old_session_in_use = run->session == path->link->old_session;
 	if (run->header.type == PACKET_FRAMES)
 		outcome = take_frames(path, &run->chunks);
 	else if (!in_streams_on_data(path->link, &run->chunks))
@@ -135,6 +137,8 @@ static void take_handshake(struct mesh *mesh, const struct arrival *arrival,
 		answers_on_hello(mesh, arrival, body);
 	else if (session && session->caller)
 		hello_on_welcome(session->caller, arrival, body);
+	else
+		mesh->counters.link_handshakes_ignored++;
 }
 
 static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct run *run,

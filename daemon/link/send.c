@@ -299,7 +299,9 @@ static void send_bulk(struct path *path, uint32_t allowance)
 	batch_send(&batch);
 }
 
-/* A probe goes in a burst of its own, so that it does not share the fate of packets too large. */
+/* A probe goes in a burst of its own, so that it does not share the fate of packets too large.
+ * Until a larger size is proven a ping has the least that data needs, so that a path which cannot
+ * carry that falls silent. */
 static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 {
 	struct batch batch;
@@ -313,7 +315,7 @@ static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 				      .sent_ns = draft.now_ns,
 				      .data_len = size,
 				      .kind = size ? RECORD_SIZE_PROBE : RECORD_PING });
-	draft_seal(&batch, &draft, size);
+	draft_seal(&batch, &draft, size || path->mtu.works == path->mtu.floor);
 	batch_send(&batch);
 	return true;
 }

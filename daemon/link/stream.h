@@ -112,8 +112,6 @@ enum stream_wait out_stream_wait(const struct out_stream *stream);
 /* Bytes that the link needs in flight to stay full. A queue should hold twice as many, and no more:
  * a short one stays in the cache. */
 uint64_t out_stream_window(const struct out_stream *stream);
-/* The position that the receiver has room up to. */
-uint64_t out_stream_credit(const struct out_stream *stream);
 
 void in_stream_hold(struct in_stream *stream, void *flow);
 void in_stream_accept(struct in_stream *stream, const struct stream_accept *accept, void *flow);
@@ -121,7 +119,7 @@ void in_stream_accept(struct in_stream *stream, const struct stream_accept *acce
 void in_stream_grant(struct in_stream *stream, uint64_t position);
 /* No more data is taken. in_closed() or in_lost() follows, if the stream has a flow. */
 void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict);
-/* Frees the stream with no callback. */
+/* The host lets go of the stream, and hears no more of it. A live sender offers the flow again. */
 void in_stream_drop(struct in_stream *stream);
 
 /* Shakes hands with @ip, so that a node whose flows we held before a restart offers them again. */

@@ -5,6 +5,9 @@
 
 #include <errno.h>
 
+/* With more links than this, one that has no conversation goes as soon as it is not wanted. */
+enum { LINGERING_MAX = 256 };
+
 #define PING_NS SEC(2)
 #define OLD_SESSION_NS SEC(2)
 #define SHRINK_AFTER_NS SEC(1)
@@ -18,6 +21,7 @@ static void take_requests(struct link *link)
 	if (link->dial_asked && !link->conversation)
 		link->dial_until_ns = now_ns + link->mesh->settings.peer_timeout_ns;
 	if (link->ping_asked) {
+		link->was_pinged = true;
 		link->ping_until_ns = now_ns + PING_NS;
 		for (size_t i = 0; i < link->path_count; i++)
 			path_probe(&link->paths[i]);
@@ -87,7 +91,9 @@ static bool is_due_a_hello(struct link *link)
 /* A link that nobody wants does not call by itself: it would wake a peer that has dropped it. */
 static void run_keys(struct link *link, bool wanted)
 {
-	if (link->old_session && link_due(link, link->keyed_ns + OLD_SESSION_NS)) {
+	/* After rekeys that crossed, each end seals under what is the other's old session. */
+	if (link->old_session && !link->old_session_in_use &&
+	    link_due(link, link->keyed_ns + OLD_SESSION_NS)) {
 		session_free(link->old_session);
 		link->old_session = NULL;
 	}
@@ -131,6 +137,16 @@ static void run_conversation(struct link *link, bool wanted)
 	}
 }
 
+/* A link that nobody wants stays a while, to be used again or to show why it failed. */
+static bool has_lingered(struct link *link, bool is_silent)
+{
+	/* Silence then only means that the peer has dropped it first. */
+	if (link->conversation ? is_silent
+			       : link->mesh->counters.links > LINGERING_MAX && !link->was_pinged)
+		return true;
+	return link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns);
+}
+
 /* Works out wake_ns. Returns false if @link was freed. */
 static bool run_timers(struct link *link)
 {
@@ -141,16 +157,15 @@ static bool run_timers(struct link *link)
 	bool wanted = is_wanted(link);
 	bool is_silent = link->unanswered_ns && link_due(link, link->unanswered_ns + timeout_ns);
 
-	/* A peer that has dropped an idle link before us is no cause for complaint. */
-	if (!wanted && (link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns) ||
-			(is_silent && link->conversation))) {
+	if (!wanted && has_lingered(link, is_silent)) {
 		link_free(link);
 		return false;
 	}
 	if (is_silent)
 		return fail(link, "no answer within net.peer_timeout");
 	if (link->stranded_ns && link_due(link, link->stranded_ns + timeout_ns))
-		return fail(link, "no path that net.drivers allows worked within net.peer_timeout");
+		return fail(link, "no path could carry data within net.peer_timeout: see "
+				  "net.drivers and the MTU");
 	if (link->conversation) {
 		run_conversation(link, wanted);
 	} else if (!wanted) {

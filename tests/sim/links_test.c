@@ -196,6 +196,68 @@ START_TEST(hellos_that_cross_make_one_link)
 }
 END_TEST
 
+START_TEST(hellos_that_cross_on_a_long_path_settle_at_once)
+{
+	for (uint64_t rtt_ns = MSEC(20); rtt_ns <= MSEC(200); rtt_ns *= 10) {
+		if (world)
+			flows_free(world);
+		scene_open(2, (struct wire){ .delay_ns = rtt_ns / 2 });
+		struct flow *there = scene_send(100);
+		struct flow *back =
+			flow_open((struct flow_plan){ .from = far, .to = near, .bytes = 100 });
+
+		world_run(world, 4 * rtt_ns);
+		ck_assert(flow_is_complete(there) && flow_is_complete(back));
+	}
+}
+END_TEST
+
+START_TEST(rekeys_that_cross_leave_no_gap)
+{
+	scene_open(2, lan);
+	near->settings.rekey_interval_ns = SEC(5);
+	far->settings.rekey_interval_ns = SEC(5) - USEC(10);
+	scene_send(100);
+	world_run(world, SEC(9));
+	ck_assert_uint_eq(node_counter(near, "link_rekeys"), 2);
+
+	struct flow *flow = scene_send(100);
+	world_run(world, USEC(200));
+	ck_assert(flow_is_complete(flow));
+}
+END_TEST
+
+START_TEST(a_path_too_narrow_for_data_fails_its_flows)
+{
+	scene_open(2, lan);
+	struct flow *flow = scene_pour();
+
+	far->ports[0].wire.packet_max = 548;
+	world_run(world, SEC(31));
+	ck_assert_int_eq(flow->error, EHOSTUNREACH);
+}
+END_TEST
+
+START_TEST(links_to_nowhere_do_not_pile_up)
+{
+	scene_open(2, lan);
+	world_start(world);
+	for (unsigned i = 0; i < 2000; i++) {
+		struct ip nowhere = far->ports[0].rail.info.ip;
+
+		nowhere.bytes[14] = 1 + i / 256;
+		nowhere.bytes[15] = i % 256;
+		struct flow *flow = flow_open((struct flow_plan){
+			.from = near, .to = far, .address = nowhere, .queue_bytes = 8 });
+
+		flow->closing = true;
+		out_stream_close(flow->out, ENDING_ABORTED);
+		world_run(world, USEC(10));
+	}
+	ck_assert_uint_le(node_counter(near, "links"), 256);
+}
+END_TEST
+
 START_TEST(a_flow_waits_for_its_node_to_start)
 {
 	scene_open(2, lan);
@@ -220,5 +282,7 @@ TCase *links_case(void)
 		a_link_without_streams_goes_away, either_daemon_resumes_at_once,
 		two_addresses_of_a_node_work_and_resume_together,
 		a_rebooted_peer_works_again_at_once, hellos_that_cross_make_one_link,
+		hellos_that_cross_on_a_long_path_settle_at_once, rekeys_that_cross_leave_no_gap,
+		a_path_too_narrow_for_data_fails_its_flows, links_to_nowhere_do_not_pile_up,
 		a_flow_waits_for_its_node_to_start);
 }
