@@ -1,7 +1,6 @@
 #include "shm/manners.h"
 
 #include <sched.h>
-#include <time.h>
 
 enum {
 	SWITCH_NS = 1200,     /* a yield that switches nowhere is shorter */
@@ -13,14 +12,6 @@ enum {
 	RUSH_RINGS = 16,
 	RUSH_GAP_NS = 16000,
 };
-
-uint64_t clock_now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 uint32_t current_cpu(void)
 {

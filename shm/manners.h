@@ -3,6 +3,7 @@
  * yields, and after long ones sleeps instead for a while. */
 #pragma once
 
+#include "shm/clock.h"
 #include "shm/word.h"
 
 struct manners {
@@ -22,7 +23,6 @@ struct ringer {
 /* Counts a bell, and returns whether the ringer is rushed. */
 bool ringer_note(struct ringer *ringer);
 
-uint64_t clock_now_ns(void);
 /* The core's number plus one, so that a zeroed word matches none. */
 uint32_t current_cpu(void);
 

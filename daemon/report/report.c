@@ -4,6 +4,7 @@
 #include "daemon/net/net.h"
 #include "daemon/report/draft.h"
 #include "daemon/util.h"
+#include "shm/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -144,9 +145,7 @@ static int write_report(const struct report_sources *sources, uid_t uid, const R
 		return -errno;
 	take_fd(&stream_fd);
 
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	draft.now_ns = SEC(now.tv_sec) + now.tv_nsec;
+	draft.now_ns = clock_now_ns();
 
 	int r = add_answer(&draft, uid, query) ?: draft.error;
 	if (fclose(draft.file) && !r)

@@ -3,6 +3,7 @@
 
 #include "daemon/store/note.h"
 #include "daemon/util.h"
+#include "shm/clock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -21,10 +22,7 @@ struct keeper {
 
 static int64_t now_ms(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return (int64_t)(clock_now_ns() / 1000000);
 }
 
 static int hand_over(const struct shelf *shelf, int daemon)

@@ -72,11 +72,3 @@ void bell_set_deadline(struct bell *bell, uint64_t deadline_ns)
 						   .tv_nsec = (long)(deadline_ns % SEC(1)) };
 	timerfd_settime(bell->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
 }
-
-uint64_t bell_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return SEC(now.tv_sec) + now.tv_nsec;
-}

@@ -24,4 +24,3 @@ void bell_ring(struct bell *bell);
 bool bell_answer(struct bell *bell);
 /* On the clock of bell_now(), or NEVER. */
 void bell_set_deadline(struct bell *bell, uint64_t deadline_ns);
-uint64_t bell_now(void);

@@ -3,6 +3,7 @@
 #include "daemon/drivers/udp/outbox.h"
 #include "daemon/log.h"
 #include "daemon/util.h"
+#include "shm/clock.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -137,14 +138,6 @@ static void flush(struct rail *rail)
 	outbox_flush(&udp_of(rail)->outbox);
 }
 
-static uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return SEC(now.tv_sec) + now.tv_nsec;
-}
-
 static bool receive(struct udp *udp, const struct udp_socket *sock, struct rail_receiver *receiver)
 {
 	if (udp->polled_ns - udp->emptied_ns < moment_ns)
@@ -218,7 +211,7 @@ static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
 {
 	struct udp *udp = udp_of(rail);
 
-	udp->polled_ns = monotonic_ns();
+	udp->polled_ns = clock_now_ns();
 	if (udp->outbox.stalled)
 		outbox_flush(&udp->outbox);
 
