@@ -161,14 +161,21 @@ static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 	bool has_spun = !worked && now_ns - loop->worked_ns >= loop->config->daemon.spin_ns;
 
 	set_boost(loop, crowded);
-	/* Beside a busy stranger, time spent polling is paid back by waiting out its time slices.
-	 */
+	/* Beside a busy stranger, polling is paid back by waiting out its time slices. */
 	if (crowded && wanted && loop->fed_ns == now_ns && loop->fed_turns >= STREAM_TURNS)
 		nap(loop, now_ns);
 	else if (has_spun || crowded)
 		doze(loop, now_ns);
 	else if (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS))
 		yield(loop);
+}
+
+static bool events_are_due(const struct loop *loop, uint64_t now_ns)
+{
+	/* Straight after a yield a client has most likely just written, and that comes first. */
+	bool has_just_yielded = loop->yielded_ns >= now_ns;
+
+	return now_ns >= loop->events_ns + (has_just_yielded ? 4 : 1) * EVENTS_EVERY_NS;
 }
 
 void loop_run(struct loop *loop)
@@ -181,12 +188,9 @@ void loop_run(struct loop *loop)
 		if (worked)
 			loop->worked_ns = now_ns;
 		share_core(loop, now_ns, worked);
-		/* Not straight after a yield, when a client has most likely just written. */
-		if (loop->yielded_ns < now_ns || now_ns - loop->events_ns >= 4 * EVENTS_EVERY_NS) {
-			if (now_ns >= loop->events_ns + EVENTS_EVERY_NS) {
-				event_base_loop(loop->events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
-				loop->events_ns = now_ns;
-			}
+		if (events_are_due(loop, now_ns)) {
+			event_base_loop(loop->events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+			loop->events_ns = now_ns;
 		}
 	}
 }

@@ -288,7 +288,9 @@ int main(int argc, char **argv)
 	add_each_way(a_restart_under_load_loses_nothing);
 	add_each_way(backlogs_ports_and_incarnations_are_kept);
 	add_each_way(no_call_fails_during_an_outage);
-	harness_add(a_box_runs_on_through_an_outage);
+	/* With loss every pair is remote, and has no box. */
+	if (!number_from_env("XPORT_TEST_LOSS", 0))
+		harness_add(a_box_runs_on_through_an_outage);
 	add_each_way(a_sender_may_close_during_an_outage);
 	add_each_way(a_receiver_that_closes_during_an_outage_is_missed);
 	add_each_way(messages_of_a_closed_sender_wait_through_restarts);

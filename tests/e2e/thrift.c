@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 enum { NO_CALL = -1 };
 static volatile sig_atomic_t *refused_call;
@@ -217,8 +218,27 @@ START_TEST(memory_returns_after_a_burst)
 }
 END_TEST
 
+/* The kernel refuses the daemon any more mappings, as it does when memory is short. */
+START_TEST(a_daemon_out_of_memory_refuses_and_carries_on)
+{
+	struct pair pair = pair_connected(_i);
+	struct rlimit usual, none;
+	struct xport *ep;
+
+	expect(prlimit(pair.from->pid, RLIMIT_AS, NULL, &usual), 0);
+	none = (struct rlimit){ 0, usual.rlim_max };
+	expect(prlimit(pair.from->pid, RLIMIT_AS, &none, NULL), 0);
+	node_enter(pair.from);
+	expect(xport_open(&ep, 0, NULL), -ENOMEM);
+	pair_pass(&pair, 100);
+	expect(prlimit(pair.from->pid, RLIMIT_AS, &usual, NULL), 0);
+	expect(xport_open(&ep, 0, NULL), 0);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
+	add_each_way(a_daemon_out_of_memory_refuses_and_carries_on);
 	harness_add(a_busy_local_flow_makes_no_system_call);
 	add_each_way(the_daemon_allocates_nothing_per_message);
 	add_each_way(daemons_and_waiting_clients_sleep);

@@ -22,7 +22,7 @@ enum { QUALIFIER_FIRST = 1024, QUALIFIER_LAST = 4095 };
 
 void adapter_lacks_memory(struct adapter *adapter, DAT_RETURN status)
 {
-	adapter->memory_retry_ns = bell_now() + MEMORY_RETRY_NS;
+	adapter->memory_retry_ns = clock_now_ns() + MEMORY_RETRY_NS;
 	if (!adapter->counters.dapl_memory_errors++)
 		adapter_log(adapter, LOG_WARNING, "cannot register memory: %s",
 			    status_text(status));
@@ -30,7 +30,7 @@ void adapter_lacks_memory(struct adapter *adapter, DAT_RETURN status)
 
 bool adapter_may_register(const struct adapter *adapter)
 {
-	return bell_now() >= adapter->memory_retry_ns;
+	return clock_now_ns() >= adapter->memory_retry_ns;
 }
 
 static void flush(struct rail *rail)
@@ -186,14 +186,14 @@ const char *adapter_start(struct adapter *adapter)
 /* Returns whether they all ended in time. */
 static bool end_connections(struct adapter *adapter)
 {
-	uint64_t deadline_ns = bell_now() + CLOSE_TIMEOUT_NS;
+	uint64_t deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
 
 	while (adapter->peers)
 		peer_close(&adapter->peers->route);
 	while (adapter->connections)
 		connection_retire(adapter->connections);
 	while (adapter->counters.dapl_connections) {
-		if (bell_now() > deadline_ns)
+		if (clock_now_ns() > deadline_ns)
 			return false;
 		/* Nothing is delivered now, so there need be no receiver. */
 		if (!progress_poll(&adapter->rail, NULL) && progress_doze(&adapter->rail))

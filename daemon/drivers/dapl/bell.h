@@ -2,6 +2,8 @@
  * this bell from the library's thread. It also rings at a deadline. */
 #pragma once
 
+#include "shm/clock.h"
+
 #include <dat2/udat.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -22,5 +24,5 @@ void bell_close(struct bell *bell);
 void bell_ring(struct bell *bell);
 /* Returns whether it has rung since the last call. Look for the cause afterwards. */
 bool bell_answer(struct bell *bell);
-/* On the clock of bell_now(), or NEVER. */
+/* On the clock of clock_now_ns(), or NEVER. */
 void bell_set_deadline(struct bell *bell, uint64_t deadline_ns);

@@ -76,7 +76,7 @@ DAT_RETURN connection_create(struct connection **created, struct adapter *adapte
 		.stride = adapter->pools[like].stride,
 		.receive_count = (uint32_t)adapter->config.num_recvs + CONTROL_RECEIVES,
 		.last_heard_nap = NEVER,
-		.created_ns = bell_now(),
+		.created_ns = clock_now_ns(),
 	};
 	connection->deadline_ns = connection->created_ns + adapter->config.timeout_ns;
 	for (enum operation operation = 0; operation < OPERATION_COUNT; operation++)
@@ -145,7 +145,7 @@ static void hand_to_worker(struct connection *connection, void (*run)(struct job
 
 static void linger(struct connection *connection)
 {
-	connection->deadline_ns = bell_now() + LINGER_NS;
+	connection->deadline_ns = clock_now_ns() + LINGER_NS;
 	connection->lingered++;
 	TAILQ_INSERT_TAIL(&connection->adapter->lingering, connection, timed);
 }

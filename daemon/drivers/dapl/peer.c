@@ -85,7 +85,7 @@ void peer_close(struct route *route)
 
 static void back_off(struct lane *lane)
 {
-	lane->retry_ns = bell_now() + (MSEC(1) << MIN(lane->failures, BACKOFF_DOUBLINGS_MAX));
+	lane->retry_ns = clock_now_ns() + (MSEC(1) << MIN(lane->failures, BACKOFF_DOUBLINGS_MAX));
 	lane->failures++;
 }
 
@@ -107,7 +107,7 @@ void peer_lose(struct connection *connection, const char *cause)
 	if (lane && connection->state == CONNECTION_PENDING) {
 		fail_attempt(lane, cause);
 	} else if (lane) {
-		if (bell_now() - connection->created_ns > HEALTHY_AFTER_NS)
+		if (clock_now_ns() - connection->created_ns > HEALTHY_AFTER_NS)
 			lane->failures = 0;
 		back_off(lane);
 		adapter->counters.dapl_disconnects++;
@@ -187,7 +187,7 @@ static struct connection *occupy(struct lane *lane)
 void peer_dial(struct peer *peer, enum channel channel)
 {
 	struct lane *lane = &peer->lanes[channel];
-	struct connection *connection = bell_now() < lane->retry_ns ? NULL : occupy(lane);
+	struct connection *connection = clock_now_ns() < lane->retry_ns ? NULL : occupy(lane);
 	if (!connection)
 		return;
 

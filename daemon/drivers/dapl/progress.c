@@ -160,7 +160,7 @@ static bool poll_deadlines(struct adapter *adapter)
 	if (connections_deadline(adapter) == NEVER)
 		return false;
 
-	uint64_t now_ns = bell_now();
+	uint64_t now_ns = clock_now_ns();
 	bool worked = false;
 	for (struct connection *late;
 	     (late = TAILQ_FIRST(&adapter->connecting)) && late->deadline_ns <= now_ns;) {
