@@ -249,7 +249,9 @@ void link_lose_rail(struct link *link, size_t index)
 {
 	const struct rail *rail = link->mesh->rails[index];
 
-	for (struct path *path = link->paths; path != link->paths + link->path_count; path++) {
+	for (size_t i = 0; i < link->path_count; i++) {
+		struct path *path = &link->paths[i];
+
 		if (path->rail == rail && path->id) {
 			path_fall_silent(path);
 			close_route(&path->route);
@@ -312,8 +314,8 @@ uint64_t link_pipe_bytes(const struct link *link)
 {
 	double bytes = 0;
 
-	for (const struct path *path = link->paths; path != link->paths + link->path_count;
-	     path++) {
+	for (size_t i = 0; i < link->path_count; i++) {
+		const struct path *path = &link->paths[i];
 		double share =
 			2 * (double)path->congestion.base_rtt_ns / (double)path->rtt.smoothed_ns;
 
