@@ -25,18 +25,9 @@ void aead_free(struct aead *aead)
 		aead->backend->destroy(aead);
 }
 
-void aead_seal(struct aead *aead, uint64_t nonce, struct slice clear, struct slice head,
-	       struct slice body, uint8_t *out)
+void aead_seal(struct aead *aead, uint64_t nonce, struct slice clear, struct slice plain,
+	       uint8_t *out)
 {
-	struct slice plain = head.len ? head : body;
-
-	/* Joining two pieces costs less than feeding them to either library one by one. */
-	if (head.len && body.len) {
-		if (head.bytes != out)
-			memcpy(out, head.bytes, head.len);
-		memcpy(out + head.len, body.bytes, body.len);
-		plain = (struct slice){ out, head.len + body.len };
-	}
 	aead->backend->seal(aead, nonce, clear, plain, out);
 }
 

@@ -25,10 +25,10 @@ struct aead *aead_new(const struct secret *key);
 /* Wipes the key. Takes NULL. */
 void aead_free(struct aead *aead);
 
-/* Writes @head and @body, encrypted, and then the tag to @out. @head may already lie at @out;
- * nothing else may overlap it. @clear is only authenticated. */
-void aead_seal(struct aead *aead, uint64_t nonce, struct slice clear, struct slice head,
-	       struct slice body, uint8_t *out);
+/* Writes @plain, encrypted, and then the tag to @out, which is either apart from it or the same.
+ * @clear is only authenticated. */
+void aead_seal(struct aead *aead, uint64_t nonce, struct slice clear, struct slice plain,
+	       uint8_t *out);
 /* Decrypts @sealed, which ends in its tag, to @out, which is either apart from it or the same.
  * False: it is forged or too short, and @out holds rubbish. */
 bool aead_open(struct aead *aead, uint64_t nonce, struct slice clear, struct slice sealed,

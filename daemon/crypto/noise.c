@@ -143,7 +143,7 @@ static void write_payload(struct draft *draft, struct slice payload, uint8_t *me
 	uint8_t *sealed = message + NOISE_PUBLIC_LEN;
 
 	if (aead)
-		aead_seal(aead, 0, slice_of(&draft->noise.hash), nothing, payload, sealed);
+		aead_seal(aead, 0, slice_of(&draft->noise.hash), payload, sealed);
 	aead_free(aead);
 	mix_hash(draft, (struct slice){ sealed, payload.len + AEAD_TAG_LEN });
 }
@@ -257,18 +257,4 @@ void noise_warm_up(void)
 	uint8_t message[NOISE_OVERHEAD];
 
 	noise_write_answer(&noise, &any, nothing, message, &keys);
-}
-
-int noise_rekey(struct secret *key)
-{
-	uint8_t next[SECRET_LEN + AEAD_TAG_LEN] = { 0 };
-	struct aead *aead = aead_new(key);
-
-	if (!aead)
-		return -ENOMEM;
-	aead_seal(aead, UINT64_MAX, nothing, (struct slice){ next, SECRET_LEN }, nothing, next);
-	aead_free(aead);
-	memcpy(key->bytes, next, SECRET_LEN);
-	explicit_bzero(next, sizeof(next));
-	return 0;
 }

@@ -38,6 +38,3 @@ int noise_write_answer(struct noise *noise, const struct secret *ephemeral, stru
 		       uint8_t *message, struct noise_keys *keys);
 int noise_read_answer(struct noise *noise, struct slice message, uint8_t *payload,
 		      struct noise_keys *keys);
-
-/* Noise's REKEY: replaces @key with its successor, from which it cannot be recovered. */
-int noise_rekey(struct secret *key);

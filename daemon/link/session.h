@@ -65,15 +65,13 @@ static inline size_t session_seal(struct session *session, const struct header *
 				  struct slice body, uint8_t *packet)
 {
 	size_t header_len = header_write(packet, header);
-	struct slice clear = { packet, header_len }, none = { 0 };
+	struct slice clear = { packet, header_len };
 	uint8_t *out = packet + header_len;
-	bool in_place = body.bytes == out;
 
 	session->wear += MAX(body.len, WEAR_MIN);
 	if (session->seal)
-		aead_seal(session->seal, nonce_of(header), clear, in_place ? body : none,
-			  in_place ? none : body, out);
-	else if (!in_place)
+		aead_seal(session->seal, nonce_of(header), clear, body, out);
+	else if (body.bytes != out)
 		memcpy(out, body.bytes, body.len);
 	return header_len + body.len + session_tag_len(session);
 }

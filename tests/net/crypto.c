@@ -32,7 +32,7 @@ START_TEST(sealing_matches_the_published_answer)
 	struct aead *aead = aead_on(_i, (struct secret){ 0 });
 	uint8_t packet[32] = { 0 };
 
-	aead_seal(aead, 0, none, none, (struct slice){ packet, 16 }, packet);
+	aead_seal(aead, 0, none, (struct slice){ packet, 16 }, packet);
 	ck_assert_mem_eq(packet,
 			 "\xce\xa7\x40\x3d\x4d\x60\x6b\x6e\x07\x4e\xc5\xd3\xba\xf3\x9d\x18"
 			 "\xd0\xd1\xc8\xa7\x99\x99\x6b\xf0\x26\x5b\x98\xb5\xd4\x8a\xb9\x19",
@@ -51,13 +51,10 @@ START_TEST(each_back_end_opens_what_the_other_seals)
 	for (size_t len = 0; len < LONGEST; len++) {
 		AUTO_FREE uint8_t *packet = malloc(len + AEAD_TAG_LEN);
 		struct slice clear = { plain, seeded_below(&seed, 40) };
-		struct slice head = { plain, len % 5 ? seeded_below(&seed, len + 1) : 0 };
+		struct slice body = { len % 2 ? memcpy(packet, plain, len) : plain, len };
 		uint64_t nonce = seeded_next(&seed);
 
-		if (len % 2)
-			head.bytes = memcpy(packet, plain, head.len);
-		aead_seal(sealer, nonce, clear, head,
-			  (struct slice){ plain + head.len, len - head.len }, packet);
+		aead_seal(sealer, nonce, clear, body, packet);
 		require(aead_open(opener, nonce, clear,
 				  (struct slice){ packet, len + AEAD_TAG_LEN }, packet) &&
 				!memcmp(packet, plain, len),
@@ -74,7 +71,7 @@ START_TEST(any_changed_bit_is_refused)
 	uint8_t packet[12 + 40 + AEAD_TAG_LEN] = "header here.and a body", out[40];
 	struct slice clear = { packet, 12 }, sealed = { packet + 12, 40 + AEAD_TAG_LEN };
 
-	aead_seal(aead, 7, clear, (struct slice){ packet + 12, 40 }, none, packet + 12);
+	aead_seal(aead, 7, clear, (struct slice){ packet + 12, 40 }, packet + 12);
 	for (size_t bit = 0; bit < 8 * sizeof(packet); bit++) {
 		packet[bit / 8] ^= 1 << bit % 8;
 		ck_assert(!aead_open(aead, 7, clear, sealed, out));
@@ -143,19 +140,6 @@ START_TEST(forged_messages_do_not_spoil_a_handshake)
 }
 END_TEST
 
-START_TEST(rekeying_seals_zeros_under_the_last_nonce)
-{
-	struct secret key = secret_of(1);
-	struct aead *aead = aead_on(0, key);
-	uint8_t expected[SECRET_LEN + AEAD_TAG_LEN] = { 0 };
-
-	aead_seal(aead, UINT64_MAX, none, none, (struct slice){ expected, SECRET_LEN }, expected);
-	expect(noise_rekey(&key), 0);
-	ck_assert_mem_eq(&key, expected, SECRET_LEN);
-	aead_free(aead);
-}
-END_TEST
-
 int main(int argc, char **argv)
 {
 	printf("back ends: %s and %s\n", aead_libcrypto.name, aead_backend());
@@ -164,6 +148,5 @@ int main(int argc, char **argv)
 	harness_add_loop(any_changed_bit_is_refused, 2);
 	harness_add(a_hello_needs_the_same_key_and_prologue);
 	harness_add(forged_messages_do_not_spoil_a_handshake);
-	harness_add(rekeying_seals_zeros_under_the_last_nonce);
 	return harness_run(argc, argv);
 }

@@ -85,7 +85,7 @@ static void transport(int index, const struct noise_keys keys[2], bool portable)
 	uint64_t nonce = index / 2 - 1;
 	uint8_t out[MESSAGE_MAX];
 
-	aead_seal(sealer, nonce, none, none, slice_of(&payload), out);
+	aead_seal(sealer, nonce, none, slice_of(&payload), out);
 	ck_assert_mem_eq(out, message.bytes, message.len);
 	ck_assert(aead_open(opener, nonce, none, slice_of(&message), out));
 	ck_assert_mem_eq(out, payload.bytes, payload.len);
