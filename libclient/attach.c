@@ -104,8 +104,7 @@ static void connection_fail(struct xport *ep, int error)
 	if (!ep->attachment)
 		return;
 	/* The ring may have lost its last news with the daemon. */
-	for (uint32_t i = 0; i < load_acquire(&ep->attachment->segment->in_slot_count); i++)
-		inflow_take_news(ep, i);
+	inflows_take_all_news(ep);
 	ep->attachment->lost = true;
 	outflows_lose(ep);
 	detach(ep);

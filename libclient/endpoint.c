@@ -71,8 +71,7 @@ static void look_at_everything(struct xport *ep)
 
 	for (uint32_t i = 0; i < attachment->out_slot_count; i++)
 		outflow_take_news(ep, i);
-	for (uint32_t i = 0; i < load_acquire(&attachment->segment->in_slot_count); i++)
-		inflow_take_news(ep, i);
+	inflows_take_all_news(ep);
 	connection_read(ep);
 }
 

@@ -175,6 +175,12 @@ void inflow_take_news(struct xport *ep, uint32_t index)
 		make_ready(ep, flow);
 }
 
+void inflows_take_all_news(struct xport *ep)
+{
+	for (uint32_t i = 0; i < load_acquire(&ep->attachment->segment->in_slot_count); i++)
+		inflow_take_news(ep, i);
+}
+
 void inflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 		     struct control_datagram *datagram)
 {

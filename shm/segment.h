@@ -52,8 +52,7 @@ struct out_slot {
 	word64 receiver; /* its incarnation, once open */
 	word64 receiver_consumed;
 	word32 message_max;
-	word32 window; /* the backlog that keeps the path busy */
-	word32 is_local;
+	word32 window;	    /* the backlog that keeps the path busy */
 	word32 give_up_box; /* it is idle, and another flow wants one */
 
 	OWN_LINE struct budget box_budget;
