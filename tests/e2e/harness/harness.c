@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -33,16 +34,19 @@ void sleep_ms(unsigned ms)
 
 char *text(const char *format, ...)
 {
-	static char **kept;
-	static size_t count;
+	static struct kept {
+		struct kept *next;
+		char *words;
+	} * _Atomic newest;
+	struct kept *kept = malloc(sizeof(*kept));
 	va_list arguments;
 
-	kept = reallocarray(kept, count + 1, sizeof(*kept));
 	va_start(arguments, format);
-	if (!kept || vasprintf(&kept[count], format, arguments) < 0)
+	if (!kept || vasprintf(&kept->words, format, arguments) < 0)
 		abort();
 	va_end(arguments);
-	return kept[count++];
+	kept->next = atomic_exchange(&newest, kept);
+	return kept->words;
 }
 
 uint64_t number_from_env(const char *name, uint64_t fallback)

@@ -33,10 +33,15 @@ static int new_netns(void)
 	return netns;
 }
 
-void node_enter(const struct node *node)
+void node_enter_network(const struct node *node)
 {
 	if (node->netns >= 0)
 		enter_netns(node->netns);
+}
+
+void node_enter(const struct node *node)
+{
+	node_enter_network(node);
 	setenv("XPORT_SOCKET", node->socket, 1);
 }
 

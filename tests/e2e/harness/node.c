@@ -63,33 +63,40 @@ struct node *node_new(void)
 	return node;
 }
 
+struct launch {
+	const struct node *node;
+	const char *argv[2 * NODE_SETTINGS_MAX + 8];
+};
+
+/* It must not allocate: AddressSanitizer's heap stays locked if another thread was in it. */
 static void exec_daemon(void *argument)
 {
-	const struct node *node = argument;
-	const char *argv[2 * NODE_SETTINGS_MAX + 8] = {
-		"sh", "-c", text("exec %s xportd -c /dev/null \"$@\"", node->wrapper ?: ""), "sh"
-	};
-	size_t argc = 4;
-	int log = open(node->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+	const struct launch *launch = argument;
+	int log = open(launch->node->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
 
-	if (node->netns < 0) {
-		argv[argc++] = "-o";
-		argv[argc++] = text("net.listen=%s", node->address);
-	}
-	for (size_t i = 0; i < node->setting_count; i++) {
-		argv[argc++] = "-o";
-		argv[argc++] = node->settings[i];
-	}
-	node_enter(node);
+	node_enter_network(launch->node);
 	require(dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0, "log: %m");
-	execv("/bin/sh", (char **)argv);
+	execv("/bin/sh", (char **)launch->argv);
 	fail_now("sh: %m");
 }
 
 void node_spawn(struct node *node)
 {
+	const char *script = text("export XPORT_SOCKET='%s'; exec %s xportd -c /dev/null \"$@\"",
+				  node->socket, node->wrapper ?: "");
+	struct launch launch = { node, { "sh", "-c", script, "sh" } };
+	size_t argc = 4;
+
 	require(!node->pid, "%s is running already", node->name);
-	node->pid = child_start(exec_daemon, node);
+	if (node->netns < 0) {
+		launch.argv[argc++] = "-o";
+		launch.argv[argc++] = text("net.listen=%s", node->address);
+	}
+	for (size_t i = 0; i < node->setting_count; i++) {
+		launch.argv[argc++] = "-o";
+		launch.argv[argc++] = node->settings[i];
+	}
+	node->pid = child_start(exec_daemon, &launch);
 }
 
 /* Connecting proves nothing: the keeper holds the listening socket too. */

@@ -53,6 +53,7 @@ bool node_logged(const struct node *node, const char *words);
 
 /* Moves this process to @node: its network namespace and $XPORT_SOCKET. Children follow. */
 void node_enter(const struct node *node);
+void node_enter_network(const struct node *node);
 /* shell(), on @node. */
 char *node_shell(const struct node *node, const char *format, ...) PRINTF_LIKE(2);
 
