@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <signal.h>
 
 static const struct module {
 	const char *name;
@@ -96,9 +97,16 @@ static int run_driver(struct hardware *hardware, const struct module *module)
 {
 	const struct device *last = TAILQ_LAST(&hardware->devices, devices);
 	const char *why = "it found no device";
+	sigset_t all, before;
+
+	/* The threads that a driver and its libraries start must leave signals to the loop. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
 	const struct driver *driver = driver_load(module->name, &why);
 	int error = driver ? driver->open(&hardware->host) : 0;
 
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (last == TAILQ_LAST(&hardware->devices, devices))
 		skip_device(&hardware->host, "", why);
 	return error;

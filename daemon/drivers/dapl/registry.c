@@ -8,7 +8,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <syslog.h>
 
@@ -186,7 +185,6 @@ static void prepare_library(void)
 static int open_adapters(struct driver_host *host)
 {
 	struct survey survey = { .host = host, .config = &host->config->dapl };
-	sigset_t all, before;
 
 	prepare_library();
 	if (list_entries(&survey)) {
@@ -199,14 +197,8 @@ static int open_adapters(struct driver_host *host)
 	if (survey.config->buffer_alignment % DAT_OPTIMAL_ALIGNMENT)
 		host->log(LOG_WARNING, "dapl.buffer_alignment: DAT advises a multiple of %d",
 			  DAT_OPTIMAL_ALIGNMENT);
-
-	/* The threads that start here, ours and the library's, must leave signals to the loop. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	for (size_t i = 0; i < survey.count; i++)
 		try_entry(&survey, &survey.entries[i]);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-
 	report_leftovers(&survey);
 	free(survey.entries);
 	return 0;

@@ -8,7 +8,6 @@
 #include <ifaddrs.h>
 #include <pthread.h>
 #include <rdma/fi_errno.h>
-#include <signal.h>
 #include <syslog.h>
 
 enum { REASON_MAX = 160 };
@@ -218,19 +217,12 @@ static void offer_all(struct driver_host *host)
 
 static int fabric_open(struct driver_host *host)
 {
-	sigset_t all, before;
-
 	/* Or verbs would serve names on TCP port 5678. Addresses travel in the hello. */
 	if (setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 1) < 0) {
 		host->log(LOG_ERR, "cannot set up libfabric: out of memory");
 		return -ENOMEM;
 	}
-	/* Threads start here, ours and the providers', and none should take the daemon's signals.
-	 */
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
 	offer_all(host);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return 0;
 }
 
