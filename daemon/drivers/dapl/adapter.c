@@ -7,6 +7,8 @@
 #include "daemon/drivers/dapl/send.h"
 #include "daemon/drivers/dapl/status.h"
 
+#include <dat2/udat_redirection.h>
+#include <dlfcn.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -65,6 +67,16 @@ static const struct rail_ops ops = {
 	.close = close_rail,
 };
 
+/* The registry unloads a provider with its last adapter. The provider does not join its thread,
+ * which may then still be running the unloaded code. */
+static void keep_provider_loaded(const struct adapter *adapter)
+{
+	Dl_info provider;
+
+	if (dladdr(DAT_HANDLE_TO_PROVIDER(adapter->faults)->ia_close_func, &provider))
+		dlopen(provider.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const char *name)
 {
 	struct adapter *adapter = calloc(1, sizeof(*adapter));
@@ -84,6 +96,7 @@ DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const
 		free(adapter);
 		return status;
 	}
+	keep_provider_loaded(adapter);
 	status = bell_open(&adapter->bell, adapter->zone.ia);
 	if (!status)
 		status = dat_ia_query(adapter->zone.ia, NULL, DAT_IA_FIELD_ALL, &adapter->limits, 0,
@@ -210,12 +223,14 @@ void adapter_close(struct adapter *adapter)
 		return;
 	}
 	worker_stop(&adapter->worker);
-	if (adapter->listener)
-		dat_psp_free(adapter->listener);
 	for (enum pool_kind kind = 0; kind < POOL_COUNT; kind++)
 		pool_destroy(&adapter->pools[kind]);
-	if (adapter->pinned)
+	/* The library aborts if a request comes while it frees the listener. Only an exiting daemon
+	 * closes an adapter that it has used, so the kernel can do the rest. */
+	if (adapter->is_known)
 		return;
+	if (adapter->listener)
+		dat_psp_free(adapter->listener);
 	dat_ia_close(adapter->zone.ia, DAT_CLOSE_ABRUPT_FLAG);
 	bell_close(&adapter->bell);
 	free(adapter->private_copy);

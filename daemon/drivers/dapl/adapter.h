@@ -34,10 +34,11 @@ struct adapter {
 	struct bell bell;
 	struct worker worker;
 	bool dozing;
-	bool pinned; /* the library holds a queue that it cannot free, and would abort if closed */
+	bool is_known; /* to a peer, which may send a request at any time */
 
 	struct peer *peers;		/* by id */
 	struct connection *connections; /* by endpoint; none that is being taken down */
+	struct connection *parting;	/* retired, with the end not yet reported */
 	uint64_t attempts;
 	struct connection_queue connecting, lingering; /* each in order of deadline */
 	LIST_HEAD(, connection) polled;		       /* whose rings are being watched */

@@ -158,9 +158,11 @@ void connection_retire(struct connection *connection)
 		return;
 	if (connection->state == CONNECTION_PENDING)
 		TAILQ_REMOVE(&adapter->connecting, connection, timed);
-	connection->state = CONNECTION_RETIRED;
 	if (connection->hh.tbl)
 		HASH_DEL(adapter->connections, connection);
+	if (connection->state == CONNECTION_OPEN)
+		HASH_ADD_PTR(adapter->parting, endpoint, connection);
+	connection->state = CONNECTION_RETIRED;
 	connection_set_polling(connection, false);
 	if (connection->channel == CHANNEL_PRIORITY && connection->ours.slots)
 		adapter->counters.dapl_rings--;
@@ -170,10 +172,32 @@ void connection_retire(struct connection *connection)
 		hand_to_worker(connection, disconnect);
 }
 
+static struct connection *find_parting(const struct adapter *adapter, DAT_EP_HANDLE endpoint)
+{
+	struct connection *connection;
+
+	HASH_FIND_PTR(adapter->parting, &endpoint, connection);
+	return connection;
+}
+
+void connection_note_parted(struct adapter *adapter, DAT_EP_HANDLE endpoint)
+{
+	struct connection *connection = find_parting(adapter, endpoint);
+
+	if (connection)
+		HASH_DEL(adapter->parting, connection);
+}
+
 void connections_collect(struct adapter *adapter)
 {
 	for (struct job *job; (job = worker_collect(&adapter->worker));)
 		linger(CONTAINER_OF(job, struct connection, job));
+}
+
+static bool may_yet_part(const struct connection *connection)
+{
+	return connection->job.run == disconnect && connection->lingered < LINGER_ROUNDS_MAX &&
+	       find_parting(connection->adapter, connection->endpoint);
 }
 
 static bool may_yet_complete(const struct connection *connection)
@@ -189,6 +213,12 @@ static void disconnect_after_overflow(struct connection *connection)
 {
 	connection_post_receive(connection, 0);
 	hand_to_worker(connection, disconnect);
+}
+
+static void release_endpoint(struct connection *connection)
+{
+	connection_note_parted(connection->adapter, connection->endpoint);
+	hand_to_worker(connection, release);
 }
 
 static void destroy(struct connection *connection)
@@ -212,12 +242,12 @@ void connections_expire(struct adapter *adapter, uint64_t now_ns)
 	while ((connection = TAILQ_FIRST(&adapter->lingering)) &&
 	       connection->deadline_ns <= now_ns) {
 		TAILQ_REMOVE(&adapter->lingering, connection, timed);
-		if (may_yet_complete(connection))
+		if (may_yet_complete(connection) || may_yet_part(connection))
 			linger(connection);
 		else if (!connection->job.run)
 			disconnect_after_overflow(connection);
 		else if (connection->job.run == disconnect)
-			hand_to_worker(connection, release);
+			release_endpoint(connection);
 		else
 			destroy(connection);
 	}

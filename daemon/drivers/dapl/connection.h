@@ -1,8 +1,9 @@
 /* One DAT endpoint, from its creation to its end. It never reconnects: its peer makes another.
  *
- * DAT delivers completions after an endpoint has closed, and reads the endpoint as it does so. A
- * retired connection is therefore disconnected, left to linger until its completions are in, freed,
- * and left to linger again. Pointers to it stay valid until connections_expire(). */
+ * DAT delivers completions and the news of the disconnect after an endpoint has closed, and uses
+ * the endpoint as it does so. A retired connection is therefore disconnected, left to linger until
+ * those are in, freed, and left to linger again. Pointers to it stay valid until
+ * connections_expire(). */
 #pragma once
 
 #include "daemon/drivers/dapl/adapter.h"
@@ -75,6 +76,8 @@ struct connection *connection_find(const struct adapter *adapter, DAT_EP_HANDLE 
 void connection_established(struct connection *connection);
 /* Starts to take it down. */
 void connection_retire(struct connection *connection);
+/* The library has reported the end of @endpoint's connection. */
+void connection_note_parted(struct adapter *adapter, DAT_EP_HANDLE endpoint);
 
 DAT_RETURN connection_post_receive(struct connection *connection, uint32_t index);
 void connection_set_polling(struct connection *connection, bool polling);

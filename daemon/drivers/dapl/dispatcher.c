@@ -66,9 +66,9 @@ void dispatcher_leave(struct adapter *adapter, struct dispatcher *dispatcher)
 		return;
 	LIST_REMOVE(dispatcher, entry);
 	adapter->counters.dapl_dispatcher_entries -= dispatcher->length;
-	/* The cma provider loses a queue pair when it accepts a request that was withdrawn. */
-	if (dat_evd_free(dispatcher->completions))
-		adapter->pinned = true;
+	/* This fails if the cma provider has lost a queue pair, by accepting a withdrawn request.
+	 */
+	dat_evd_free(dispatcher->completions);
 	dat_evd_free(dispatcher->changes);
 	free(dispatcher);
 }

@@ -54,6 +54,7 @@ struct route *peer_open(struct rail *rail, const struct rail_info *remote)
 	if (!peer)
 		return NULL;
 	peer->users++;
+	adapter->is_known = true;
 	return &peer->route;
 }
 
@@ -288,10 +289,11 @@ void peer_on_change(struct adapter *adapter, const DAT_EVENT *event)
 	const DAT_CONNECTION_EVENT_DATA *data = &event->event_data.connect_event_data;
 	struct connection *connection = connection_find(adapter, data->ep_handle);
 
-	if (!connection)
-		return;
-	if (event->event_number != DAT_CONNECTION_EVENT_ESTABLISHED)
-		peer_lose(connection, describe_change(event->event_number));
-	else if (connection->state == CONNECTION_PENDING)
+	if (event->event_number != DAT_CONNECTION_EVENT_ESTABLISHED) {
+		if (connection)
+			peer_lose(connection, describe_change(event->event_number));
+		connection_note_parted(adapter, data->ep_handle);
+	} else if (connection && connection->state == CONNECTION_PENDING) {
 		establish(connection, data);
+	}
 }

@@ -2,6 +2,8 @@
 #include "daemon/drivers/dapl/dispatcher.h"
 #include "tests/drivers/dapl/rig.h"
 
+#include <dlfcn.h>
+
 /* The linker sends the driver's calls through these. */
 DAT_RETURN __real_dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT length, DAT_CNO_HANDLE cno,
 				 DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd);
@@ -9,6 +11,7 @@ DAT_RETURN __real_dat_ep_disconnect(DAT_EP_HANDLE endpoint, DAT_CLOSE_FLAGS flag
 DAT_RETURN __real_dat_ep_free(DAT_EP_HANDLE endpoint);
 
 static DAT_COUNT forced_length, last_changes_length;
+static atomic_uint endpoints_freed;
 
 DAT_RETURN __wrap_dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT length, DAT_CNO_HANDLE cno,
 				 DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd)
@@ -29,6 +32,7 @@ DAT_RETURN __wrap_dat_ep_disconnect(DAT_EP_HANDLE endpoint, DAT_CLOSE_FLAGS flag
 DAT_RETURN __wrap_dat_ep_free(DAT_EP_HANDLE endpoint)
 {
 	require(gettid() != getpid(), "the loop's thread would wait for an endpoint to be freed");
+	endpoints_freed++;
 	return __real_dat_ep_free(endpoint);
 }
 
@@ -182,6 +186,8 @@ START_TEST(a_peer_that_is_gone_is_retried_ever_more_slowly)
 	stream(a, b, CHANNEL_PRIORITY, 100, 1);
 	struct side gone = *b;
 	side_close(b);
+	/* As its exit would. */
+	dat_psp_free(adapter_of(gone.rails[0])->listener);
 
 	run_until(counters_of(a)->dapl_disconnects);
 	uint64_t since = now_ms();
@@ -225,6 +231,39 @@ START_TEST(an_adapter_that_cannot_listen_says_so)
 }
 END_TEST
 
+/* The library's thread uses the endpoint until it has reported the end. */
+START_TEST(an_endpoint_is_kept_until_its_end_is_reported)
+{
+	open_pair("", "");
+	stream(a, b, CHANNEL_PRIORITY, 100, 1);
+
+	struct adapter *adapter = adapter_of(a->rails[0]);
+	struct dispatcher *dispatcher = LIST_FIRST(&adapter->dispatchers);
+	const struct connection *connection = connection_to(a, b, CHANNEL_PRIORITY);
+	DAT_EVD_HANDLE changes = dispatcher->changes;
+
+	b->stopped = true;
+	dispatcher->changes = adapter->requests; /* which stays empty */
+	side_forget(a, b);
+	run_until(endpoints_freed || connection->lingered > 10);
+	expect(endpoints_freed, 0);
+	dispatcher->changes = changes;
+	bell_ring(&adapter->bell);
+	run_until(!adapter->counters.dapl_connections);
+	expect(endpoints_freed, 1);
+	sides_close_all();
+}
+END_TEST
+
+/* The provider's thread may still be on its way out. */
+START_TEST(a_provider_stays_loaded_after_its_last_adapter)
+{
+	a = side_open("cma1", "");
+	sides_close_all();
+	ck_assert_ptr_nonnull(dlopen("libdaplofa.so.2", RTLD_LAZY | RTLD_NOLOAD));
+}
+END_TEST
+
 void add_connection_tests(void)
 {
 	harness_add(dispatchers_grow_with_the_peers_and_go_with_them);
@@ -235,5 +274,7 @@ void add_connection_tests(void)
 	harness_add(a_peer_that_is_gone_is_retried_ever_more_slowly);
 	harness_add_loop(a_stranger_gets_no_connection, 2);
 	harness_add(an_adapter_that_cannot_listen_says_so);
+	harness_add(an_endpoint_is_kept_until_its_end_is_reported);
+	harness_add(a_provider_stays_loaded_after_its_last_adapter);
 	harness_add(the_registry_is_filtered_and_each_refusal_explained);
 }
