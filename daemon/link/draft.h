@@ -4,6 +4,7 @@
 #include "daemon/link/window.h"
 
 struct draft {
+	uint8_t *body;
 	struct cursor room;
 	struct window *window;
 	uint64_t now_ns;

@@ -9,6 +9,8 @@ enum {
 	TURN_BYTES_MAX = 64 * 1024,
 	/* Bulk moves on to the next path after this much. */
 	SPREAD_BYTES = 32 * 1024,
+	/* A shorter run is cheaper for a driver to copy than to send in place. */
+	LONG_RUN_BYTES = 24 * 1024,
 };
 
 /* A burst while it is being filled. All its packets but the last are @packet_len long. */
@@ -79,6 +81,18 @@ static uint32_t bulk_allowance(struct path *path)
 	return (uint32_t)MIN(packets, window_room(&lane->window));
 }
 
+static bool claim(const struct path *path, enum channel channel, size_t packet_len,
+		  uint32_t allowance, struct burst *burst)
+{
+	const struct rail_ops *ops = path->route->rail->ops;
+
+	if (channel == CHANNEL_DATA && ops->claim_long && path->link->session->seal &&
+	    allowance * packet_len >= LONG_RUN_BYTES &&
+	    out_streams_have_bulk(path->link, LONG_RUN_BYTES))
+		return ops->claim_long(path->route, packet_len, burst);
+	return ops->claim(path->route, channel, packet_len, burst);
+}
+
 static bool batch_open(struct batch *batch, struct path *path, enum channel channel,
 		       size_t packet_len, uint32_t allowance)
 {
@@ -89,7 +103,7 @@ static bool batch_open(struct batch *batch, struct path *path, enum channel chan
 	if (lane->blocked_until_ns)
 		return false;
 	if (!window_reserve(&lane->window) ||
-	    !path->route->rail->ops->claim(path->route, channel, packet_len, &burst)) {
+	    !claim(path, channel, packet_len, allowance, &burst)) {
 		path_on_refusal(path, lane);
 		return false;
 	}
@@ -170,6 +184,7 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 					      .position = piece->position,
 					      .data_len = (uint16_t)len,
 					      .packet_len = (uint16_t)batch->packet_len,
+					      .ticket = batch->burst.ticket,
 					      .kind = FRAME_DATA });
 	window->bytes_in_flight += count * batch->packet_len;
 	batch->header.type = PACKET_BULK;
@@ -184,11 +199,13 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 
 static struct draft draft_open(const struct batch *batch)
 {
-	uint8_t *packet = next_packet(batch);
+	static uint8_t aside[PACKET_MAX];
+	uint8_t *body = batch->burst.ticket ? aside : next_packet(batch) + HEADER_LEN;
 
 	return (struct draft){
-		.room = { packet + HEADER_LEN,
-			  packet + batch->packet_len - session_tag_len(batch->link->session) },
+		.body = body,
+		.room = { body, body + batch->packet_len - HEADER_LEN -
+					session_tag_len(batch->link->session) },
 		.window = &batch->lane->window,
 		.now_ns = batch->link->mesh->now_ns,
 	};
@@ -196,16 +213,17 @@ static struct draft draft_open(const struct batch *batch)
 
 static void draft_seal(struct batch *batch, struct draft *draft, bool padded)
 {
-	uint8_t *body = next_packet(batch) + HEADER_LEN;
-
 	if (padded) {
 		memset(draft->room.at, FRAME_PADDING, cursor_left(&draft->room));
 		draft->room.at = draft->room.end;
 	}
 	batch->header.type = PACKET_FRAMES;
-	seal(batch, (struct slice){ body, draft->room.at - body });
+	seal(batch, (struct slice){ draft->body, draft->room.at - draft->body });
 	if (draft->wants_ack) {
-		window_newest(draft->window)->packet_len = (uint16_t)batch->last_len;
+		struct record *record = window_newest(draft->window);
+
+		record->packet_len = (uint16_t)batch->last_len;
+		record->ticket = batch->burst.ticket;
 		draft->window->bytes_in_flight += batch->last_len;
 	}
 }
@@ -260,7 +278,7 @@ static void send_priority(struct path *path)
 		write_control(path, &draft);
 		if (may_send_light(path))
 			write_data(&batch, &draft);
-		if (draft.room.at == next_packet(&batch) + HEADER_LEN)
+		if (draft.room.at == draft.body)
 			break;
 		more = batch.count + 1 < batch.limit && (must_speak(path) || may_send_light(path));
 		draft_seal(&batch, &draft, more);

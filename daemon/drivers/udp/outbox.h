@@ -5,6 +5,7 @@
 
 #include "daemon/drivers/udp/counters.h"
 #include "daemon/drivers/udp/socket.h"
+#include "daemon/drivers/udp/splicer.h"
 #include "daemon/rail.h"
 
 #include <stdalign.h>
@@ -33,6 +34,7 @@ struct run {
 	struct iovec bytes;
 	size_t packet_len;
 	bool refused; /* as a burst */
+	bool spliced; /* it lies in a slot of the splicer, and is yet to be offered in place */
 };
 
 struct outbox {
@@ -40,7 +42,8 @@ struct outbox {
 	struct run runs[OUTBOX_RUNS];
 	unsigned first, end; /* the runs not yet sent */
 	size_t used;	     /* of bytes */
-	size_t claimed_len;
+	struct burst claimed;
+	struct splicer splicer;
 	bool stalled;
 	alignas(64) uint8_t bytes[OUTBOX_HOLD_BYTES + RUN_BYTES_MAX];
 };
@@ -49,8 +52,10 @@ struct outbox {
 void envelope_init(struct envelope *envelope, const struct udp_socket *sock, const struct ip *from,
 		   const struct ip *to, uint16_t port);
 
-/* These are a rail's claim(), send() and flush(). */
+/* These are a rail's claim(), claim_long(), send() and flush(). */
 bool outbox_claim(struct outbox *outbox, size_t packet_len, struct burst *burst);
+bool outbox_claim_long(struct outbox *outbox, size_t packet_len, struct burst *burst,
+		       uint64_t now_ns);
 void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned count, size_t last_len);
 void outbox_flush(struct outbox *outbox);
 /* Sends or drops what waits for @envelope, so that it may be freed. */
