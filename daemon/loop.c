@@ -170,11 +170,14 @@ static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 		yield(loop);
 }
 
-static bool events_are_due(const struct loop *loop, uint64_t now_ns)
+static bool events_are_due(const struct loop *loop, uint64_t now_ns, bool worked)
 {
 	/* Straight after a yield a client has most likely just written, and that comes first. */
 	bool has_just_yielded = loop->yielded_ns >= now_ns;
 
+	/* Many slow senders are each too quiet to be polled, so their messages come by bells. */
+	if (!worked && clients_are_ringing(loop->clients))
+		return true;
 	return now_ns >= loop->events_ns + (has_just_yielded ? 4 : 1) * EVENTS_EVERY_NS;
 }
 
@@ -188,7 +191,7 @@ void loop_run(struct loop *loop)
 		if (worked)
 			loop->worked_ns = now_ns;
 		share_core(loop, now_ns, worked);
-		if (events_are_due(loop, now_ns)) {
+		if (events_are_due(loop, now_ns, worked)) {
 			event_base_loop(loop->events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
 			loop->events_ns = now_ns;
 		}

@@ -118,6 +118,7 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
 		client->clients->counters.client_faults++;
 		log_debug("port %u: a stray message on the control socket", client->record->port);
 	}
+	client->clients->rung_ns = client->clients->now_ns;
 	if (!r || r == -EAGAIN)
 		client_poll_for_a_while(client);
 	else

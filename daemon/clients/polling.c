@@ -11,6 +11,7 @@ enum { NEWS_PER_TURN = 64, SLOTS_PER_TURN = 256 };
 /* Only a long stream of small messages gains more from being hot than leaving it costs. */
 enum { HOT_AFTER_BYTES = 64 << 10, HOT_MESSAGE_MAX = 4096 };
 #define COOL_EVERY_NS USEC(500)
+#define RINGING_NS USEC(500)
 
 void client_poll_for_a_while(struct client *client)
 {
@@ -93,6 +94,11 @@ bool clients_want_core(struct clients *clients)
 			 !load_relaxed(&client->segment->client_waits);
 	}
 	return wanted;
+}
+
+bool clients_are_ringing(const struct clients *clients)
+{
+	return clients->now_ns - clients->rung_ns < RINGING_NS;
 }
 
 static void scan_some(struct client *client)
