@@ -8,6 +8,10 @@
 
 #define IDLE_NS MSEC(500)
 #define SEARCH_EVERY_NS MSEC(100)
+/* A box takes its three parties some 60 us to set up. The flows of an all-to-all exchange earn
+ * theirs in the same round, which would stall for all of them. */
+#define GRANT_EVERY_NS USEC(300)
+enum { GRANTS_AT_ONCE = 2 };
 
 /* What a box can count on with no daemon to ask. It gets the rest of its size while it is busy. */
 #define FLOOR_BYTES MIB(1)
@@ -212,6 +216,9 @@ static bool box_new(struct outbound *outbound, struct inbound *inbound)
 		return false;
 	}
 	clients->counters.fast_boxes_granted++;
+	clients->next_box_ns =
+		MAX(clients->next_box_ns, clients->now_ns - (GRANTS_AT_ONCE - 1) * GRANT_EVERY_NS) +
+		GRANT_EVERY_NS;
 	return true;
 }
 
@@ -265,7 +272,7 @@ void box_consider(struct outbound *outbound)
 	const struct config *config = clients->config;
 
 	if (outbound->box || client_has_exited(sender) ||
-	    clients->now_ns < outbound->box_retry_ns ||
+	    clients->now_ns < MAX(outbound->box_retry_ns, clients->next_box_ns) ||
 	    sender->user->send_bytes + FLOOR_BYTES > config->quota.memory / 2)
 		return;
 

@@ -38,7 +38,7 @@ def crowd(where: str, rivals: str, rate: int) -> list[Contest]:
         flat_out(f"{where} 64 to 1, 32 B", ranks=65, pattern="fan-in"),
         flat_out(f"{where} all to all of 16, 32 B", ranks=16, pattern="exchange", window=8),
     ]
-    paced = partial(replace, figures=PERCENTILES, goal=None, rate=rate, window=1)
+    paced = partial(replace, figures=PERCENTILES, goal=None, rate=rate, window=1, seconds=1)
     return patterns + [paced(case, name=f"{case.name} at {rate:,}/s") for case in patterns]
 
 
