@@ -10,6 +10,7 @@
 
 /* Leaving hot interrupts other cores, so it has to be spread over this many messages. */
 enum { HOT_STREAK = 1024 };
+enum { PRIVATE_CACHE_BYTES = 1 << 20 };
 
 static int box_map(struct fast_box *box, int fd, uint64_t arena_size, struct budget *budget)
 {
@@ -79,6 +80,20 @@ void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages)
 	descriptor_disarm(ep);
 	box->hot = true;
 	store_relaxed(&box->shared->queue.reader_watch, WATCH_HOT);
+}
+
+void box_note_release(struct xport *ep, struct fast_box *box, uint64_t position)
+{
+	struct queue *queue = &box->shared->queue;
+	uint64_t others_bytes = ep->receiving.released_bytes - position;
+
+	if (others_bytes - box->others_bytes > PRIVATE_CACHE_BYTES)
+		box->devoted_from = position;
+	box->others_bytes = others_bytes;
+	store_if_changed(&queue->reader_is_devoted,
+			 position - box->devoted_from >= PRIVATE_CACHE_BYTES);
+	if (queue_writer_cares(queue, position))
+		box_tell(box, &queue->writer_watch);
 }
 
 void box_close(struct fast_box *box, int error)

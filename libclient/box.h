@@ -13,8 +13,10 @@ struct fast_box {
 	struct copier copier;
 	uint64_t window, receiver;
 
-	struct arena arena; /* the receiver's, as are the next three */
-	unsigned streak;    /* messages since it last prepared to sleep */
+	struct arena arena;    /* the receiver's, as are the next five */
+	uint64_t others_bytes; /* released of other flows, when it last released of this one */
+	uint64_t devoted_from; /* the position when much else was last read */
+	unsigned streak;       /* messages since it last prepared to sleep */
 	bool hot, closed;
 
 	struct mapping mapping;
@@ -35,6 +37,8 @@ void box_free(struct xport *ep, struct fast_box *box);
 bool box_tell(struct fast_box *box, const word32 *watch);
 /* The receiver has read @messages more. A busy box stops asking its sender to fence. */
 void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages);
+/* The receiver has given back the room before @position. */
+void box_note_release(struct xport *ep, struct fast_box *box, uint64_t position);
 /* The receiver will read no more than is in the box when this returns. */
 void box_close(struct fast_box *box, int error);
 

@@ -50,6 +50,7 @@ struct receiving {
 	unsigned ready_count;
 	bool polls_first; /* a message from `current` is likely within microseconds */
 	struct trail trail;
+	uint64_t released_bytes; /* of all flows */
 	struct origin *origins;
 	struct inflow *viewed;
 	uint32_t viewed_len;

@@ -195,10 +195,13 @@ void inflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 
 static void give_room_back(struct xport *ep, struct inflow *flow)
 {
+	uint64_t released = flow->reader.released;
+
 	if (!reader_release(&flow->reader))
 		return;
+	ep->receiving.released_bytes += flow->reader.released - released;
 	if (flow->reader.polls_headers)
-		box_tell(flow->box, &flow->reader.queue->writer_watch);
+		box_note_release(ep, flow->box, flow->reader.released);
 	else if (!flow->attachment->lost)
 		daemon_tell(ep, NEWS_IN_SLOT, flow->index);
 }

@@ -303,9 +303,11 @@ static struct write_limits limits_of(const struct xport *ep, const struct outflo
 	struct write_limits limits = { .backlog = load_relaxed(&flow->slot->window) };
 
 	if (flow->switched) {
-		/* Where cores are shared, it is better to stay within one cache. */
+		/* Where cores or the reader are shared, it is better to stay within one cache. */
+		const struct queue *queue = flow->writer->queue;
 		bool alone = !ep->waiting.manners.core_is_shared &&
-			     load_relaxed(&flow->writer->queue->reader_cpu) != current_cpu();
+			     load_relaxed(&queue->reader_is_devoted) &&
+			     load_relaxed(&queue->reader_cpu) != current_cpu();
 
 		limits.backlog = limits.lap = alone ? flow->box->window : 0;
 		limits.fragment_min =
@@ -315,12 +317,22 @@ static struct write_limits limits_of(const struct xport *ep, const struct outflo
 	return limits;
 }
 
+/* A blocked send that is woken for each message's room costs more than the message. It may sleep on
+ * while the flow holds what it is promised to, if nobody else waits to hear of the flow. */
+static bool may_wait_for_half(const struct xport *ep, const struct outflow *flow)
+{
+	return ep->waiting.progress_waiters == 1 && !ep->options.flow_bytes &&
+	       !ep->sending.refusals && flow->flush_mark.ticket == flow->flush_mark.ticket_reached;
+}
+
 static int make_room_in(struct xport *ep, struct outflow *flow, uint64_t size, bool may_commit_less)
 {
 	struct writer *writer = flow->writer;
 	struct write_limits limits = limits_of(ep, flow);
 
 	limits.may_commit_less = may_commit_less;
+	writer_wake_at(writer,
+		       may_wait_for_half(ep, flow) ? MAX(limits.backlog / 2, size) : UINT64_MAX);
 
 	int r = writer_make_room(writer, size, &limits);
 

@@ -37,12 +37,14 @@ struct queue {
 	OWN_LINE_PAIR word32 fragment_count;
 	word32 writer_watch; /* for room in a box */
 	word32 writer_cpu, writer_is_rushed;
+	word64 wake_at; /* the writer need not hear of room until this much is released */
 	OWN_LINE struct fragment fragments[QUEUE_FRAGMENTS];
 
 	/* The reader's. The daemon closes the watch of a box whose reader has died. */
 	OWN_LINE word32 reader_watch;
 	word32 reader_error; /* why it has stopped reading; 0 for a close in good order */
 	word32 reader_cpu;
+	word32 reader_is_devoted; /* it reads little else */
 	OWN_LINE word64 released; /* follows `consumed` now and then */
 	word32 fragments_done;
 	OWN_LINE_PAIR word64 consumed;
@@ -73,6 +75,14 @@ static inline uint32_t record_kind_of(uint64_t header)
 static inline uint32_t record_len_of(uint64_t header)
 {
 	return (uint32_t)(le64toh(header) >> 32);
+}
+
+/* For a reader that has just released all before @position. */
+static inline bool queue_writer_cares(const struct queue *queue, uint64_t position)
+{
+	/* Pairs with the fence in writer_wake_at(): it sees the room or we see its wish. */
+	fence_full();
+	return position >= load_relaxed(&queue->wake_at);
 }
 
 /* The length for an ordinary fragment of a queue that holds @backlog of at most @limit bytes.

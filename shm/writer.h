@@ -56,6 +56,17 @@ static inline uint64_t writer_backlog(const struct writer *writer)
 	return writer->position - MIN(load_acquire(&writer->queue->released), writer->position);
 }
 
+/* Asks to hear of room only once the backlog is down to @backlog. */
+static inline void writer_wake_at(const struct writer *writer, uint64_t backlog)
+{
+	uint64_t position = writer->position - MIN(backlog, writer->position);
+
+	if (position == load_relaxed(&writer->queue->wake_at))
+		return;
+	store_relaxed(&writer->queue->wake_at, position);
+	fence_full();
+}
+
 static inline uint8_t *writer_payload(const struct writer *writer)
 {
 	return writer->cursor + RECORD_HEADER;
