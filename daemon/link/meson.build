@@ -24,12 +24,15 @@ link_sources = files(
   'window.c',
 )
 
+xxhash = dependency('libxxhash')
+
 link = declare_dependency(
   link_with: static_library(
     'link',
     link_sources,
-    c_args: strict,
-    dependencies: [crypto, daemon_base],
+    c_args: strict + cc.get_supported_arguments('-mprfchw'),
+    dependencies: [crypto, daemon_base, xxhash],
   ),
+  dependencies: xxhash,
   include_directories: root,
 )

@@ -11,6 +11,8 @@ enum {
 	SPREAD_BYTES = 32 * 1024,
 	/* A shorter run is cheaper for a driver to copy than to send in place. */
 	LONG_RUN_BYTES = 24 * 1024,
+	PREFETCH_DISTANCE = 4096,
+	CACHE_LINE = 64,
 };
 
 /* A burst while it is being filled. All its packets but the last are @packet_len long. */
@@ -86,7 +88,7 @@ static bool claim(const struct path *path, enum channel channel, size_t packet_l
 {
 	const struct rail_ops *ops = path->route->rail->ops;
 
-	if (channel == CHANNEL_DATA && ops->claim_long && path->link->session->seal &&
+	if (channel == CHANNEL_DATA && ops->claim_long &&
 	    allowance * packet_len >= LONG_RUN_BYTES &&
 	    out_streams_have_bulk(path->link, LONG_RUN_BYTES))
 		return ops->claim_long(path->route, packet_len, burst);
@@ -168,6 +170,13 @@ static uint64_t turn_bytes(const struct path *path)
 	return MIN((uint64_t)path->congestion.window / 4, TURN_BYTES_MAX);
 }
 
+/* Memory that is read in place was last used by another core or a device. */
+static void prefetch_ahead(const struct batch *batch)
+{
+	for (size_t at = 0; batch->burst.ticket && at < batch->packet_len; at += CACHE_LINE)
+		__builtin_prefetch(next_packet(batch) + PREFETCH_DISTANCE + at, 1);
+}
+
 /* The fast way: whole packets, sealed straight from the flow's bytes, under one record. */
 static bool add_run(struct batch *batch, const struct piece *piece)
 {
@@ -190,6 +199,7 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 	batch->header.type = PACKET_BULK;
 	batch->header.stream = piece->id;
 	for (uint32_t i = 0; i < count; i++) {
+		prefetch_ahead(batch);
 		batch->header.position = piece->position + i * len;
 		seal(batch, (struct slice){ piece->span.bytes + i * len, len });
 	}

@@ -4,6 +4,7 @@
  * any lane could have sent 2^31 packets under it, so no nonce repeats. */
 #pragma once
 
+#include "daemon/link/checksum.h"
 #include "daemon/link/state.h"
 #include "proto/packet.h"
 
@@ -52,7 +53,7 @@ static inline void session_name_key(struct session *session, const struct mesh_k
 
 static inline size_t session_tag_len(const struct session *session)
 {
-	return session->seal ? AEAD_TAG_LEN : 0;
+	return session->seal ? AEAD_TAG_LEN : CHECKSUM_LEN;
 }
 
 static inline uint64_t nonce_of(const struct header *header)
@@ -69,22 +70,26 @@ static inline size_t session_seal(struct session *session, const struct header *
 	uint8_t *out = packet + header_len;
 
 	session->wear += MAX(body.len, WEAR_MIN);
-	if (session->seal)
+	if (session->seal) {
 		aead_seal(session->seal, nonce_of(header), clear, body, out);
-	else if (body.bytes != out)
-		memcpy(out, body.bytes, body.len);
+	} else {
+		memmove(out, body.bytes, body.len);
+		checksum_append(packet, header_len + body.len);
+	}
 	return header_len + body.len + session_tag_len(session);
 }
 
-/* Decrypts @body in place, and takes the tag off it. False: it is forged. */
+/* Decrypts @body in place, and takes the tag off it. False: it is damaged or forged. */
 static inline bool session_open(struct session *session, const struct header *header,
 				const uint8_t *packet, struct cursor *body)
 {
-	if (!session->open)
-		return true;
-	if (!aead_open(session->open, nonce_of(header), (struct slice){ packet, body->at - packet },
-		       (struct slice){ body->at, cursor_left(body) }, body->at))
+	struct slice clear = { packet, body->at - packet },
+		     sealed = { body->at, cursor_left(body) };
+
+	if (sealed.len < session_tag_len(session))
 		return false;
-	body->end -= AEAD_TAG_LEN;
-	return true;
+	body->end -= session_tag_len(session);
+	if (!session->open)
+		return checksum_follows(packet, body->end - packet);
+	return aead_open(session->open, nonce_of(header), clear, sealed, body->at);
 }

@@ -267,7 +267,7 @@ static bool bulk_reuses_splicer_slots(const struct node *from, const struct node
 	       SPLICER_SLOTS * (2 + (now_ms() - since_ms) / 1000);
 }
 
-START_TEST(only_sealed_packets_are_sent_in_place)
+START_TEST(bulk_is_sent_in_place)
 {
 	struct node *nodes[] = { node_new_host(), node_new_host() };
 
@@ -275,8 +275,7 @@ START_TEST(only_sealed_packets_are_sent_in_place)
 		node_set(nodes[i], "net.security=%s", _i ? "none" : "encrypt");
 		node_start(nodes[i]);
 	}
-	eventually(bulk_reuses_splicer_slots(nodes[0], nodes[1]) || _i);
-	expect(node_counter(nodes[0], "udp_bursts_spliced") > 0, !_i);
+	eventually(bulk_reuses_splicer_slots(nodes[0], nodes[1]));
 	expect(node_counter(nodes[1], "link_bad_tag"), 0);
 }
 END_TEST
@@ -291,7 +290,7 @@ int main(int argc, char **argv)
 	harness_add_loop(replayed_or_damaged_packets_disturb_no_live_link, 2);
 	harness_add_loop(a_recording_delivers_nothing_after_a_reboot, 2);
 	if (splicer_suits_kernel())
-		harness_add_loop(only_sealed_packets_are_sent_in_place, 2);
+		harness_add_loop(bulk_is_sent_in_place, 2);
 	harness_add(rekeying_under_load_and_loss_loses_nothing);
 	harness_add(keys_rotate_with_no_outage);
 	harness_add(a_removed_key_ends_its_links);

@@ -1,8 +1,8 @@
 /* Feeds packets to the parser, and to a live link behind it.
  *
- * The link is in clear text, so that the input gets past the tag. Each packet follows a byte of
- * length and a byte of pause, and its session and number are made to suit the link. */
-#include "proto/packet.h"
+ * The link is in clear text. Each packet follows a byte of length and a byte of pause, and its
+ * session, number and checksum are made to suit the link. */
+#include "daemon/link/checksum.h"
 #include "tests/sim/world.h"
 
 enum { FLOW_BYTES = 100000, ROOM_BYTES = 3000 };
@@ -117,7 +117,7 @@ static void check_frames(uint8_t *bytes, size_t len)
 static void inject(struct world *world, const uint8_t *data, size_t len)
 {
 	struct node *victim = &world->nodes[0];
-	AUTO_FREE uint8_t *bytes = memcpy(malloc(len), data, len);
+	AUTO_FREE uint8_t *bytes = memcpy(malloc(len + CHECKSUM_LEN), data, len);
 	struct header header;
 
 	check_frames(bytes, len);
@@ -125,6 +125,8 @@ static void inject(struct world *world, const uint8_t *data, size_t len)
 		header.session = last_to_victim.session;
 		header.number += last_to_victim.number;
 		header_write(bytes, &header);
+		checksum_append(bytes, len);
+		len += CHECKSUM_LEN;
 	}
 	mesh_receive(victim->mesh, &victim->home,
 		     &(struct arrival){ bytes, len, len, world->nodes[1].ports[0].rail.info.ip,
