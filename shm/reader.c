@@ -104,7 +104,9 @@ static int peek_by_tail(struct reader *reader, uint32_t len_max, struct record *
 		r = decode(reader, reader_header(reader), len_max, record);
 	if (r || record->payload)
 		return r;
-	return check_whole(reader, reader->position + record_size(record->len), tail);
+	uint64_t end = reader->position + record_size(record->len);
+	store_relaxed(&reader->queue->awaited, end);
+	return check_whole(reader, end, tail);
 }
 
 int reader_peek(struct reader *reader, uint32_t len_max, struct record *record)

@@ -287,6 +287,14 @@ static struct span on_room(void *flow, uint64_t position)
 	return sink_room(&((struct inbound *)flow)->sink, position);
 }
 
+static void announce_arrival(struct inbound *inbound)
+{
+	if (watch_wants_telling(&inbound->slot->queue.reader_watch, &inbound->told))
+		tell_reader(inbound);
+	else
+		client_note_progress(inbound->client); /* it may want this core */
+}
+
 static void on_arrived(void *flow, uint64_t position)
 {
 	struct inbound *inbound = flow;
@@ -294,10 +302,9 @@ static void on_arrived(void *flow, uint64_t position)
 	inbound->clients->counters.flow_delivered_bytes +=
 		position - sink_published(&inbound->sink);
 	sink_publish(&inbound->sink, position);
-	if (watch_wants_telling(&inbound->slot->queue.reader_watch, &inbound->told))
-		tell_reader(inbound);
-	else
-		client_note_progress(inbound->client); /* it may want this core */
+	/* It only ever rises, so an old value costs a bell and loses none. */
+	if (position >= load_relaxed(&inbound->slot->queue.awaited))
+		announce_arrival(inbound);
 	grant(inbound);
 }
 
