@@ -115,8 +115,9 @@ void splicer_note_acked(struct splicer *splicer, uint16_t ticket, size_t len)
 
 void splicer_tidy(struct splicer *splicer, uint64_t now_ns)
 {
+	close_pipe(splicer);
 	if (splicer->mapping && now_ns - splicer->claimed_ns >= RENEW_EVERY_NS)
-		splicer_close(splicer);
+		drop_pages(splicer);
 }
 
 void splicer_close(struct splicer *splicer)

@@ -36,6 +36,6 @@ void splicer_commit(struct splicer *splicer, size_t len);
  * before anything else on @fd. */
 bool splicer_send(struct splicer *splicer, int fd, const struct msghdr *message);
 void splicer_note_acked(struct splicer *splicer, uint16_t ticket, size_t len);
-/* Gives the memory back if it has long been unused. Nothing may be waiting to be sent from it. */
+/* Before a sleep, with nothing waiting to be sent. Gives back memory that has long been unused. */
 void splicer_tidy(struct splicer *splicer, uint64_t now_ns);
 void splicer_close(struct splicer *splicer);
