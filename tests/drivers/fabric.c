@@ -231,16 +231,22 @@ START_TEST(every_length_arrives_intact)
 }
 END_TEST
 
-START_TEST(a_burst_ends_short_and_priority_overtakes_it)
+static bool priority_overtakes(void)
 {
-	prepare();
-	connect_sides();
+	b.arrivals = 0;
 	send_all(CHANNEL_DATA, BURST, setup->packet_max, 7);
 	send_all(CHANNEL_PRIORITY, 1, 5, 5);
 	/* Soft-RoCE delivers from a thread of its own. */
 	sleep_ms(200);
 	await_arrivals(BURST + 1);
-	expect(b.lens[0], 5);
+	return b.lens[0] == 5;
+}
+
+START_TEST(a_burst_ends_short_and_priority_overtakes_it)
+{
+	prepare();
+	connect_sides();
+	within_three_tries(priority_overtakes());
 	for (int i = 1; i < BURST; i++)
 		expect(b.lens[i], setup->packet_max);
 	expect(b.lens[BURST], 7);

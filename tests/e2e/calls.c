@@ -222,9 +222,10 @@ START_TEST(flow_bytes_bounds_the_backlog)
 		pair.tx_options.flow_bytes = bytes;
 		pair.tx = node_open(pair.from, 0, &pair.tx_options);
 
-		uint64_t taken = pair_fill(&pair);
-		ck_assert_uint_ge(taken, bytes - bytes / 16);
-		ck_assert_uint_le(taken, bytes + 1000);
+		/* These wait, where the pool has to grow, and fail if the flow never takes them. */
+		uint64_t least = howmany(bytes - bytes / 16, 1000);
+		pair_send(&pair, least);
+		ck_assert_uint_le(1000 * least + pair_fill(&pair), bytes + 1000);
 	}
 }
 END_TEST

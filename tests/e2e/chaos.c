@@ -273,8 +273,10 @@ START_TEST(nothing_is_lost_and_nothing_leaks)
 	fprintf(stderr, "XPORT_TEST_SEED=%" PRIu64 "\n", dice);
 	nodes[0] = pair.from;
 	nodes[1] = pair.to;
-	for (size_t i = 0; i < NODES; i++)
+	for (size_t i = 0; i < NODES; i++) {
+		eventually(process_is_asleep(node_keeper(nodes[i])));
 		baseline[i] = footprint_of(nodes[i]);
+	}
 	start_lanes();
 	for (uint64_t began = now_ms(); !has_had_enough(began);) {
 		harness_allow(180);

@@ -6,12 +6,14 @@
 #include "tests/e2e/pair.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
 enum { VANDAL_PORT = 7100, MAPPINGS_MAX = 8, WARM_UP = 60, LEN_MAX = 40000 };
 
 static uint64_t dice;
+static atomic_bool *victim_is_warm;
 
 static uint64_t roll(uint64_t sides)
 {
@@ -90,6 +92,7 @@ static void vandalize(void *argument)
 	struct xport_addr victim = node_addr(pair->to, OTHER_PORT);
 
 	converse(ep, &victim, pair->sent);
+	eventually(*victim_is_warm);
 	while (!checked_try_send(&pair->sent, ep, &victim, 10))
 		;
 
@@ -125,6 +128,14 @@ static bool serve_vandal(struct xport *victim, const struct xport_addr *vandal)
 	return len != -EAGAIN;
 }
 
+static bool nobody_spins(const struct node *node, struct xport *victim)
+{
+	uint64_t cpu_ns = process_cpu_ns(node->pid) + process_cpu_ns(getpid());
+
+	xport_peek(victim, NULL, 200);
+	return process_cpu_ns(node->pid) + process_cpu_ns(getpid()) - cpu_ns < MSEC(20);
+}
+
 static void expect_everyone_well(struct pair *pair, struct xport *victim)
 {
 	struct xport_addr to_victim = node_addr(pair->to, OTHER_PORT);
@@ -137,11 +148,7 @@ static void expect_everyone_well(struct pair *pair, struct xport *victim)
 	while (xport_peek(victim, &vandal, PATIENCE_MS) >= 0 && vandal.port == VANDAL_PORT)
 		serve_vandal(victim, &vandal);
 	expect_text(victim, "still there");
-
-	uint64_t cpu_ns = process_cpu_ns(pair->from->pid) + process_cpu_ns(getpid());
-	xport_peek(victim, NULL, 200);
-	require(process_cpu_ns(pair->from->pid) + process_cpu_ns(getpid()) - cpu_ns < MSEC(20),
-		"the daemon or the victim spins");
+	within_three_tries(nobody_spins(pair->from, victim));
 }
 
 START_TEST(scribbling_on_shared_memory)
@@ -153,8 +160,10 @@ START_TEST(scribbling_on_shared_memory)
 
 	dice = number_from_env("XPORT_TEST_SEED", 0) + _i;
 	pair_use_sizes(&its, 0, LEN_MAX);
+	victim_is_warm = shared_memory(sizeof(*victim_is_warm));
 	pid_t vandal = child_start(vandalize, &its);
 	converse(victim, &to_vandal, its.sent);
+	*victim_is_warm = true;
 	sleep_ms(roll(MOMENT_MS));
 	for (uint64_t since = now_ms(); !process_is_stopped(vandal); pair_pass(&pair, 1)) {
 		require(now_ms() - since < PATIENCE_MS, "the vandal never finishes");

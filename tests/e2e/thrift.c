@@ -211,8 +211,10 @@ START_TEST(memory_returns_after_a_burst)
 	struct pair pair = pair_connected(_i);
 
 	pair_use_sizes(&pair, MIB(48), MIB(48));
-	pair_pass(&pair, 2);
+	pair_pass(&pair, 1);
+	pair_send(&pair, 1);
 	ck_assert_uint_gt(process_status(getpid(), "RssShmem"), KIB(48));
+	pair_drain(&pair);
 	eventually(process_status(getpid(), "RssShmem") < KIB(5));
 	pair_pass(&pair, 1);
 }

@@ -91,7 +91,7 @@ START_TEST(a_receive_does_not_hide_that_a_refused_flush_can_go_on)
 	expect(xport_flush(pair.tx, &pair.addr, 0), -EAGAIN);
 	child_resume(pair.from->pid);
 	pair_drain(&pair);
-	sleep_ms(MOMENT_MS);
+	eventually(process_is_asleep(pair.from->pid));
 	expect(xport_peek(pair.tx, NULL, 0), -EAGAIN);
 	expect(poll(&descriptor, 1, 0), 1);
 	expect(xport_flush(pair.tx, &pair.addr, PATIENCE_MS), 0);

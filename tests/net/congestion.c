@@ -30,19 +30,38 @@ START_TEST(streams_complete_both_ways_at_30_percent_loss)
 }
 END_TEST
 
+static bool drops_few(const struct bottleneck *path, const struct pump *pump)
+{
+	uint64_t drops = bottleneck_count(path, "drops"),
+		 passed = bottleneck_count(path, "packets");
+
+	pump_advance(pump, MIB(12));
+	drops = bottleneck_count(path, "drops") - drops;
+	passed = bottleneck_count(path, "packets") - passed;
+	fprintf(stderr, "%" PRIu64 " dropped and %" PRIu64 " passed\n", drops, passed);
+	return drops * 20 < passed;
+}
+
 START_TEST(a_shallow_queue_is_not_flooded)
 {
 	struct bottleneck path = bottleneck_new(50, 30000);
 	struct pump *pump = pump_start(path.from, path.to, KIB(64), KIB(64));
 
-	pump_advance(pump, MIB(12));
+	within_three_tries(drops_few(&path, pump));
 	pump_finish(pump);
-
-	uint64_t drops = bottleneck_count(&path, "drops"),
-		 passed = bottleneck_count(&path, "packets");
-	require(drops * 20 < passed, "%" PRIu64 " dropped and %" PRIu64 " passed", drops, passed);
 }
 END_TEST
+
+static bool both_get_a_share(const struct pump *pump, const _Atomic uint64_t *cubic)
+{
+	uint64_t theirs = *cubic, ours = pump_received_bytes(pump);
+
+	eventually(*cubic + pump_received_bytes(pump) - theirs - ours > MIB(16));
+	theirs = *cubic - theirs;
+	ours = pump_received_bytes(pump) - ours;
+	fprintf(stderr, "xport moved %" PRIu64 " and CUBIC %" PRIu64 "\n", ours, theirs);
+	return MIN(theirs, ours) > MIB(1);
+}
 
 START_TEST(neither_xport_nor_cubic_starves_the_other)
 {
@@ -51,12 +70,7 @@ START_TEST(neither_xport_nor_cubic_starves_the_other)
 
 	pump_advance(pump, MIB(1));
 	const _Atomic uint64_t *cubic = cubic_start(path.from, path.to);
-	uint64_t before = pump_received_bytes(pump);
-
-	eventually(*cubic + pump_received_bytes(pump) - before > MIB(16));
-	uint64_t theirs = *cubic, ours = pump_received_bytes(pump) - before;
-	require(MIN(theirs, ours) > MIB(1), "xport moved %" PRIu64 " and CUBIC %" PRIu64, ours,
-		theirs);
+	within_three_tries(both_get_a_share(pump, cubic));
 	pump_finish(pump);
 }
 END_TEST

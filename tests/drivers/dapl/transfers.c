@@ -64,14 +64,21 @@ START_TEST(packets_take_the_ways_that_the_settings_allow_in_order)
 }
 END_TEST
 
+static bool is_settled(const struct connection *connection)
+{
+	const struct credits *credits = &connection->credits;
+
+	return credits->out[CREDIT_MESSAGE].used == credits->out[CREDIT_MESSAGE].returned &&
+	       (connection->channel == CHANNEL_PRIORITY || connection->theirs.slots);
+}
+
 /* Sends to a receiver that is not running, until the sender is held back. */
 static unsigned fill(enum channel channel, size_t len)
 {
 	struct connection *connection = connection_to(a, b, channel);
 	unsigned total = 0;
 
-	while (take_turns(100))
-		;
+	run_until(is_settled(connection) && !take_turns(100));
 	b->stopped = true;
 	for (unsigned sent; (sent = try_send(a, b, channel, len, UINT_MAX)); total += sent)
 		run_until(!connection->requests);

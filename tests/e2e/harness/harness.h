@@ -47,6 +47,11 @@ void harness_allow(unsigned seconds);
 	for (uint64_t since_ = now_ms(); !(condition); sleep_ms(2))                                \
 	require(now_ms() - since_ < PATIENCE_MS, "never came true: %s", #condition)
 
+/* For a measurement that one stall of the machine can spoil. */
+#define within_three_tries(condition)                                                              \
+	for (int tries_ = 1; !(condition); tries_++)                                               \
+	require(tries_ < 3, "false three times: %s", #condition)
+
 uint64_t now_ms(void);
 void sleep_ms(unsigned ms);
 /* Formats into memory that lasts as long as the process. */

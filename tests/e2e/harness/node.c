@@ -3,32 +3,24 @@
 
 #include <fcntl.h>
 #include <json-c/json.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { NODES_MAX = 250 };
+enum { NODES_MAX = 250, PORT_FIRST = 12000, PORT_COUNT = 20000 };
 
 static struct node nodes[NODES_MAX];
 static size_t node_count;
 
+/* Tests that run side by side differ in it, and it is below the ports that the kernel picks. */
 uint16_t node_udp_port(void)
 {
 	static uint16_t port;
 
-	if (port)
-		return port;
-
-	AUTO_CLOSE int probe = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
-	socklen_t len = sizeof(address);
-
-	expect(bind(probe, (struct sockaddr *)&address, len), 0);
-	expect(getsockname(probe, (struct sockaddr *)&address, &len), 0);
-	port = ntohs(address.sin_port);
+	if (!port)
+		port = (uint16_t)(PORT_FIRST + getpid() % PORT_COUNT);
 	return port;
 }
 
