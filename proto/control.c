@@ -135,12 +135,8 @@ int control_take_notice(int socket, struct control_datagram *datagram, Control__
 
 int control_await(int socket, int timeout_ms)
 {
-	int ready;
-
-	do
-		ready = poll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, timeout_ms);
-	while (ready < 0 && errno == EINTR);
-	return ready > 0 ? 0 : -ETIMEDOUT;
+	return poll(&(struct pollfd){ .fd = socket, .events = POLLIN }, 1, timeout_ms) ? 0
+										       : -ETIMEDOUT;
 }
 
 static int exchange_query(int socket, const void *query, size_t len, int timeout_ms)

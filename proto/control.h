@@ -37,7 +37,7 @@ static inline bool control_is_bell(const struct control_datagram *datagram)
 /* Takes the daemon's next message, which the caller frees, and leaves its descriptors in
  * @datagram. Bells are passed over. A refusal comes back as its error. Never waits. */
 int control_take_notice(int socket, struct control_datagram *datagram, Control__Notice **notice);
-/* Waits until there is something to receive, or gives -ETIMEDOUT. */
+/* Waits until there is something to receive or a signal comes, or gives -ETIMEDOUT. */
 int control_await(int socket, int timeout_ms);
 /* Puts one packed Query to the daemon at @path. Returns a file that holds the packed Report. */
 int control_query(const char *path, const void *query, size_t len, int timeout_ms);

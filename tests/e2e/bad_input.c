@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 
 static int open_with(struct xport_options options)
 {
@@ -35,6 +36,27 @@ START_TEST(no_daemon)
 	expect(open_with((struct xport_options){ .socket_path = "stale.sock" }), -ENOENT);
 	expect(open_with((struct xport_options){ .socket_path = text("%0200d", 0) }),
 	       -ENAMETOOLONG);
+}
+END_TEST
+
+static void ignore_signal(int signal)
+{
+}
+
+START_TEST(signals_do_not_prolong_an_open_that_gets_no_answer)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR2 };
+	const struct timespec period = { 0, MSEC(20) };
+	timer_t timer;
+
+	expect(listen(bind_socket("mute.sock"), 1), 0);
+	signal(SIGUSR2, ignore_signal);
+	expect(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+	expect(timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL), 0);
+	expect(open_with((struct xport_options){ .socket_path = "mute.sock",
+						 .connect_timeout_ms = 1 }),
+	       -ETIMEDOUT);
+	timer_delete(timer);
 }
 END_TEST
 
@@ -255,6 +277,7 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_add(no_daemon);
+	harness_add(signals_do_not_prolong_an_open_that_gets_no_answer);
 	harness_add(a_stale_socket_file_is_not_in_the_way);
 	harness_add(a_second_daemon_is_refused);
 	harness_add(a_daemon_of_another_version);
