@@ -160,7 +160,7 @@ void connection_retire(struct connection *connection)
 		TAILQ_REMOVE(&adapter->connecting, connection, timed);
 	if (connection->hh.tbl)
 		HASH_DEL(adapter->connections, connection);
-	if (connection->state == CONNECTION_OPEN)
+	if (connection->state == CONNECTION_OPEN || connection->accepted)
 		HASH_ADD_PTR(adapter->parting, endpoint, connection);
 	connection->state = CONNECTION_RETIRED;
 	connection_set_polling(connection, false);

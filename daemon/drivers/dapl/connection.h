@@ -41,7 +41,7 @@ struct connection {
 	struct lane *lane; /* NULL once its peer has no use for it */
 	enum channel channel;
 	enum connection_state state;
-	bool dialled; /* we made the request */
+	bool dialled, accepted; /* we made the request, or agreed to the peer's */
 	uint64_t
 		peer_attempt; /* the peer's requests up to this one are older than the connection */
 

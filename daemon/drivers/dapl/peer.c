@@ -226,6 +226,7 @@ void peer_on_request(struct adapter *adapter, DAT_CR_HANDLE request)
 	DAT_CR_PARAM details = { 0 };
 	struct greeting theirs;
 
+	adapter->is_known = true;
 	dat_cr_query(request, DAT_CR_FIELD_ALL, &details);
 	struct lane *lane =
 		read_greeting(adapter, details.private_data, details.private_data_size, &theirs);
@@ -241,6 +242,7 @@ void peer_on_request(struct adapter *adapter, DAT_CR_HANDLE request)
 	struct greeting ours = greeting_for(connection);
 	/* If this fails, it has rejected the request. */
 	DAT_RETURN status = dat_cr_accept(request, connection->endpoint, sizeof(ours), &ours);
+	connection->accepted = !status;
 	if (status)
 		peer_lose(connection, status_text(status));
 }
