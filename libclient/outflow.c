@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
-/* Twice what a flow is promised to take, since headers count and room returns in steps. */
-enum { BACKLOG_MIN = 512 << 10 };
+/* A flow takes more than it is promised to, since room returns in steps. */
+enum { BACKLOG_PROMISED = 256 << 10, BACKLOG_MIN = 2 * BACKLOG_PROMISED };
 enum { BOX_FRAGMENT = 128 << 10, BYTES_PER_SEND = 1 << 20 };
 
 _Static_assert(sizeof(struct peer_address) == sizeof(struct xport_addr), "one layout");
@@ -317,12 +317,16 @@ static struct write_limits limits_of(const struct xport *ep, const struct outflo
 	return limits;
 }
 
-/* A blocked send that is woken for each message's room costs more than the message. It may sleep on
- * while the flow holds what it is promised to, if nobody else waits to hear of the flow. */
-static bool may_wait_for_half(const struct xport *ep, const struct outflow *flow)
+/* Waking a blocked send for each message's room costs more than the message. So it sleeps until the
+ * backlog is down to this, unless somebody else waits to hear of the flow. */
+static uint64_t backlog_to_wake_at(const struct xport *ep, const struct outflow *flow,
+				   uint64_t limit)
 {
-	return ep->waiting.progress_waiters == 1 && !ep->options.flow_bytes &&
-	       !ep->sending.refusals && flow->flush_mark.ticket == flow->flush_mark.ticket_reached;
+	if (ep->waiting.progress_waiters != 1 || ep->options.flow_bytes || ep->sending.refusals ||
+	    flow->flush_mark.ticket != flow->flush_mark.ticket_reached)
+		return UINT64_MAX;
+	/* A box's reader may have read up to a fragment more than it has released. */
+	return MAX(limit / 2, BACKLOG_PROMISED + (flow->switched ? BOX_FRAGMENT : 0));
 }
 
 static int make_room_in(struct xport *ep, struct outflow *flow, uint64_t size, bool may_commit_less)
@@ -331,8 +335,7 @@ static int make_room_in(struct xport *ep, struct outflow *flow, uint64_t size, b
 	struct write_limits limits = limits_of(ep, flow);
 
 	limits.may_commit_less = may_commit_less;
-	writer_wake_at(writer,
-		       may_wait_for_half(ep, flow) ? MAX(limits.backlog / 2, size) : UINT64_MAX);
+	writer_wake_at(writer, MAX(backlog_to_wake_at(ep, flow, limits.backlog), size));
 
 	int r = writer_make_room(writer, size, &limits);
 

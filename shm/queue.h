@@ -47,7 +47,7 @@ struct queue {
 	word32 reader_is_devoted; /* it reads little else */
 	OWN_LINE word64 released; /* follows `consumed` now and then */
 	word32 fragments_done;
-	word64 awaited; /* the end of a record that it has seen a part of */
+	word64 awaited; /* the end of a record that it has seen a part of; only ever rises */
 	OWN_LINE_PAIR word64 consumed;
 };
 

@@ -216,9 +216,9 @@ static bool box_new(struct outbound *outbound, struct inbound *inbound)
 		return false;
 	}
 	clients->counters.fast_boxes_granted++;
-	clients->next_box_ns =
-		MAX(clients->next_box_ns, clients->now_ns - (GRANTS_AT_ONCE - 1) * GRANT_EVERY_NS) +
-		GRANT_EVERY_NS;
+	box->user->next_box_ns = MAX(box->user->next_box_ns,
+				     clients->now_ns - (GRANTS_AT_ONCE - 1) * GRANT_EVERY_NS) +
+				 GRANT_EVERY_NS;
 	return true;
 }
 
@@ -272,7 +272,7 @@ void box_consider(struct outbound *outbound)
 	const struct config *config = clients->config;
 
 	if (outbound->box || client_has_exited(sender) ||
-	    clients->now_ns < MAX(outbound->box_retry_ns, clients->next_box_ns) ||
+	    clients->now_ns < MAX(outbound->box_retry_ns, sender->user->next_box_ns) ||
 	    sender->user->send_bytes + FLOOR_BYTES > config->quota.memory / 2)
 		return;
 

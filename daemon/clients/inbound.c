@@ -302,8 +302,8 @@ static void on_arrived(void *flow, uint64_t position)
 	inbound->clients->counters.flow_delivered_bytes +=
 		position - sink_published(&inbound->sink);
 	sink_publish(&inbound->sink, position);
-	/* It only ever rises, so an old value costs a bell and loses none. */
-	if (position >= load_relaxed(&inbound->slot->queue.awaited))
+	/* A false length may never be reached, and the reader must then find that out. */
+	if (position >= MIN(load_relaxed(&inbound->slot->queue.awaited), inbound->sink.credit))
 		announce_arrival(inbound);
 	grant(inbound);
 }

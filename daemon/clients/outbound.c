@@ -67,7 +67,8 @@ static void confirm(struct outbound *outbound, uint64_t position)
 	store_release(&outbound->record->confirmed, position);
 	source_release(&outbound->source, position);
 	outbound->was_busy = outbound->moved = true;
-	if (queue_writer_cares(&outbound->slot->queue, position))
+	if (queue_writer_cares(&outbound->slot->queue, position) ||
+	    load_relaxed(&client->segment->budget.starved))
 		client_note_progress(client);
 	client_mark_untidy(client);
 }

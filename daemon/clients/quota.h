@@ -11,6 +11,7 @@ struct user {
 	uid_t uid;
 	uint64_t connections, endpoints, out_flows, in_flows;
 	uint64_t send_bytes, receive_bytes;
+	uint64_t next_box_ns;
 	unsigned references;
 	UT_hash_handle hh;
 };

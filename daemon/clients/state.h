@@ -160,7 +160,7 @@ struct clients {
 	TAILQ_HEAD(, inbound) detached;
 	TAILQ_HEAD(, box_grant) boxes;
 
-	uint64_t now_ns, cooled_ns, rung_ns, next_box_ns;
+	uint64_t now_ns, cooled_ns, rung_ns;
 	uint32_t epoch, cpu;
 	bool core_handed_work;
 	struct ringer ringer;

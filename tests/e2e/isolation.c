@@ -182,6 +182,31 @@ START_TEST(scribbling_on_shared_memory)
 }
 END_TEST
 
+/* Or what follows the false length would hold the receiver's memory for as long as the liar likes.
+ */
+START_TEST(a_false_length_is_found_out)
+{
+	struct pair pair = pair_new(_i ? WAY_NETWORK : WAY_DAEMON);
+	uint64_t *payload;
+
+	pair.rx_options.events = XPORT_EVENT_GONE;
+	pair_connect(&pair);
+	child_pause(pair.from->pid);
+	expect(xport_reserve(pair.tx, &pair.addr, 64, (void **)&payload, PATIENCE_MS), 0);
+	expect(xport_commit(pair.tx, 64), 0);
+	payload[-1] = record_header(RECORD_MESSAGE, MIB(512));
+	child_resume(pair.from->pid);
+	expect(xport_flush(pair.tx, &pair.addr, PATIENCE_MS), 0);
+	expect_silence(pair.rx);
+
+	/* The second of these finds no room, so the flow never falls idle. */
+	pair_use_sizes(&pair, MIB(32), MIB(32));
+	pair_send(&pair, 1);
+	checked_try_send(&pair.sent, pair.tx, &pair.addr, PATIENCE_MS);
+	expect(expect_event(pair.rx, XPORT_EVENT_GONE).error, -EPROTO);
+}
+END_TEST
+
 static void send_noise(int socket)
 {
 	uint8_t noise[2 * CONTROL_DATAGRAM_MAX];
@@ -348,6 +373,7 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_add_loop(scribbling_on_shared_memory, (int)number_from_env("XPORT_TEST_SEEDS", 12));
+	harness_add_loop(a_false_length_is_found_out, 2);
 	harness_add(noise_and_descriptors_on_the_control_socket);
 	add_each_way(a_client_that_rings_for_ever_starves_nobody);
 	harness_add(one_false_count_of_news_keeps_no_daemon_busy);

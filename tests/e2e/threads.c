@@ -203,6 +203,27 @@ START_TEST(a_waiting_thread_holds_up_no_other)
 }
 END_TEST
 
+/* The daemon is stopped, or its rounds would wake the sender. */
+START_TEST(a_blocked_send_goes_on_once_its_box_holds_less_than_is_promised)
+{
+	enum { RECORD = 1000, PROMISED = KIB(256) / RECORD };
+	struct pair pair = pair_connected(WAY_BOX);
+
+	pair_use_sizes(&pair, RECORD - 8, RECORD - 8);
+	child_pause(pair.from->pid);
+	for (int round = 0; round < 4; round++) {
+		pair_fill(&pair);
+
+		uint64_t unread = pair.sent.next - pair.received.next;
+		pthread_t sender = thread_start(send_one_more, &pair);
+		sleep_ms(MOMENT_MS);
+		checked_recv(&pair.received, pair.rx, unread + 1 - PROMISED);
+		pthread_join(sender, NULL);
+	}
+	pair_drain(&pair);
+}
+END_TEST
+
 static void *flush_for_ever(void *argument)
 {
 	struct pair *pair = argument;
@@ -317,6 +338,7 @@ int main(int argc, char **argv)
 	add_each_way(threads_share_one_endpoint_in_both_directions);
 	add_each_way(threads_carry_on_through_restarts);
 	add_each_way(a_waiting_thread_holds_up_no_other);
+	harness_add(a_blocked_send_goes_on_once_its_box_holds_less_than_is_promised);
 	add_each_way(a_reset_frees_the_threads_that_wait_on_its_flow);
 	harness_add(threads_open_and_close_their_own_endpoints);
 	add_each_way(an_endpoint_outlives_the_thread_that_used_it_first);
