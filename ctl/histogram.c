@@ -23,7 +23,6 @@ void histogram_add(struct histogram *histogram, uint64_t ns)
 {
 	histogram->buckets[bucket_of(ns)]++;
 	histogram->count++;
-	histogram->sum_ns += ns;
 	histogram->max_ns = MAX(histogram->max_ns, ns);
 }
 

@@ -6,7 +6,7 @@
 enum { HISTOGRAM_STEP_BITS = 7, HISTOGRAM_BUCKETS = 64 << HISTOGRAM_STEP_BITS };
 
 struct histogram {
-	uint64_t count, sum_ns, max_ns;
+	uint64_t count, max_ns;
 	uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 

@@ -183,7 +183,6 @@ static bool events_are_due(const struct loop *loop, uint64_t now_ns, bool worked
 
 void loop_run(struct loop *loop)
 {
-	loop->stopping = false;
 	while (!loop->stopping) {
 		uint64_t now_ns = clock_now_ns();
 		bool worked = turn(loop, now_ns);

@@ -16,7 +16,7 @@ struct store_contents;
 int loop_open(struct loop **loop, const struct config *config, struct event_base *events,
 	      struct store *store, const struct store_contents *contents);
 void loop_run(struct loop *loop);
-/* For a libevent callback: makes loop_run() return. It may be run again. */
+/* For a libevent callback: makes loop_run() return. */
 void loop_stop(struct loop *loop);
 /* @config replaces the one in use, unless this fails. It may be the same object, changed. */
 int loop_reload(struct loop *loop, const struct config *config);

@@ -26,13 +26,6 @@ int key_from_secret(struct cluster_key *key, const struct secret *secret)
 	return 0;
 }
 
-int key_generate(struct cluster_key *key)
-{
-	if (getentropy(key->secret.bytes, SECRET_LEN) < 0)
-		return -errno;
-	return key_from_secret(key, &key->secret);
-}
-
 struct key_text key_format(const struct cluster_key *key)
 {
 	struct key_text out;

@@ -27,9 +27,8 @@ struct key_error {
 	char text[512];
 };
 
-/* Each returns 0 or a negative errno. */
+/* Returns 0 or a negative errno. */
 int key_from_secret(struct cluster_key *key, const struct secret *secret);
-int key_generate(struct cluster_key *key);
 
 /* The key's line in the file, without the newline. */
 struct key_text key_format(const struct cluster_key *key);

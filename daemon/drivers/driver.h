@@ -10,7 +10,6 @@ struct config;
 /* It outlives the rails. */
 struct driver_host {
 	const struct config *config; /* valid during open() only: copy what you need */
-	uint64_t node_id; /* random, and the same for as long as the node's state lasts */
 	/* Takes a syslog priority. Control characters are escaped. */
 	void (*log)(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 	/* Why net.listen, net.include or net.exclude rule out a device, or NULL if they do not.

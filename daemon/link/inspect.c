@@ -1,18 +1,5 @@
 #include "daemon/link/link.h"
 
-const char *path_verdict_name(enum path_verdict verdict)
-{
-	static const char *const names[] = {
-		[PATH_PROBING] = "probing",
-		[PATH_REACHABLE] = "reachable",
-		[PATH_MTU_TOO_SMALL] = "MTU too small",
-		[PATH_SILENT] = "silent",
-		[PATH_VERSION_MISMATCH] = "version mismatch",
-	};
-
-	return names[verdict];
-}
-
 static enum path_verdict verdict_of(const struct path *path)
 {
 	if (path->link->wrong_version)
@@ -106,7 +93,7 @@ static void visit_link(const struct link *link, struct mesh_visitor *visitor)
 {
 	struct path_view paths[PATHS_MAX + MESH_RAILS_MAX];
 	struct peer_view view = { .ip = link->remote,
-				  .node_id = link->node_id,
+
 				  .state = link->is_down ? PEER_DOWN : PEER_CONNECTING,
 				  .pinging = is_pinging(link),
 				  .heard_ns = link->heard_ns,

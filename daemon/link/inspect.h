@@ -31,7 +31,6 @@ struct path_view {
 
 struct peer_view {
 	struct ip ip;
-	uint64_t node_id; /* 0 until met */
 	enum peer_state state;
 	bool pinging; /* mesh_ping() has not yet got a fresh verdict for every path */
 	uint64_t rtt_ns;
@@ -65,9 +64,3 @@ struct mesh_visitor {
 };
 
 void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor);
-/* "reachable", "MTU too small", "silent", "version mismatch" or "probing". */
-const char *path_verdict_name(enum path_verdict verdict);
-
-/* Makes a link to @ip if need be and probes each of its paths afresh. The peer's view says
- * `pinging` until that is done, which takes at most about two seconds. Returns 0 or -ENOMEM. */
-int mesh_ping(struct mesh *mesh, const struct ip *ip);

@@ -23,10 +23,6 @@ static struct link *link_at(const struct mesh *mesh, size_t index)
 
 static struct mesh_settings with_defaults(struct mesh_settings settings)
 {
-	if (!settings.idle_timeout_ns)
-		settings.idle_timeout_ns = SEC(60);
-	if (!settings.rekey_interval_ns)
-		settings.rekey_interval_ns = SEC(3600);
 	if (!settings.rekey_bytes || settings.rekey_bytes > WEAR_MAX / 4)
 		settings.rekey_bytes = WEAR_MAX / 4;
 	return settings;
@@ -82,14 +78,7 @@ static void retract_greetings(struct mesh *mesh, bool pair_again)
 
 void mesh_configure(struct mesh *mesh, const struct mesh_settings *settings)
 {
-	bool pairs_otherwise = settings->udp_data != mesh->settings.udp_data ||
-			       settings->compare_subnet != mesh->settings.compare_subnet;
-	bool encrypt = mesh->settings.encrypt;
-
 	mesh->settings = with_defaults(*settings);
-	mesh->settings.encrypt = encrypt;
-	if (pairs_otherwise)
-		retract_greetings(mesh, true);
 	for (size_t i = 0; i < mesh->timers.count; i++)
 		link_touch(link_at(mesh, i));
 }

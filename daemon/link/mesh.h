@@ -13,13 +13,12 @@ struct cluster_key;
 
 struct mesh_settings {
 	uint64_t peer_timeout_ns;
-	/* For these three, 0 gives the default. */
-	uint64_t idle_timeout_ns;   /* after which a link without streams goes: a minute */
-	uint64_t rekey_interval_ns; /* an hour */
-	uint64_t rekey_bytes;	    /* sent under one key: 32 GiB, which is also the most */
-	bool encrypt;		    /* false: clear text, and no key is needed */
-	bool udp_data;	     /* false: kernel UDP carries hellos and upkeep, but no flow's bytes */
-	bool compare_subnet; /* pair hardware rails only within a subnet */
+	uint64_t idle_timeout_ns; /* after which a link without streams goes */
+	uint64_t rekey_interval_ns;
+	uint64_t rekey_bytes; /* sent under one key; 0 gives the most, which is 32 GiB */
+	bool encrypt;	      /* false: clear text, and no key is needed */
+	bool udp_data;	      /* false: kernel UDP carries hellos and upkeep, but no flow's bytes */
+	bool compare_subnet;  /* pair hardware rails only within a subnet */
 };
 
 struct mesh_random {
@@ -33,7 +32,7 @@ struct mesh *mesh_new(const struct mesh_settings *settings, struct rail *home,
 		      struct stream_host *host, uint64_t node_id, struct mesh_random *random);
 /* Closes all routes and frees all streams, with no callback. */
 void mesh_free(struct mesh *mesh);
-/* Everything but @encrypt may change. */
+/* Only the timeouts and the limits for rekeying may change. */
 void mesh_configure(struct mesh *mesh, const struct mesh_settings *settings);
 /* Copies the keys: the first is offered and any is accepted. Links move to the first key without
  * a pause, and one that is still under a removed key starts afresh. Returns 0 or -ENOMEM. */
@@ -44,15 +43,18 @@ int mesh_add_rail(struct mesh *mesh, struct rail *rail);
 /* Closes its routes, after which the caller may close it. */
 void mesh_remove_rail(struct mesh *mesh, struct rail *rail);
 
-/* Takes what a rail's poll() found. All kernel UDP may be reported as coming from the home rail.
- * It sends nothing but answers to hellos, and makes the host's in_ and out_ callbacks. */
-void mesh_receive(struct mesh *mesh, struct rail *rail, const struct arrival *arrival,
-		  uint64_t now_ns);
+/* Takes what a rail's poll() found. It sends nothing but answers to hellos, and makes the host's
+ * in_ and out_ callbacks. */
+void mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns);
 /* Runs due timers, sends a bounded amount, and flushes the rails that it used. Returns whether it
  * sent anything. It costs a few loads when there is nothing to do. */
 bool mesh_transmit(struct mesh *mesh, uint64_t now_ns);
 /* When mesh_transmit() is next needed: NEVER, or 0 while it has work or a link uses a rail that
  * must be polled. Deadlines are tens of microseconds apart under load. */
 uint64_t mesh_deadline(const struct mesh *mesh);
+
+/* Makes a link to @ip if need be and probes each of its paths afresh. The peer's view says
+ * `pinging` until that is done, which takes at most about two seconds. Returns 0 or -ENOMEM. */
+int mesh_ping(struct mesh *mesh, const struct ip *ip);
 
 void mesh_visit_counters(const struct mesh *mesh, struct counter_visitor *visitor);

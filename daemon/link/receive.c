@@ -182,8 +182,7 @@ static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct
 	}
 }
 
-void mesh_receive(struct mesh *mesh, struct rail *rail, const struct arrival *arrival,
-		  uint64_t now_ns)
+void mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns)
 {
 	struct run run;
 

@@ -65,11 +65,10 @@ static void skip_device(struct driver_host *host, const char *device, const char
 	devices_skip(&hardware->devices, hardware->driver, device, reason);
 }
 
-void hardware_init(struct hardware *hardware, const struct addresses *addresses, uint64_t node_id)
+void hardware_init(struct hardware *hardware, const struct addresses *addresses)
 {
 	*hardware = (struct hardware){
-		.host = { .node_id = node_id,
-			  .log = log_at,
+		.host = { .log = log_at,
 			  .forbids = forbids,
 			  .describe = describe,
 			  .add_rail = add_rail,

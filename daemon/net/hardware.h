@@ -16,7 +16,7 @@ struct hardware {
 	unsigned usable_count;
 };
 
-void hardware_init(struct hardware *hardware, const struct addresses *addresses, uint64_t node_id);
+void hardware_init(struct hardware *hardware, const struct addresses *addresses);
 /* Offers the devices to @mesh. */
 int hardware_open(struct hardware *hardware, const struct config *config, struct mesh *mesh);
 /* For a node with no key: looks for the named drivers' devices, and opens none. */

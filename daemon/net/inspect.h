@@ -22,7 +22,6 @@ struct rail_view {
 	const char *unused;	 /* why it may carry no data, in words; NULL if it may */
 };
 
-/* Either member may be NULL. */
 struct net_visitor {
 	void (*net)(struct net_visitor *visitor, const struct net_view *net);
 	void (*rail)(struct net_visitor *visitor, const struct rail_view *rail);

@@ -211,7 +211,7 @@ int net_open(struct net **opened, const struct config *config, struct event_base
 	if (!net)
 		return out_of_memory();
 	*net = (struct net){ .events = events, .host = host, .node_id = node_id };
-	hardware_init(&net->hardware, &net->addresses, node_id);
+	hardware_init(&net->hardware, &net->addresses);
 	TAILQ_INIT(&net->interfaces);
 
 	int error = watch_addresses(net);
@@ -315,9 +315,8 @@ static void inspect_devices(const struct devices *devices, struct net_visitor *v
 
 void net_inspect(const struct net *net, struct net_visitor *visitor)
 {
-	if (visitor->net)
-		inspect_settings(net, visitor);
-	if (!visitor->rail || !net->mesh)
+	inspect_settings(net, visitor);
+	if (!net->mesh)
 		return;
 
 	struct rail_view home = { "udp", net->home->name, net->home, NULL };

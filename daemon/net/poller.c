@@ -17,7 +17,7 @@ static void pass_to_mesh(struct rail_receiver *receiver, struct rail *rail,
 {
 	struct poller *poller = CONTAINER_OF(receiver, struct poller, receiver);
 
-	mesh_receive(poller->mesh, rail, arrival, poller->now_ns);
+	mesh_receive(poller->mesh, arrival, poller->now_ns);
 }
 
 int poller_add(struct poller *poller, struct rail *rail, struct event_base *events)

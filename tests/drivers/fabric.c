@@ -98,7 +98,7 @@ static void run_driver(struct side *side, const char *address)
 
 	const struct driver *driver = dlsym(module, "xport_driver");
 	*side = (struct side){
-		.host = { &config, 1, log_at, forbids, describe, add_rail, skip_device },
+		.host = { &config, log_at, forbids, describe, add_rail, skip_device },
 		.receiver = { receive },
 	};
 	ck_assert(ip_parse(&side->ip, address));

@@ -94,12 +94,14 @@ START_TEST(what_is_no_key_file_is_refused)
 }
 END_TEST
 
-START_TEST(new_keys_differ_and_load_back)
+START_TEST(written_keys_differ_and_load_back)
 {
 	struct cluster_key keys[2];
 
-	expect(key_generate(&keys[0]), 0);
-	expect(key_generate(&keys[1]), 0);
+	for (size_t i = 0; i < COUNT_OF(keys); i++) {
+		pattern_fill(keys[i].secret.bytes, SECRET_LEN, i);
+		expect(key_from_secret(&keys[i], &keys[i].secret), 0);
+	}
 	ck_assert_str_ne(keys[0].fingerprint, keys[1].fingerprint);
 	expect(load(text("%s\n%s\n", key_format(&keys[0]).text, key_format(&keys[1]).text), 0600),
 	       0);
@@ -113,6 +115,6 @@ int main(int argc, char **argv)
 	harness_add_loop(a_bad_line_is_named_but_not_quoted, COUNT_OF(bad_files));
 	harness_add(a_file_open_to_others_is_refused);
 	harness_add(what_is_no_key_file_is_refused);
-	harness_add(new_keys_differ_and_load_back);
+	harness_add(written_keys_differ_and_load_back);
 	return harness_run(argc, argv);
 }

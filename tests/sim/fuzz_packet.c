@@ -128,7 +128,7 @@ static void inject(struct world *world, const uint8_t *data, size_t len)
 		checksum_append(bytes, len);
 		len += CHECKSUM_LEN;
 	}
-	mesh_receive(victim->mesh, &victim->home,
+	mesh_receive(victim->mesh,
 		     &(struct arrival){ bytes, len, len, world->nodes[1].ports[0].rail.info.ip,
 					victim->ports[0].rail.info.ip },
 		     world->now_ns);

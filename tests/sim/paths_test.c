@@ -56,7 +56,7 @@ START_TEST(a_small_mtu_is_found_exactly_despite_loss)
 	world_start(world);
 
 	struct path_view path = ping().paths[0];
-	ck_assert_str_eq(path_verdict_name(path.verdict), "MTU too small");
+	ck_assert_int_eq(path.verdict, PATH_MTU_TOO_SMALL);
 	ck_assert_uint_eq(path.packet_size, 1372);
 	ck_assert_uint_eq(path.packet_max, 8972);
 }

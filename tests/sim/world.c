@@ -71,10 +71,10 @@ static void print_peer(struct mesh_visitor *visitor, const struct peer_view *pee
 		peer->bytes_queued, peer->last_error ?: "no error");
 	for (const struct path_view *path = peer->paths; path < peer->paths + peer->path_count;
 	     path++)
-		fprintf(stderr, "    from %s: %s, %u bytes, lost %" PRIu64 " of %" PRIu64 "; %s\n",
-			ip_format(&path->local).text, path_verdict_name(path->verdict),
-			path->packet_size, path->packets_lost, path->packets_sent,
-			path->unused ?: "in use");
+		fprintf(stderr,
+			"    from %s: verdict %d, %u bytes, lost %" PRIu64 " of %" PRIu64 "; %s\n",
+			ip_format(&path->local).text, path->verdict, path->packet_size,
+			path->packets_lost, path->packets_sent, path->unused ?: "in use");
 }
 
 void world_fail(const struct world *world, const char *format, ...)
@@ -139,6 +139,8 @@ struct world *world_new(uint64_t seed, unsigned node_count, struct wire wire,
 				       .index = i,
 				       .id = draw(world),
 				       .settings = { .peer_timeout_ns = SEC(30),
+						     .idle_timeout_ns = SEC(60),
+						     .rekey_interval_ns = SEC(3600),
 						     .udp_data = true,
 						     .compare_subnet = true },
 				       .ports[0].wire = wire,
@@ -242,7 +244,7 @@ static void receive_one(struct node *node)
 	} while (joins(&arrival, port, packet));
 	if (!is_udp)
 		arrival.from = arrival.to = (struct ip){ 0 };
-	mesh_receive(node->mesh, is_udp ? &node->home : &port->rail, &arrival, node->world->now_ns);
+	mesh_receive(node->mesh, &arrival, node->world->now_ns);
 }
 
 static void take_turn(struct node *node)
