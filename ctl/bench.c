@@ -1,4 +1,5 @@
 #include "ctl/bench.h"
+#include "ctl/address.h"
 #include "ctl/command.h"
 #include "ctl/histogram.h"
 #include "ctl/json.h"

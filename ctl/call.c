@@ -4,42 +4,8 @@
 #include "ctl/terminal.h"
 #include "ctl/units.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <netdb.h>
-#include <stdlib.h>
 #include <string.h>
-
-int resolve(struct xport_addr *addr, const char *text, uint16_t default_port)
-{
-	const char *colon = strrchr(text, ':');
-	bool bracketed = *text == '[';
-	bool bare_v6 = !bracketed && colon && colon != strchr(text, ':');
-	bool has_port = colon && !bare_v6 && (!bracketed || colon[-1] == ']');
-	char completed[NI_MAXHOST];
-
-	snprintf(completed, sizeof(completed), bare_v6 ? "[%s]:%u" : "%s:%u", text, default_port);
-
-	int r = xport_addr_parse(addr, has_port || !default_port ? text : completed);
-	if (r == -EINVAL) {
-		fail(0, "\"%s\" is not an address", text);
-		advise("Write %s, with a port from 1 to 65535.",
-		       "local:7000, node2:7000, 10.0.0.2:7000 or [fd00::2]:7000");
-		return EXIT_USAGE;
-	}
-	return r < 0 ? fail(EXIT_FAILED, "%s: %s", text, xport_strerror(r)) : EXIT_OK;
-}
-
-int resolve_port(uint16_t *port, const char *text)
-{
-	char *rest;
-	unsigned long number = strtoul(text, &rest, 10);
-
-	*port = (uint16_t)number;
-	if (!isdigit((unsigned char)*text) || *rest || number < 1 || number > UINT16_MAX)
-		return fail(EXIT_USAGE, "\"%s\" is not a port from 1 to 65535", text);
-	return EXIT_OK;
-}
 
 static int open_endpoint(struct call *call, uint16_t port, int connect_timeout_ms)
 {

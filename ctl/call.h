@@ -20,10 +20,7 @@ struct call {
 	char peer_text[XPORT_ADDR_TEXT_MAX];
 };
 
-/* These return an exit code. An address may leave out its port, unless @default_port is 0. */
-int resolve(struct xport_addr *addr, const char *text, uint16_t default_port);
-int resolve_port(uint16_t *port, const char *text);
-/* If one of these two succeeds, the caller closes @call->ep. */
+/* These return an exit code. If one of the first two succeeds, the caller closes @call->ep. */
 int call_listen(struct call *call, uint16_t port);
 int call_dial(struct call *call, const struct xport_addr *to, const struct service *service,
 	      uint64_t timeout_ns);

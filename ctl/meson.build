@@ -3,6 +3,7 @@ ctl_helper_sources = histogram_source + files('terminal.c', 'units.c')
 
 xportctl = executable(
   'xportctl',
+  'address.c',
   'bench.c',
   'bench_partner.c',
   'call.c',

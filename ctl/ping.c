@@ -1,4 +1,4 @@
-#include "ctl/call.h"
+#include "ctl/address.h"
 #include "ctl/command.h"
 #include "ctl/json.h"
 #include "ctl/paths.h"

@@ -1,6 +1,7 @@
 /* A byte stream is a call whose messages are its pieces. An empty one ends it, and the receiver
  * answers that as it answered the greeting: with an empty message once all is written, or at any
  * time with the reason why it cannot be. */
+#include "ctl/address.h"
 #include "ctl/call.h"
 #include "ctl/command.h"
 #include "ctl/progress.h"

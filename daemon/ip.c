@@ -2,8 +2,6 @@
 
 #include <arpa/inet.h>
 
-enum { V4_OFFSET = 12 };
-
 static const struct ip v4_mapped = { { [10] = 0xff, [11] = 0xff } };
 
 bool ip_is_none(const struct ip *ip)
@@ -14,6 +12,11 @@ bool ip_is_none(const struct ip *ip)
 bool ip_is_v4(const struct ip *ip)
 {
 	return !memcmp(ip, &v4_mapped, V4_OFFSET);
+}
+
+bool ip_is_link_local(const struct ip *ip)
+{
+	return ip_same_subnet(ip, &(struct ip){ { 0xfe, 0x80 } }, 10);
 }
 
 bool ip_same_subnet(const struct ip *a, const struct ip *b, unsigned prefix_bits)

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { V4_OFFSET = 12 };
+
 struct ip {
 	uint8_t bytes[16];
 };
@@ -21,6 +23,7 @@ static inline bool ip_equal(const struct ip *a, const struct ip *b)
 
 bool ip_is_none(const struct ip *ip);
 bool ip_is_v4(const struct ip *ip);
+bool ip_is_link_local(const struct ip *ip);
 /* @prefix_bits counts over all 128 bits: an IPv4 /24 is 120. */
 bool ip_same_subnet(const struct ip *a, const struct ip *b, unsigned prefix_bits);
 bool ip_parse(struct ip *ip, const char *text);

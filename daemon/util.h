@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #define USEC(n) (UINT64_C(1000) * (n))
@@ -31,6 +32,11 @@ static inline void close_at_exit(const int *fd)
 static inline void free_at_exit(void *pointer)
 {
 	free(*(void **)pointer);
+}
+
+static inline struct timeval timeval_of(uint64_t ns)
+{
+	return (struct timeval){ (time_t)(ns / SEC(1)), (suseconds_t)(ns % SEC(1) / USEC(1)) };
 }
 
 static inline int take_fd(int *fd)

@@ -12,6 +12,7 @@ enum { BACKLOG_PROMISED = 256 << 10, BACKLOG_MIN = 2 * BACKLOG_PROMISED };
 enum { BOX_FRAGMENT = 128 << 10, BYTES_PER_SEND = 1 << 20 };
 
 _Static_assert(sizeof(struct peer_address) == sizeof(struct xport_addr), "one layout");
+_Static_assert(MESSAGE_MAX == XPORT_MESSAGE_MAX, "one limit");
 
 static int claim_slot(struct attachment *attachment, struct outflow *flow)
 {

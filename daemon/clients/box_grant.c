@@ -23,7 +23,8 @@ static uint64_t floor_of(const struct box_record *record)
 
 static struct stored_name name_of(const struct box_grant *box)
 {
-	return stored_name("box", ledger_index(&box->clients->ledger, TABLE_BOXES, box->record));
+	return stored_name(BOX_PREFIX,
+			   ledger_index(&box->clients->ledger, TABLE_BOXES, box->record));
 }
 
 static bool mark_live(struct lease *lease, struct pool *live)
@@ -276,9 +277,8 @@ void box_consider(struct outbound *outbound)
 	    sender->user->send_bytes + FLOOR_BYTES > config->quota.memory / 2)
 		return;
 
-	struct flow_key key = { clients->relay.node_id, outbound->record->flow_id };
-	struct inbound *inbound = inbound_find(clients, key);
-	if (!inbound || !inbound->client || inbound->box)
+	struct inbound *inbound = inbound_find_local(clients, outbound->record->flow_id);
+	if (!inbound || inbound->box)
 		return;
 
 	bool sender_is_full = sender->out_boxes >= config->shm.fbox_max;

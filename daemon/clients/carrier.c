@@ -12,6 +12,7 @@ const struct carrier mesh_carrier = {
 	.renew = out_stream_renew,
 	.close = out_stream_close,
 	.wait = out_stream_wait,
+	.window = out_stream_window,
 	.hold = in_stream_hold,
 	.accept = in_stream_accept,
 	.grant = in_stream_grant,
@@ -77,6 +78,12 @@ static enum stream_wait relay_wait(const struct out_stream *out)
 							       : WAITS_FOR_NOTHING;
 }
 
+/* Nothing is ever in flight. */
+static uint64_t relay_window(const struct out_stream *stream)
+{
+	return 0;
+}
+
 static void relay_hold(struct in_stream *stream, void *flow)
 {
 	((struct relay_stream *)stream)->in_flow = flow;
@@ -123,6 +130,7 @@ const struct carrier relay_carrier = {
 	.renew = relay_renew,
 	.close = relay_close,
 	.wait = relay_wait,
+	.window = relay_window,
 	.hold = relay_hold,
 	.accept = relay_accept,
 	.grant = relay_grant,

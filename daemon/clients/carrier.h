@@ -12,6 +12,7 @@ struct carrier {
 	void (*renew)(struct out_stream *stream);
 	void (*close)(struct out_stream *stream, enum stream_ending ending);
 	enum stream_wait (*wait)(const struct out_stream *stream);
+	uint64_t (*window)(const struct out_stream *stream);
 
 	void (*hold)(struct in_stream *stream, void *flow);
 	void (*accept)(struct in_stream *stream, const struct stream_accept *accept, void *flow);

@@ -11,21 +11,21 @@
 
 #include <poll.h>
 
-enum { EPHEMERAL_FIRST = 32768, PRIVILEGED_PORTS = 1024, DATAGRAMS_PER_TURN = 16 };
+enum { EPHEMERAL_FIRST = 32768, DATAGRAMS_PER_TURN = 16 };
 /* A client could lay out its fragments to make marking them take minutes. */
 #define MARK_TIME_NS MSEC(10)
 
-struct stored_name stored_name(const char *kind, uint32_t index)
+struct stored_name stored_name(const char *prefix, uint32_t index)
 {
 	struct stored_name name;
 
-	snprintf(name.text, sizeof(name.text), "%s-%u", kind, index);
+	snprintf(name.text, sizeof(name.text), "%s%u", prefix, index);
 	return name;
 }
 
-static struct stored_name name_of(const struct client *client, const char *kind)
+static struct stored_name name_of(const struct client *client, const char *prefix)
 {
-	return stored_name(kind,
+	return stored_name(prefix,
 			   ledger_index(&client->clients->ledger, TABLE_CLIENTS, client->record));
 }
 
@@ -72,7 +72,7 @@ static void client_free(struct client *client)
 	struct clients *clients = client->clients;
 
 	ledger_remove(&clients->ledger, TABLE_CLIENTS, client->record);
-	store_drop(clients->store, name_of(client, "segment").text);
+	store_drop(clients->store, name_of(client, SEGMENT_PREFIX).text);
 	client_forget(client);
 }
 
@@ -87,7 +87,7 @@ static void client_exit(struct client *client)
 	struct inbound *inbound;
 
 	store_release(&client->record->state, CLIENT_EXITED);
-	store_drop(client->clients->store, name_of(client, "client").text);
+	store_drop(client->clients->store, name_of(client, CLIENT_PREFIX).text);
 	release_socket(client);
 	client->lease.budget = NULL;
 	while ((inbound = TAILQ_FIRST(&client->inbounds)))
@@ -304,7 +304,7 @@ static int choose_port(struct clients *clients, uid_t uid, uint32_t wanted)
 		if (port_is_unclaimed(clients, uid,
 				      EPHEMERAL_FIRST + (start + i) % EPHEMERAL_FIRST))
 			return (int)(EPHEMERAL_FIRST + (start + i) % EPHEMERAL_FIRST);
-	for (uint32_t port = EPHEMERAL_FIRST - 1; port >= PRIVILEGED_PORTS; port--)
+	for (uint32_t port = EPHEMERAL_FIRST - 1; port >= FIRST_PUBLIC_PORT; port--)
 		if (port_is_unclaimed(clients, uid, port))
 			return (int)port;
 	return -EADDRINUSE;
@@ -323,9 +323,9 @@ static int check_quotas(const struct client *client)
 static int park(struct client *client)
 {
 	struct store *store = client->clients->store;
-	int r = store_put(store, name_of(client, "segment").text, client->segment_fd);
+	int r = store_put(store, name_of(client, SEGMENT_PREFIX).text, client->segment_fd);
 
-	return r < 0 ? r : store_put(store, name_of(client, "client").text, client->socket);
+	return r < 0 ? r : store_put(store, name_of(client, CLIENT_PREFIX).text, client->socket);
 }
 
 static struct client_record *new_record(struct clients *clients, const struct ucred *peer,

@@ -11,7 +11,7 @@ struct stored_name {
 };
 
 /* A descriptor's name in the store. */
-struct stored_name stored_name(const char *kind, uint32_t index);
+struct stored_name stored_name(const char *prefix, uint32_t index);
 
 /* Takes @socket on success, and answers on it. */
 int client_attach(struct clients *clients, int socket, const struct ucred *peer,

@@ -19,6 +19,14 @@ struct inbound *inbound_find(const struct clients *clients, struct flow_key key)
 	return inbound;
 }
 
+struct inbound *inbound_find_local(const struct clients *clients, uint64_t flow_id)
+{
+	struct inbound *inbound = inbound_find(
+		clients, (struct flow_key){ ledger_node_id(&clients->ledger), flow_id });
+
+	return inbound && inbound->client ? inbound : NULL;
+}
+
 static void leave_lane(struct inbound *inbound)
 {
 	if (inbound->in_lane)

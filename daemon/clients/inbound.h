@@ -15,6 +15,8 @@ void inbound_connect(struct inbound *inbound, const struct carrier *carrier,
 /* Memory goes to flows in the order that they asked. Stops at the first refusal unless @all. */
 void inbounds_retry_starved(struct client *client, bool all);
 struct inbound *inbound_find(const struct clients *clients, struct flow_key key);
+/* The receiving end of a flow within this node, while it has a reader. */
+struct inbound *inbound_find_local(const struct clients *clients, uint64_t flow_id);
 
 /* @client is NULL if the reader has left. Returns NULL if there is no memory. */
 struct inbound *inbound_adopt(struct clients *clients, struct client *client,

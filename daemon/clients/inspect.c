@@ -36,12 +36,10 @@ static uint64_t unconfirmed(const struct outbound *outbound)
 
 static bool receiver_is_starved(const struct outbound *outbound)
 {
-	const struct clients *clients = outbound->client->clients;
-	struct flow_key key = { clients->relay.node_id, outbound->record->flow_id };
 	const struct inbound *inbound =
-		outbound->record->is_local ? inbound_find(clients, key) : NULL;
+		inbound_find_local(outbound->client->clients, outbound->record->flow_id);
 
-	return inbound && inbound->client && inbound->sink.starved;
+	return outbound->record->is_local && inbound && inbound->sink.starved;
 }
 
 static enum flow_wait wait_of(const struct outbound *outbound, uint64_t backlog)

@@ -326,10 +326,9 @@ static void on_confirmed(void *flow, uint64_t position)
 	if (!may_confirm(outbound, position))
 		return;
 	confirm(outbound, position);
-	if (!outbound->record->is_local)
-		store_if_changed(
-			&outbound->slot->window,
-			(uint32_t)MIN(2 * out_stream_window(outbound->stream), BACKLOG_MAX));
+	store_if_changed(
+		&outbound->slot->window,
+		(uint32_t)MIN(2 * outbound->carrier->window(outbound->stream), BACKLOG_MAX));
 	if (position == outbound->fed &&
 	    (position != outbound->source.tail || client_has_exited(outbound->client)))
 		outbound_review(outbound);

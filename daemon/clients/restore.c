@@ -66,8 +66,8 @@ static int open_ledger(const struct estate *estate)
 
 static int restore_client(struct estate *estate, uint32_t index, void *record)
 {
-	int *segment = find_fd(estate, stored_name("segment", index).text);
-	int *socket = find_fd(estate, stored_name("client", index).text);
+	int *segment = find_fd(estate, stored_name(SEGMENT_PREFIX, index).text);
+	int *socket = find_fd(estate, stored_name(CLIENT_PREFIX, index).text);
 
 	if (*segment < 0)
 		return -ENOENT;
@@ -125,15 +125,12 @@ static int restore_box(struct estate *estate, uint32_t index, void *stored)
 {
 	struct box_record *record = stored;
 	struct clients *clients = estate->clients;
-	int *fd = find_fd(estate, stored_name("box", index).text);
+	int *fd = find_fd(estate, stored_name(BOX_PREFIX, index).text);
 	const struct flow_entry *sender =
 		bsearch(&(struct flow_entry){ record->flow_id }, estate->flows, estate->flow_count,
 			sizeof(*sender), by_flow_id);
-	struct inbound *inbound = inbound_find(
-		clients, (struct flow_key){ ledger_node_id(&clients->ledger), record->flow_id });
+	struct inbound *inbound = inbound_find_local(clients, record->flow_id);
 
-	if (inbound && !inbound->client)
-		inbound = NULL;
 	if (*fd < 0 || (!sender && !inbound))
 		return -ENOENT;
 	if (!box_adopt(clients, record, *fd, sender ? sender->outbound : NULL, inbound))

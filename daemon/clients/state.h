@@ -170,8 +170,7 @@ struct clients {
 
 static inline void timer_start(struct event *timer, uint64_t delay_ns)
 {
-	struct timeval delay = { (time_t)(delay_ns / SEC(1)),
-				 (suseconds_t)(delay_ns % SEC(1) / USEC(1)) };
+	struct timeval delay = timeval_of(delay_ns);
 
 	evtimer_add(timer, &delay);
 }

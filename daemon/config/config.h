@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+enum { FIRST_PUBLIC_PORT = 1024 };
+
 enum net_security { SECURITY_ENCRYPT, SECURITY_NONE };
 enum net_driver { DRIVER_UDP = 1 << 0, DRIVER_FABRIC = 1 << 1, DRIVER_DAPL = 1 << 2 };
 enum fabric_provider { PROVIDER_AUTO, PROVIDER_USNIC, PROVIDER_VERBS, PROVIDER_EFA, PROVIDER_UDP };

@@ -5,7 +5,7 @@
 #include <pwd.h>
 #include <strings.h>
 
-enum { IP_BITS = 128, V4_BITS = 32, FIRST_PUBLIC_PORT = 1024 };
+enum { IP_BITS = 128, V4_BITS = 32 };
 
 static const char too_many[] = "has more than 64 items";
 _Static_assert(CONFIG_LIST_MAX == 64, "too_many quotes the limit");

@@ -36,7 +36,7 @@ void hello_start(struct link *link)
 	if (link->hello && write_hello(link, link->hello))
 		return;
 	hello_cancel(link);
-	link_due(link, link->mesh->now_ns + link_retry_ns(link));
+	link_wake_by(link, link->mesh->now_ns + link_retry_ns(link));
 }
 
 void hello_cancel(struct link *link)

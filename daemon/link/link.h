@@ -118,6 +118,11 @@ static inline void link_untouch(struct link *link)
 	link->is_ready = false;
 }
 
+static inline void link_wake_by(struct link *link, uint64_t due_ns)
+{
+	link->wake_ns = MIN(link->wake_ns, due_ns);
+}
+
 /* Every timer is one call of this, in each turn. If @due_ns has come, the caller must act so that
  * it does not come again, and the link gets another turn. Otherwise it wakes by then. */
 static inline bool link_due(struct link *link, uint64_t due_ns)
@@ -126,7 +131,7 @@ static inline bool link_due(struct link *link, uint64_t due_ns)
 		link_touch(link);
 		return true;
 	}
-	link->wake_ns = MIN(link->wake_ns, due_ns);
+	link_wake_by(link, due_ns);
 	return false;
 }
 

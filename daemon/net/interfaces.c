@@ -5,9 +5,7 @@
 /* A link-local IPv6 address means nothing without its interface, which a peer cannot know. */
 static bool can_reach_peers(const struct host_address *address)
 {
-	static const struct ip link_local = { { 0xfe, 0x80 } };
-
-	return !(address->flags & IFF_LOOPBACK) && !ip_same_subnet(&address->ip, &link_local, 10);
+	return !(address->flags & IFF_LOOPBACK) && !ip_is_link_local(&address->ip);
 }
 
 static const char *why_unused(const struct host_address *address, const struct config *config)

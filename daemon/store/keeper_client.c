@@ -2,6 +2,7 @@
 #include "daemon/store/keeper.h"
 
 #include "daemon/store/note.h"
+#include "daemon/store/unix_socket.h"
 #include "daemon/util.h"
 
 #include <errno.h>

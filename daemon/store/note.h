@@ -4,8 +4,6 @@
 
 #include "daemon/store/store.h"
 
-#include <sys/un.h>
-
 /* Each is followed by a name. */
 #define NOTE_PUT "FDSTORE=1\nFDPOLL=0\nFDNAME="
 #define NOTE_DROP "FDSTOREREMOVE=1\nFDNAME="
@@ -27,11 +25,3 @@ struct note {
 int note_send(int socket, const char *text, const int *fds, size_t fd_count);
 /* -EPIPE: the other side has closed, and all its notes are read. -EMFILE: descriptors were lost. */
 int note_receive(int socket, struct note *note);
-
-/* Fills @address with @path and @suffix, or gives -ENAMETOOLONG. */
-int unix_address(struct sockaddr_un *address, const char *path, const char *suffix);
-/* Each returns a SOCK_SEQPACKET socket. unix_listen() replaces any file, with one of @mode. */
-int unix_connect(const struct sockaddr_un *address, int flags);
-int unix_listen(const struct sockaddr_un *address, int flags, unsigned mode);
-/* 0 if the other side runs as this process's user, else -EPERM. */
-int unix_check_peer(int socket);

@@ -7,8 +7,6 @@
 #include <uthash.h>
 
 #define LISTENER_NAME "listener"
-#define CLIENT_PREFIX "client-"
-#define SEGMENT_PREFIX "segment-"
 
 struct shelved {
 	struct stored_fd stored;

@@ -3,9 +3,10 @@
 #include "daemon/config/config.h"
 #include "daemon/log.h"
 #include "daemon/store/keeper.h"
-#include "daemon/store/listener.h"
 #include "daemon/store/note.h"
+#include "daemon/store/socket_file.h"
 #include "daemon/store/systemd.h"
+#include "daemon/store/unix_socket.h"
 #include "daemon/util.h"
 
 #include <errno.h>
@@ -152,7 +153,7 @@ int store_configure(struct store *store, const struct config *config)
 	store->keeper_timeout_ns = config->daemon.keeper_timeout_ns;
 	if (!store->in_systemd && store->notes >= 0 && tell_timeout(store) < 0)
 		watch_keeper(store, -1, 0);
-	return listener_permit(store->address.sun_path, config);
+	return socket_file_permit(store->address.sun_path, config);
 }
 
 static int place_door(struct store *store, const char *path, const char *suffix)
@@ -195,7 +196,7 @@ static int claim_socket(struct store *store, const char *path)
 	if (r < 0)
 		return r;
 	unix_address(&store->address, path, "");
-	store->lock = listener_lock(path);
+	store->lock = socket_file_lock(path);
 	return MIN(store->lock, 0);
 }
 
@@ -231,7 +232,7 @@ static int find_listener(struct store *store, const struct config *config)
 	store_drop(store, LISTENER_NAME);
 	if (store->listener >= 0)
 		return 0;
-	store->listener = listener_bind(path, config);
+	store->listener = socket_file_bind(path, config);
 	if (store->listener < 0)
 		return store->listener;
 

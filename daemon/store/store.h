@@ -7,6 +7,11 @@
 
 enum { STORE_NAME_MAX = 40 };
 
+/* A client's socket, and what may hold its messages. A keeper stays for the first two. */
+#define CLIENT_PREFIX "client-"
+#define SEGMENT_PREFIX "segment-"
+#define BOX_PREFIX "box-"
+
 struct config;
 struct event_base;
 struct store;
@@ -31,9 +36,8 @@ int store_configure(struct store *store, const struct config *config);
 /* The store gets its own copy of @fd, but the caller too must keep it open until store_drop(), as
  * with each that it took over: a keeper that dies is replaced and filled again from them.
  *
- * Names are small letters, digits and '-'. "client-N" is a client's socket and "segment-N" may
- * hold its messages: a keeper stays for either. -ENOSPC: systemd has no room for it or its name.
- * Short numbers make the most of that room. */
+ * Names are small letters, digits and '-'. -ENOSPC: systemd has no room for it or its name. Short
+ * numbers make the most of that room. */
 int store_put(struct store *store, const char *name, int fd);
 void store_drop(struct store *store, const char *name);
 /* Leaves what is stored for the next daemon. */

@@ -1,6 +1,7 @@
 #include "daemon/store/systemd.h"
 
 #include "daemon/store/note.h"
+#include "daemon/store/unix_socket.h"
 #include "daemon/util.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@
 static const struct {
 	char letter;
 	const char *prefix;
-} abbreviations[] = { { 'B', "box-" }, { 'C', CLIENT_PREFIX }, { 'S', SEGMENT_PREFIX } };
+} abbreviations[] = { { 'B', BOX_PREFIX }, { 'C', CLIENT_PREFIX }, { 'S', SEGMENT_PREFIX } };
 
 struct systemd_name systemd_shorten(const char *name)
 {

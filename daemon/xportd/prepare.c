@@ -1,7 +1,7 @@
 #include "daemon/xportd/prepare.h"
 
 #include "daemon/log.h"
-#include "daemon/store/listener.h"
+#include "daemon/store/socket_file.h"
 #include "daemon/util.h"
 #include "proto/control.h"
 
@@ -66,6 +66,6 @@ int prepare(const struct options *options)
 		log_error("cannot copy %s to %s, whose folder must be private: %s",
 			  config.net.key_file, options->key_copy, strerror(-r));
 	else if (!access(control_socket_path(), F_OK))
-		r = listener_permit(control_socket_path(), &config);
+		r = socket_file_permit(control_socket_path(), &config);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -29,17 +29,13 @@ struct service {
 	bool draining;
 };
 
-static const struct timeval *interval(struct timeval *time, uint64_t ns)
-{
-	*time = (struct timeval){ (time_t)(ns / SEC(1)), (suseconds_t)(ns % SEC(1) / USEC(1)) };
-	return time;
-}
-
 static void start_timer(struct service *service, struct event *timer, event_callback_fn callback,
 			uint64_t period_ns)
 {
+	struct timeval period = timeval_of(period_ns);
+
 	event_assign(timer, service->events, -1, EV_PERSIST, callback, service);
-	event_add(timer, interval(&(struct timeval){ 0 }, period_ns));
+	event_add(timer, &period);
 }
 
 static void apply_log_level(const struct config *config)

@@ -2,6 +2,7 @@
 #include "daemon/config/config.h"
 #include "daemon/store/keeper.h"
 #include "daemon/store/note.h"
+#include "daemon/store/unix_socket.h"
 #include "proto/control.h"
 #include "tests/e2e/harness/harness.h"
 

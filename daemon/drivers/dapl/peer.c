@@ -196,7 +196,7 @@ void peer_dial(struct peer *peer, enum channel channel)
 	connection->adapter->attempts++;
 	struct greeting greeting = greeting_for(connection);
 	struct sockaddr_in address = { .sin_family = AF_INET };
-	memcpy(&address.sin_addr, &peer->ip.bytes[12], sizeof(address.sin_addr));
+	memcpy(&address.sin_addr, &peer->ip.bytes[V4_OFFSET], sizeof(address.sin_addr));
 	/* The timeout is ours to keep: the library's does not cover the accepting end. */
 	DAT_RETURN status =
 		dat_ep_connect(connection->endpoint, (DAT_IA_ADDRESS_PTR)&address, peer->qualifier,

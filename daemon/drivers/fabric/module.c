@@ -21,13 +21,8 @@ static const struct provider *const provider_by_setting[] = {
 
 static bool is_loopback(const struct ip *ip)
 {
-	return ip_is_v4(ip) ? ip->bytes[12] == IN_LOOPBACKNET
+	return ip_is_v4(ip) ? ip->bytes[V4_OFFSET] == IN_LOOPBACKNET
 			    : !memcmp(ip, &in6addr_loopback, sizeof(*ip));
-}
-
-static bool is_link_local(const struct ip *ip)
-{
-	return ip_same_subnet(ip, &(struct ip){ { 0xfe, 0x80 } }, 10);
 }
 
 static void name_device(char name[RAIL_NAME_MAX], const struct provider *provider,
@@ -56,7 +51,7 @@ static const char *borrow_address(struct driver_host *host, struct device_plan *
 		struct ip ip;
 
 		if (strcmp(each->ifa_name, interface) != 0 || !each->ifa_addr ||
-		    !ip_from_sockaddr(&ip, each->ifa_addr) || is_link_local(&ip))
+		    !ip_from_sockaddr(&ip, each->ifa_addr) || ip_is_link_local(&ip))
 			continue;
 		forbidden = host->forbids(host, plan->name, interface, &ip);
 		if (!forbidden) {
@@ -132,7 +127,7 @@ static bool leads_to_peers(const struct provider *provider, const struct fi_info
 	struct ip ip;
 
 	return provider->hardware || (info->src_addr && ip_from_sockaddr(&ip, info->src_addr) &&
-				      !is_loopback(&ip) && !is_link_local(&ip));
+				      !is_loopback(&ip) && !ip_is_link_local(&ip));
 }
 
 /* These return whether they told the host of any device. */

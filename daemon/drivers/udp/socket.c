@@ -19,7 +19,7 @@ socklen_t socket_address_set(union socket_address *address, sa_family_t family, 
 {
 	if (family == AF_INET) {
 		address->v4 = (struct sockaddr_in){ .sin_family = family, .sin_port = htons(port) };
-		memcpy(&address->v4.sin_addr, ip->bytes + 12, sizeof(address->v4.sin_addr));
+		memcpy(&address->v4.sin_addr, ip->bytes + V4_OFFSET, sizeof(address->v4.sin_addr));
 		return sizeof(address->v4);
 	}
 	address->v6 = (struct sockaddr_in6){ .sin6_family = family, .sin6_port = htons(port) };

@@ -6,8 +6,8 @@ struct config;
 
 /* Returns a descriptor that makes this the only daemon of @path, while it stays open. It waits a
  * moment for a daemon that is dying, and then gives -EADDRINUSE. */
-int listener_lock(const char *path);
+int socket_file_lock(const char *path);
 /* Returns a listening socket, in place of a stale one. -EADDRINUSE: someone listens there. */
-int listener_bind(const char *path, const struct config *config);
+int socket_file_bind(const char *path, const struct config *config);
 /* Applies control.group and control.mode. It needs no right where they hold already. */
-int listener_permit(const char *path, const struct config *config);
+int socket_file_permit(const char *path, const struct config *config);

@@ -1,8 +1,8 @@
-#include "daemon/store/listener.h"
+#include "daemon/store/socket_file.h"
 
 #include "daemon/config/config.h"
 #include "daemon/log.h"
-#include "daemon/store/note.h"
+#include "daemon/store/unix_socket.h"
 #include "daemon/util.h"
 
 #include <errno.h>
@@ -37,7 +37,7 @@ static int make_folder_of(const char *path)
 }
 
 /* A POSIX lock, because no child inherits one, even for an instant. */
-int listener_lock(const char *path)
+int socket_file_lock(const char *path)
 {
 	struct flock lock = { .l_type = F_WRLCK };
 	char name[PATH_MAX];
@@ -72,7 +72,7 @@ static bool is_stale(const struct sockaddr_un *address)
 	return false;
 }
 
-int listener_bind(const char *path, const struct config *config)
+int socket_file_bind(const char *path, const struct config *config)
 {
 	struct sockaddr_un address;
 	struct stat file;
@@ -92,7 +92,7 @@ int listener_bind(const char *path, const struct config *config)
 	return fd < 0 ? refuse(fd, "listen on", path) : fd;
 }
 
-int listener_permit(const char *path, const struct config *config)
+int socket_file_permit(const char *path, const struct config *config)
 {
 	const struct socket_group *group = &config->control.group;
 	gid_t gid = group->gid == (gid_t)-1 ? getegid() : group->gid;

@@ -1,0 +1,12 @@
+/* UNIX sockets with a name in the file system. */
+#pragma once
+
+#include <sys/un.h>
+
+/* Fills @address with @path and @suffix, or gives -ENAMETOOLONG. */
+int unix_address(struct sockaddr_un *address, const char *path, const char *suffix);
+/* Each returns a SOCK_SEQPACKET socket. unix_listen() replaces any file, with one of @mode. */
+int unix_connect(const struct sockaddr_un *address, int flags);
+int unix_listen(const struct sockaddr_un *address, int flags, unsigned mode);
+/* 0 if the other side runs as this process's user, else -EPERM. */
+int unix_check_peer(int socket);
