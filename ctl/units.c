@@ -104,9 +104,9 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
 bool parse_size(const char *text, uint64_t *bytes)
 {
 	static const struct unit units[] = {
-		{ "", 1 },	    { "B", 1 },		{ "K", 1 << 10 },
-		{ "KiB", 1 << 10 }, { "M", 1 << 20 },	{ "MiB", 1 << 20 },
-		{ "G", 1 << 30 },   { "GiB", 1 << 30 }, { NULL, 0 },
+		{ "", 1 },	   { "B", 1 },	       { "K", 1 << 10 },  { "KiB", 1 << 10 },
+		{ "M", 1 << 20 },  { "MiB", 1 << 20 }, { "G", 1 << 30 },  { "GiB", 1 << 30 },
+		{ "KB", 1 << 10 }, { "MB", 1 << 20 },  { "GB", 1 << 30 }, { NULL, 0 },
 	};
 
 	return parse_quantity(text, units, bytes);
@@ -115,8 +115,8 @@ bool parse_size(const char *text, uint64_t *bytes)
 bool parse_duration(const char *text, uint64_t *ns)
 {
 	static const struct unit units[] = {
-		{ "", 1e9 },   { "ms", 1e6 },	{ "s", 1e9 },
-		{ "m", 60e9 }, { "h", 3600e9 }, { NULL, 0 },
+		{ "", 1e9 },	 { "ms", 1e6 },	  { "s", 1e9 }, { "m", 60e9 },
+		{ "min", 60e9 }, { "h", 3600e9 }, { NULL, 0 },
 	};
 
 	return parse_quantity(text, units, ns);

@@ -268,6 +268,6 @@ void loop_close(struct loop *loop)
 	clients_close(loop->clients);
 	if (loop->timer)
 		event_free(loop->timer);
-	close_at_exit(&loop->timer_fd);
+	close_if_valid(&loop->timer_fd);
 	free(loop);
 }

@@ -77,9 +77,8 @@ struct rail_ops {
 		      struct burst *burst);
 	/* Optional. As claim(), for a long run, which the device may then read in place until
 	 * acked() has counted all its bytes. A copy that this host makes of a packet may be read
-	 * even later, and show newer bytes. So each packet there needs a tag, and no secret may lie
-	 * there unsealed.
-	 */
+	 * even later, and show newer bytes. So each packet there needs a tag, and no secret
+	 * may lie there unsealed. */
 	bool (*claim_long)(struct route *route, size_t packet_len, struct burst *burst);
 	void (*acked)(struct rail *rail, uint16_t ticket, size_t len);
 	/* Sends @count packets from the last claim, all of its length but the last. */

@@ -20,16 +20,16 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-#define AUTO_CLOSE __attribute__((cleanup(close_at_exit)))
-#define AUTO_FREE __attribute__((cleanup(free_at_exit)))
+#define AUTO_CLOSE __attribute__((cleanup(close_if_valid)))
+#define AUTO_FREE __attribute__((cleanup(free_pointee)))
 
-static inline void close_at_exit(const int *fd)
+static inline void close_if_valid(const int *fd)
 {
 	if (*fd >= 0)
 		close(*fd);
 }
 
-static inline void free_at_exit(void *pointer)
+static inline void free_pointee(void *pointer)
 {
 	free(*(void **)pointer);
 }

@@ -13,6 +13,9 @@
 enum { RETRY_MIN_NS = 2000000, RETRY_MAX_NS = 200000000 };
 /* How long xport_open() waits for a daemon that left only its socket file, and for an answer. */
 enum { STALE_SOCKET_MS = 1000, ANSWER_MIN_MS = 10000 };
+/* A caller waits for the first attachment, so it is retried this much more often than later ones.
+ */
+enum { OPEN_HASTE = 8 };
 
 struct attachment *attachment_hold(struct attachment *attachment)
 {
@@ -206,7 +209,7 @@ int connection_open(struct xport *ep)
 			continue;
 		if (!may_be_restarting(ep, waited_ms))
 			return ep->connection.error;
-		usleep((useconds_t)(ep->connection.retry_delay_ns / 8000));
+		usleep((useconds_t)(ep->connection.retry_delay_ns / 1000 / OPEN_HASTE));
 	}
 	return 0;
 }

@@ -132,8 +132,7 @@ static void fail(struct xport *ep, struct outflow *flow, int error)
 	outflow_collect(ep, flow);
 }
 
-/* Whether the receiver has read everything, given that it read the slot's stream up to @consumed.
- */
+/* Whether the receiver has read all, given that it read the slot's stream up to @consumed. */
 static bool all_was_read(const struct outflow *flow, uint64_t consumed)
 {
 	const struct writer *writer = flow->writer;

@@ -122,8 +122,7 @@ static void hear(struct xport *ep, const struct epoll_event *events, int count)
 	for (int i = 0; i < count; i++) {
 		uint64_t wake_id = events[i].data.u64;
 
-		/* A kick is the leader's, so one that hears it in the leader's place passes it on.
-		 */
+		/* A kick is the leader's, so any other that hears it passes it on. */
 		heard |= wake_id != WAKE_KICK || ep->waiting.has_leader;
 		if (wake_id == WAKE_SOCKET && (!ep->attachment || events[i].events != EPOLLIN))
 			connection_read(ep);

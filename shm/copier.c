@@ -14,8 +14,7 @@ static void begin(struct copier *copier, enum copier_phase phase, bool uncached)
 	copier->phase = phase;
 	copier->uncached = uncached;
 	copier->bytes = copier->ns = 0;
-	/* Short at first, since new pages are in the writer's cache and mislead the first trials.
-	 */
+	/* Short at first, since new pages are in the writer's cache and mislead trials. */
 	if (phase == COPIER_HOLDS)
 		copier->hold =
 			uncached ? UNCACHED_HOLD : MIN(copier->hold * 3 / 2 + MIB, CACHED_HOLD_MAX);

@@ -86,8 +86,7 @@ static inline void writer_publish(struct writer *writer, enum record_kind kind, 
 	/* These pair with the reader's acquire of one or the other: it sees the record whole. */
 	store_release((word64 *)record, record_header(kind, len));
 	store_release(&writer->queue->tail, position);
-	/* Small records come too slowly for the processor to see a stream and ask for lines early.
-	 */
+	/* Small records come too slowly for the processor to see a stream and prefetch. */
 	if (size <= PREFETCH_SIZE_MAX)
 		__builtin_prefetch(record + PREFETCH_DISTANCE, 1);
 	writer->cursor = record + size;

@@ -207,7 +207,7 @@ static bool box_new(struct outbound *outbound, struct inbound *inbound)
 	int fd = shared_file_create("xport-box", BOX_HEAD_BYTES + record->arena_size);
 	struct box_grant *box = fd < 0 ? NULL : box_adopt(clients, record, fd, outbound, inbound);
 	if (!box) {
-		close_at_exit(&fd);
+		close_if_valid(&fd);
 		ledger_remove(&clients->ledger, TABLE_BOXES, record);
 		return false;
 	}

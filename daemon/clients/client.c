@@ -41,7 +41,7 @@ static void release_socket(struct client *client)
 	if (port->holder == client)
 		port->holder = NULL;
 	event_free_if_any(&client->socket_event);
-	close_at_exit(&client->socket);
+	close_if_valid(&client->socket);
 	client->socket = -1;
 }
 
@@ -59,7 +59,7 @@ void client_forget(struct client *client)
 	if (client->lease.allotment.granted)
 		allotment_end(&client->lease.allotment);
 	mapping_close(&client->mapping);
-	close_at_exit(&client->segment_fd);
+	close_if_valid(&client->segment_fd);
 	client->user->endpoints--;
 	user_drop(&clients->users, client->user);
 	free(client->out_slots.entries);
@@ -360,7 +360,7 @@ int client_attach(struct clients *clients, int socket, const struct ucred *peer,
 	int fd = shared_file_create("xport-segment", segment_size(record));
 	struct client *client = fd < 0 ? NULL : client_adopt(clients, record, fd, socket);
 	if (!client) {
-		close_at_exit(&fd);
+		close_if_valid(&fd);
 		ledger_remove(&clients->ledger, TABLE_CLIENTS, record);
 		return fd == -EMFILE || fd == -ENFILE ? -ENFILE : -ENOMEM;
 	}

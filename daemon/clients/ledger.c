@@ -111,7 +111,7 @@ void ledger_close(struct ledger *ledger)
 	for (enum ledger_table table = 0; table < TABLE_COUNT; table++)
 		free(ledger->tables[table].spare);
 	mapping_close(&ledger->mapping);
-	close_at_exit(&ledger->fd);
+	close_if_valid(&ledger->fd);
 	*ledger = (struct ledger){ .fd = -1 };
 }
 

@@ -34,7 +34,7 @@ static void connection_free(struct connection *connection)
 {
 	LIST_REMOVE(connection, in_listener);
 	event_free_if_any(&connection->event);
-	close_at_exit(&connection->socket);
+	close_if_valid(&connection->socket);
 	connection->user->connections--;
 	user_drop(&connection->listener->clients->users, connection->user);
 	free(connection);
@@ -189,7 +189,7 @@ static void open_spare(struct listener *listener)
 
 static bool turn_one_away(struct listener *listener, int socket)
 {
-	close_at_exit(&listener->spare_fd);
+	close_if_valid(&listener->spare_fd);
 
 	int accepted = accept_one(socket), error = errno;
 	if (accepted >= 0) {
@@ -260,7 +260,7 @@ void listener_close(struct clients *clients)
 	}
 	event_free_if_any(&listener->event);
 	event_free_if_any(&listener->pause);
-	close_at_exit(&listener->spare_fd);
+	close_if_valid(&listener->spare_fd);
 	free(listener);
 	clients->listener = NULL;
 }

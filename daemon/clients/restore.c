@@ -189,7 +189,7 @@ int restore(struct clients *clients, const struct store_contents *contents)
 	for (size_t i = 0; i < estate.fd_count; i++) {
 		if (!r && estate.fds[i].fd >= 0)
 			store_drop(clients->store, estate.fds[i].name);
-		close_at_exit(&estate.fds[i].fd);
+		close_if_valid(&estate.fds[i].fd);
 	}
 	free(estate.fds);
 	free(estate.by_index);

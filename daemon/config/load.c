@@ -1,5 +1,4 @@
-/* Reads the defaults, then the file, then the overrides, and reports each mistake with its place.
- */
+/* Reads the defaults, the file and the overrides, and reports each mistake with its place. */
 #include "daemon/config/setting.h"
 #include "daemon/config/text.h"
 #include "daemon/log.h"

@@ -8,8 +8,7 @@
 
 enum { SPELLINGS_MAX = 5, FRACTION_DIGITS_MAX = 6 };
 
-/* A table of units starts with the largest and ends with a zeroed one. The first spelling prints.
- */
+/* A table of units runs from the largest to a zeroed one. The first spelling prints. */
 struct unit {
 	uint64_t scale;
 	const char *spellings[SPELLINGS_MAX];

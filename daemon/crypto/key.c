@@ -95,9 +95,10 @@ static int parse(struct keyring *ring, char *text, const char *path, struct key_
 }
 
 /* @text has room for KEY_FILE_MAX bytes and one more, and is all zero. */
-static int read_private_file(char *text, const char *path, struct key_error *error)
+static int read_private_file(char *text, const char *source, const char *path,
+			     struct key_error *error)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
@@ -119,10 +120,11 @@ static int read_private_file(char *text, const char *path, struct key_error *err
 	return 0;
 }
 
-int keyring_load(struct keyring *ring, const char *path, struct key_error *error)
+int keyring_load(struct keyring *ring, const char *source, const char *path,
+		 struct key_error *error)
 {
 	char text[KEY_FILE_MAX + 1] = "";
-	int result = read_private_file(text, path, error);
+	int result = read_private_file(text, source, path, error);
 
 	if (!result)
 		result = parse(ring, text, path, error);

@@ -34,5 +34,7 @@ int key_from_secret(struct cluster_key *key, const struct secret *secret);
 struct key_text key_format(const struct cluster_key *key);
 
 /* Reads at least one key, or fails and fills @error: -ENOENT if there is no file, -EPERM if users
- * other than its owner may use it, -EINVAL for its contents, or what open() said. */
-int keyring_load(struct keyring *ring, const char *path, struct key_error *error);
+ * other than its owner may use it, -EINVAL for its contents, or what open() said. It reads @source,
+ * which may be a copy, but names @path as the file to mend. */
+int keyring_load(struct keyring *ring, const char *source, const char *path,
+		 struct key_error *error);

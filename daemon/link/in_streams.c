@@ -1,6 +1,6 @@
 #include "daemon/link/link.h"
 
-enum in_state { IN_OFFERED, IN_OPEN, IN_ENDED, IN_FORGOTTEN };
+enum in_stream_state { IN_STREAM_OFFERED, IN_STREAM_OPEN, IN_STREAM_ENDED, IN_STREAM_FORGOTTEN };
 
 struct in_stream {
 	uint64_t arrived, credit;
@@ -10,7 +10,7 @@ struct in_stream {
 	uint64_t id;
 	struct link *link;
 	void *flow;
-	enum in_state state;
+	enum in_stream_state state;
 	bool accept_arrived;
 	bool has_need, has_news;
 	TAILQ_ENTRY(in_stream) news_entry;
@@ -58,7 +58,7 @@ static void lose(struct in_stream *stream, int error)
 	struct stream_host *host = stream->link->mesh->host;
 	void *flow = destroy(stream);
 
-	if (flow && error >= 0)
+	if (flow && error != LOSE_SILENTLY)
 		host->in_lost(flow, error);
 }
 
@@ -84,9 +84,9 @@ static struct frame news_of(const struct in_stream *stream)
 	const struct stream_accept *accept = &stream->accept;
 	const struct stream_verdict *verdict = &stream->verdict;
 
-	if (stream->state == IN_FORGOTTEN)
+	if (stream->state == IN_STREAM_FORGOTTEN)
 		return (struct frame){ .type = FRAME_FORGOT, .stream = stream->id };
-	if (stream->state == IN_ENDED)
+	if (stream->state == IN_STREAM_ENDED)
 		return (struct frame){ .type = FRAME_END,
 				       .end = { stream->id, cause_from_errno(verdict->error),
 						verdict->position, verdict->consumed } };
@@ -127,7 +127,7 @@ static bool store(struct in_stream *stream, const struct chunks *chunks, uint64_
 		while (done < chunks->len) {
 			if (!room.len)
 				room = host->in_room(stream->flow, position);
-			if (!room.len || stream->state != IN_OPEN)
+			if (!room.len || stream->state != IN_STREAM_OPEN)
 				return false;
 			size_t len = MIN(room.len, chunks->len - done);
 
@@ -164,7 +164,8 @@ bool in_streams_on_data(struct link *link, const struct chunks *chunks)
 
 	link->mesh->counters.link_chunks_received += chunks->count;
 	link->data_ns = link->mesh->now_ns;
-	if (!stream || stream->state != IN_OPEN || !chunks->len || !before(stream->arrived, end))
+	if (!stream || stream->state != IN_STREAM_OPEN || !chunks->len ||
+	    !before(stream->arrived, end))
 		return true;
 	if (end - stream->arrived > stream->credit - stream->arrived) {
 		link->mesh->counters.link_out_of_window += chunks->count;
@@ -218,7 +219,7 @@ static bool on_offer(struct link *link, const struct frame *frame)
 
 static void on_need(struct in_stream *stream, const struct frame *frame)
 {
-	if (stream->state != IN_OPEN ||
+	if (stream->state != IN_STREAM_OPEN ||
 	    (stream->has_need && before(frame->need.credit, stream->needed_at)))
 		return;
 	stream->has_need = stream->accept_arrived = true;
@@ -278,13 +279,13 @@ void in_stream_accept(struct in_stream *stream, const struct stream_accept *acce
 	stream->flow = flow;
 	stream->accept = *accept;
 	stream->arrived = stream->credit = stream->credit_told = accept->position;
-	stream->state = IN_OPEN;
+	stream->state = IN_STREAM_OPEN;
 	post_news(stream, true);
 }
 
 void in_stream_grant(struct in_stream *stream, uint64_t position)
 {
-	if (stream->state != IN_OPEN || !before(stream->credit, position))
+	if (stream->state != IN_STREAM_OPEN || !before(stream->credit, position))
 		return;
 	bool is_awaited = stream->has_need && stream->needed_at == stream->credit_told;
 
@@ -295,7 +296,7 @@ void in_stream_grant(struct in_stream *stream, uint64_t position)
 void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict)
 {
 	stream->verdict = *verdict;
-	stream->state = IN_ENDED;
+	stream->state = IN_STREAM_ENDED;
 	post_news(stream, true);
 }
 
@@ -304,7 +305,7 @@ void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdic
 void in_stream_drop(struct in_stream *stream)
 {
 	stream->flow = NULL;
-	if (stream->state != IN_ENDED)
-		stream->state = IN_FORGOTTEN;
+	if (stream->state != IN_STREAM_ENDED)
+		stream->state = IN_STREAM_FORGOTTEN;
 	post_news(stream, true);
 }

@@ -28,7 +28,8 @@ struct chunks {
 };
 
 void in_streams_init(struct in_streams *in);
-/* Frees them all. in_lost() says @error, unless that is negative. */
+enum { LOSE_SILENTLY = -1 };
+/* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
 void in_streams_lose(struct link *link, int error);
 
 void in_streams_write_news(struct link *link, struct draft *draft);

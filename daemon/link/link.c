@@ -77,7 +77,7 @@ void link_free(struct link *link)
 {
 	struct mesh *mesh = link->mesh;
 
-	link_end_conversation(link, -1);
+	link_end_conversation(link, LOSE_SILENTLY);
 	out_streams_free(&link->out);
 	link_untouch(link);
 	timers_remove(&mesh->timers, &link->timer);

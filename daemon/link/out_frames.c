@@ -76,11 +76,11 @@ bool out_streams_peek(struct link *link, enum channel channel, struct piece *pie
 			.resent = stream->lost.count,
 		};
 		piece->span.len = MIN(piece->span.len, range.end - range.start);
-		if (stream->state != OUT_OPEN)
+		if (stream->state != OUT_STREAM_OPEN)
 			continue;
 		if (piece->span.len)
 			return true;
-		out_stream_set_state(stream, OUT_ENDED);
+		out_stream_set_state(stream, OUT_STREAM_ENDED);
 	}
 	return false;
 }
@@ -115,7 +115,8 @@ static void on_credit(struct out_stream *stream, uint64_t arrived, uint64_t cred
 	bool confirms = before(stream->confirmed, arrived);
 
 	if (before(stream->end, arrived)) {
-		out_stream_end(stream, OUT_ENDED, (struct stream_verdict){ .error = EPROTO });
+		out_stream_end(stream, OUT_STREAM_ENDED,
+			       (struct stream_verdict){ .error = EPROTO });
 		return;
 	}
 	if (before(stream->credit, credit)) {
@@ -134,7 +135,7 @@ static void on_credit(struct out_stream *stream, uint64_t arrived, uint64_t cred
 
 static void on_accept(struct out_stream *stream, const struct frame *frame)
 {
-	if (stream->state == OUT_OFFERING) {
+	if (stream->state == OUT_STREAM_OFFERING) {
 		struct stream_accept accept = { .incarnation = frame->accept.incarnation,
 						.message_max = (uint32_t)frame->accept.message_max,
 						.position = frame->accept.position };
@@ -142,10 +143,10 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 		/* After a restart the host may not yet have said how far the flow reaches. */
 		stream->end = later(stream->end, accept.position);
 		stream->offer.resumes = true;
-		out_stream_set_state(stream, OUT_OPEN);
+		out_stream_set_state(stream, OUT_STREAM_OPEN);
 		host_of(stream)->out_accepted(stream->flow, &accept);
 	}
-	if (stream->state == OUT_OPEN)
+	if (stream->state == OUT_STREAM_OPEN)
 		on_credit(stream, frame->accept.position, frame->accept.credit);
 }
 
@@ -158,17 +159,17 @@ void out_streams_on_frame(struct link *link, const struct frame *frame)
 	stream->offer_arrived = true;
 	stream->offer_due = false;
 	out_stream_refile(stream);
-	if (stream->state > OUT_OPEN)
+	if (stream->state > OUT_STREAM_OPEN)
 		return;
 	if (frame->type == FRAME_ACCEPT)
 		on_accept(stream, frame);
 	else if (frame->type == FRAME_FORGOT)
 		out_stream_offer_anew(stream);
 	else if (frame->type == FRAME_END)
-		out_stream_end(stream, OUT_ENDED,
+		out_stream_end(stream, OUT_STREAM_ENDED,
 			       (struct stream_verdict){ cause_to_errno(frame->end.cause),
 							frame->end.position, frame->end.consumed });
-	else if (stream->state == OUT_OPEN)
+	else if (stream->state == OUT_STREAM_OPEN)
 		on_credit(stream, frame->credit.arrived, frame->credit.credit);
 }
 
@@ -181,7 +182,7 @@ void out_streams_on_acked(struct link *link, const struct record *record)
 	stream->offer_arrived = true;
 	stream->offer_due = false;
 	if (record->kind == FRAME_CLOSE)
-		stream->state = OUT_FINISHED;
+		stream->state = OUT_STREAM_FINISHED;
 	out_stream_refile(stream);
 }
 
@@ -206,7 +207,7 @@ void out_streams_on_lost(struct link *link, const struct record *record, uint64_
 
 	if (!stream)
 		return;
-	if (record->kind == FRAME_DATA && stream->state == OUT_OPEN)
+	if (record->kind == FRAME_DATA && stream->state == OUT_STREAM_OPEN)
 		mark_lost(stream, record, packets);
 	stream->offer_due |= record->kind == FRAME_OFFER && !stream->offer_arrived;
 	stream->close_due |= record->kind == FRAME_CLOSE;

@@ -3,13 +3,13 @@
 
 #include "daemon/link/link.h"
 
-enum out_state {
-	OUT_OFFERING,
-	OUT_OPEN,
-	OUT_ENDED,	 /* waits for the host to close it */
-	OUT_UNREACHABLE, /* the same, with nobody to tell */
-	OUT_CLOSING,
-	OUT_FINISHED,
+enum out_stream_state {
+	OUT_STREAM_OFFERING,
+	OUT_STREAM_OPEN,
+	OUT_STREAM_ENDED,	/* waits for the host to close it */
+	OUT_STREAM_UNREACHABLE, /* the same, with nobody to tell */
+	OUT_STREAM_CLOSING,
+	OUT_STREAM_FINISHED,
 };
 
 struct out_stream {
@@ -20,7 +20,7 @@ struct out_stream {
 	uint64_t id;
 	struct link *link;
 	void *flow;
-	enum out_state state;
+	enum out_stream_state state;
 
 	struct out_list *queue; /* a ready list, the finished list, or NULL */
 	TAILQ_ENTRY(out_stream) queue_entry, news_entry;
@@ -48,8 +48,9 @@ static inline uint64_t unsent_bytes(const struct out_stream *stream)
 enum frame_type out_stream_news(const struct out_stream *stream);
 /* Follows every change to a stream, and puts it on the right lists. */
 void out_stream_refile(struct out_stream *stream);
-void out_stream_set_state(struct out_stream *stream, enum out_state state);
+void out_stream_set_state(struct out_stream *stream, enum out_stream_state state);
 /* Takes a new id, which makes all that is still on its way for the old one meaningless. */
 void out_stream_offer_anew(struct out_stream *stream);
 /* Tells the host, unless the stream had ended already. */
-void out_stream_end(struct out_stream *stream, enum out_state state, struct stream_verdict verdict);
+void out_stream_end(struct out_stream *stream, enum out_stream_state state,
+		    struct stream_verdict verdict);

@@ -13,8 +13,8 @@ static struct out_list *queue_for(const struct out_stream *stream)
 	struct out_streams *out = &stream->link->out;
 	uint64_t ready = unsent_bytes(stream);
 
-	if (stream->state != OUT_OPEN)
-		return stream->state == OUT_FINISHED ? &out->finished : NULL;
+	if (stream->state != OUT_STREAM_OPEN)
+		return stream->state == OUT_STREAM_FINISHED ? &out->finished : NULL;
 	if (stream->lost.count)
 		ready += stream->lost.items[stream->lost.count - 1].end - stream->lost.items->start;
 	if (!ready)
@@ -33,13 +33,13 @@ static bool needs_credit(const struct out_stream *stream)
 
 enum frame_type out_stream_news(const struct out_stream *stream)
 {
-	bool is_closing = stream->state == OUT_CLOSING;
+	bool is_closing = stream->state == OUT_STREAM_CLOSING;
 
-	if (stream->offer_due && (is_closing || stream->state == OUT_OFFERING))
+	if (stream->offer_due && (is_closing || stream->state == OUT_STREAM_OFFERING))
 		return FRAME_OFFER;
 	if (is_closing && stream->close_due && stream->offer_arrived)
 		return FRAME_CLOSE;
-	if (stream->state == OUT_OPEN && !stream->need_told && needs_credit(stream))
+	if (stream->state == OUT_STREAM_OPEN && !stream->need_told && needs_credit(stream))
 		return FRAME_NEED;
 	return FRAME_PADDING;
 }
@@ -69,7 +69,7 @@ void out_stream_refile(struct out_stream *stream)
 		link_touch(stream->link);
 }
 
-void out_stream_set_state(struct out_stream *stream, enum out_state state)
+void out_stream_set_state(struct out_stream *stream, enum out_stream_state state)
 {
 	stream->state = state;
 	ranges_clear(&stream->lost);
@@ -85,7 +85,8 @@ void out_stream_offer_anew(struct out_stream *stream)
 	stream->offer.position = stream->next = stream->credit = stream->confirmed;
 	stream->offer_due = stream->close_due = true;
 	stream->offer_arrived = stream->need_told = false;
-	out_stream_set_state(stream, stream->state == OUT_OPEN ? OUT_OFFERING : stream->state);
+	out_stream_set_state(stream, stream->state == OUT_STREAM_OPEN ? OUT_STREAM_OFFERING
+								      : stream->state);
 }
 
 static bool attach(struct out_stream *stream, struct link *link)
@@ -166,9 +167,10 @@ void out_streams_rewind(struct link *link)
 			out_stream_offer_anew(link->out.slots.items[i].stream);
 }
 
-void out_stream_end(struct out_stream *stream, enum out_state state, struct stream_verdict verdict)
+void out_stream_end(struct out_stream *stream, enum out_stream_state state,
+		    struct stream_verdict verdict)
 {
-	bool was_live = stream->state == OUT_OFFERING || stream->state == OUT_OPEN;
+	bool was_live = stream->state == OUT_STREAM_OFFERING || stream->state == OUT_STREAM_OPEN;
 
 	out_stream_set_state(stream, state);
 	if (was_live)
@@ -180,10 +182,11 @@ void out_streams_fail(struct link *link)
 	for (uint32_t i = 0; i < link->out.never_used; i++) {
 		struct out_stream *stream = link->out.slots.items[i].stream;
 
-		if (!stream || (stream->state == OUT_OFFERING && !stream->offer.resumes))
+		if (!stream || (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes))
 			continue;
 		out_stream_end(stream,
-			       stream->state >= OUT_CLOSING ? OUT_FINISHED : OUT_UNREACHABLE,
+			       stream->state >= OUT_STREAM_CLOSING ? OUT_STREAM_FINISHED
+								   : OUT_STREAM_UNREACHABLE,
 			       (struct stream_verdict){ .error = EHOSTUNREACH });
 	}
 }
@@ -221,7 +224,7 @@ uint64_t out_streams_backlog(const struct out_streams *out)
 	for (uint32_t i = 0; i < out->never_used; i++) {
 		const struct out_stream *stream = out->slots.items[i].stream;
 
-		if (stream && stream->state <= OUT_OPEN)
+		if (stream && stream->state <= OUT_STREAM_OPEN)
 			bytes += stream->end - stream->confirmed;
 	}
 	return bytes;
@@ -240,17 +243,17 @@ void out_stream_renew(struct out_stream *stream)
 
 void out_stream_close(struct out_stream *stream, enum stream_ending ending)
 {
-	bool must_tell = stream->may_be_known && stream->state != OUT_UNREACHABLE;
+	bool must_tell = stream->may_be_known && stream->state != OUT_STREAM_UNREACHABLE;
 
 	stream->ending = ending;
-	out_stream_set_state(stream, must_tell ? OUT_CLOSING : OUT_FINISHED);
+	out_stream_set_state(stream, must_tell ? OUT_STREAM_CLOSING : OUT_STREAM_FINISHED);
 }
 
 enum stream_wait out_stream_wait(const struct out_stream *stream)
 {
-	if (stream->state == OUT_OFFERING)
+	if (stream->state == OUT_STREAM_OFFERING)
 		return stream->offer_arrived ? WAITS_FOR_PORT : WAITS_FOR_NODE;
-	if (stream->state != OUT_OPEN || stream->confirmed == stream->end)
+	if (stream->state != OUT_STREAM_OPEN || stream->confirmed == stream->end)
 		return WAITS_FOR_NOTHING;
 	return before(stream->confirmed, stream->credit) ? WAITS_FOR_NETWORK : WAITS_FOR_CREDIT;
 }

@@ -78,8 +78,7 @@ void hardware_init(struct hardware *hardware, const struct addresses *addresses)
 	TAILQ_INIT(&hardware->devices);
 }
 
-/* Loading a device library takes a large part of a second, and every supported device shows here.
- */
+/* Loading a device library takes much of a second, and every supported device shows here. */
 static bool may_find_device(const struct module *module, const struct config *config)
 {
 	glob_t found;

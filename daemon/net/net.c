@@ -147,14 +147,13 @@ static int open_network(struct net *net, const struct config *config, const stru
 static int read_keys(const struct net *net, const struct config *config, struct keyring *ring)
 {
 	struct key_error cause;
-	int error = encrypts(config) ? keyring_load(ring, config->net.key_source, &cause) : 0;
+	int error = encrypts(config) ? keyring_load(ring, config->net.key_source,
+						    config->net.key_file, &cause)
+				     : 0;
 
 	if (!error || (error == -ENOENT && !net->mesh))
 		return 0;
-	/* The cause names the file that was read, which may be a copy of the operator's. */
-	size_t path_len = strnlen(config->net.key_source, strlen(cause.text));
-	log_error("%s%s (net.key_file)%s", config->net.key_file, cause.text + path_len,
-		  net->mesh ? "; keeping the keys in use" : "");
+	log_error("%s (net.key_file)%s", cause.text, net->mesh ? "; keeping the keys in use" : "");
 	return error;
 }
 

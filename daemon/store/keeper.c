@@ -54,7 +54,7 @@ static int obey(struct keeper *keeper, const struct note *note)
 		return note->fd_count == 1 ? shelf_add(&keeper->shelf, rest, note->fds[0])
 					   : -EPROTO;
 	if ((rest = after_prefix(note->text, NOTE_DROP))) {
-		close_at_exit(&(int){ shelf_remove(&keeper->shelf, rest) });
+		close_if_valid(&(int){ shelf_remove(&keeper->shelf, rest) });
 		return 0;
 	}
 	if ((rest = after_prefix(note->text, NOTE_KEEP)))

@@ -54,7 +54,7 @@ static void watch_keeper(struct store *store, int notes, time_t retry_s)
 {
 	if (event_initialized(&store->keeper_watch))
 		event_del(&store->keeper_watch);
-	close_at_exit(&store->notes);
+	close_if_valid(&store->notes);
 	store->notes = MAX(notes, -1);
 	event_assign(&store->keeper_watch, store->events, store->notes, notes < 0 ? 0 : EV_READ,
 		     on_keeper_event, store);
@@ -293,9 +293,9 @@ void store_close(struct store *store)
 {
 	if (event_initialized(&store->keeper_watch))
 		event_del(&store->keeper_watch);
-	close_at_exit(&store->listener);
-	close_at_exit(&store->notes);
-	close_at_exit(&store->lock);
+	close_if_valid(&store->listener);
+	close_if_valid(&store->notes);
+	close_if_valid(&store->lock);
 	shelf_clear(&store->shelf);
 	free(store);
 }

@@ -87,13 +87,11 @@ static bool keys_are_sound(const struct config *config)
 	struct keyring ring;
 	struct key_error error;
 
-	int r = keyring_load(&ring, config->net.key_source, &error);
+	int r = keyring_load(&ring, config->net.key_source, config->net.key_file, &error);
 	explicit_bzero(&ring, sizeof(ring));
 	if (!r || r == -ENOENT)
 		return true;
-	/* A copy has its original's faults, and the original is the one to mend. */
-	log_error("%s%s", config->net.key_file,
-		  error.text + strnlen(error.text, strlen(config->net.key_source)));
+	log_error("%s", error.text);
 	return false;
 }
 

@@ -104,8 +104,7 @@ HOT struct received get(struct worker *worker)
 	return received;
 }
 
-/* Counts the next message, and its delay if it was timed. Returns whether it was a sender's last.
- */
+/* Counts the next message, and its delay if it was timed. True: it was a sender's last. */
 HOT bool take(struct worker *worker)
 {
 	struct received received = get(worker);

@@ -19,8 +19,7 @@ struct bed {
 	struct node *(*new_node)(void);
 	/* No less than the bytes that have reached @node's device, by the device's own count. */
 	uint64_t (*device_bytes)(const struct node *node);
-	/* Makes the driver unavailable to @node, and returns words of the error that must follow.
-	 */
+	/* Makes the driver unavailable to @node, and returns words of the error to expect. */
 	const char *(*take_away)(struct node *node);
 	/* Optional: makes @node's device lose all that it receives, or mends it. */
 	void (*cut)(const struct node *node, bool is_cut);

@@ -1,5 +1,4 @@
-/* Lossy and narrow networks. The figures are network_bench's; these bounds hold on any machine.
- */
+/* Lossy and narrow networks. The figures are network_bench's; these bounds hold anywhere. */
 #include "tests/net/pump.h"
 #include "tests/net/status.h"
 #include "tests/net/wire.h"

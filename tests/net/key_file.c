@@ -18,7 +18,7 @@ static int load(const char *contents, mode_t mode)
 	FILE *file = fopen("keys", "w");
 
 	require(file && fputs(contents, file) >= 0 && !fclose(file) && !chmod("keys", mode), "%m");
-	return keyring_load(&ring, "keys", &error);
+	return keyring_load(&ring, "keys", "keys", &error);
 }
 
 static void expect_error(const char *start)
@@ -83,13 +83,13 @@ END_TEST
 START_TEST(what_is_no_key_file_is_refused)
 {
 	shell("umask 077; mkfifo pipe; yes '#' | head -c 70000 >long; printf 'A\\0A\\0' >utf16");
-	expect(keyring_load(&ring, "absent", &error), -ENOENT);
+	expect(keyring_load(&ring, "absent", "absent", &error), -ENOENT);
 	expect_error("absent: No such file");
-	expect(keyring_load(&ring, "pipe", &error), -EINVAL);
+	expect(keyring_load(&ring, "pipe", "pipe", &error), -EINVAL);
 	expect_error("pipe: not a regular file");
-	expect(keyring_load(&ring, "long", &error), -EINVAL);
+	expect(keyring_load(&ring, "long", "long", &error), -EINVAL);
 	expect_error("long: too large");
-	expect(keyring_load(&ring, "utf16", &error), -EINVAL);
+	expect(keyring_load(&ring, "utf16", "utf16", &error), -EINVAL);
 	expect_error("utf16: not ASCII");
 }
 END_TEST

@@ -8,8 +8,7 @@
 #include <sys/timerfd.h>
 
 /* An agent fires once, and its object then ignores events until it has been waited on. The agent
- * undoes both before it rings, so whatever was ignored meanwhile is there when the bell is heard.
- */
+ * undoes both before it rings, so what was ignored meanwhile is there when the bell is heard. */
 static void notify(DAT_PVOID context, DAT_EVD_HANDLE evd)
 {
 	struct bell *bell = context;
@@ -37,9 +36,9 @@ DAT_RETURN bell_open(struct bell *bell, DAT_IA_HANDLE ia)
 
 void bell_close(struct bell *bell)
 {
-	close_at_exit(&bell->fd);
-	close_at_exit(&bell->event_fd);
-	close_at_exit(&bell->timer_fd);
+	close_if_valid(&bell->fd);
+	close_if_valid(&bell->event_fd);
+	close_if_valid(&bell->timer_fd);
 }
 
 void bell_ring(struct bell *bell)

@@ -66,8 +66,7 @@ void dispatcher_leave(struct adapter *adapter, struct dispatcher *dispatcher)
 		return;
 	LIST_REMOVE(dispatcher, entry);
 	adapter->counters.dapl_dispatcher_entries -= dispatcher->length;
-	/* This fails if the cma provider has lost a queue pair, by accepting a withdrawn request.
-	 */
+	/* This fails if the cma provider lost a queue pair by accepting a withdrawn request. */
 	dat_evd_free(dispatcher->completions);
 	dat_evd_free(dispatcher->changes);
 	free(dispatcher);

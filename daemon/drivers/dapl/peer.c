@@ -8,8 +8,7 @@
 /* Early attempts fail harmlessly while the peer has not yet read our hello. */
 enum { FAILURES_WORTH_A_WARNING = 10, BACKOFF_DOUBLINGS_MAX = 10 };
 
-/* A connection that ends sooner counts as one more failure, so a faulty peer cannot keep us busy.
- */
+/* A connection that ends sooner counts as a failure, so a faulty peer cannot keep us busy. */
 #define HEALTHY_AFTER_NS SEC(1)
 
 static struct peer *find(const struct adapter *adapter, uint64_t id)

@@ -1,5 +1,4 @@
-/* The module's entry: it walks the DAT registry and makes a rail of each adapter that may be used.
- */
+/* The module's entry: makes a rail of each adapter in the DAT registry that may be used. */
 #include "daemon/config/config.h"
 #include "daemon/config/device_list.h"
 #include "daemon/drivers/dapl/adapter.h"
@@ -174,8 +173,7 @@ static void prepare_library(void)
 {
 	/* It would print each entry that fails, and each lost peer, on standard output. */
 	setenv("DAPL_DBG_TYPE", "0", 0);
-	/* Providers call the registry without linking to it, and this module is loaded privately.
-	 */
+	/* Providers call the registry without linking to it, and this module is private. */
 	dlopen("libdat2.so.2", RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
 	/* A provider is unloaded with its last adapter. If this went with it, each entry that leads
 	 * nowhere would leak the open devices. */

@@ -35,8 +35,7 @@ enum transfer {
 	TRANSFER_PACKET,  /* a message that holds one packet */
 	TRANSFER_EAGER,	  /* an RDMA write of one packet into the ring */
 	TRANSFER_BULK,	  /* a message that follows an RDMA write of packets into the window */
-	TRANSFER_CONTROL, /* a message that holds an offer, and is sent for the sake of its header
-			   */
+	TRANSFER_CONTROL, /* a message that holds an offer, sent for the sake of its header */
 };
 
 /* It starts every transfer. */

@@ -100,8 +100,7 @@ static void settle(struct destination *destination, const fi_addr_t *inserted)
 	memcpy(destination->inserted, inserted, sizeof(destination->inserted));
 	if (!ready)
 		remove_inserted(destination);
-	/* Pairs with the acquire in destination_is_ready(): whoever sees READY sees the addresses.
-	 */
+	/* Pairs with the acquire in destination_is_ready(): with READY come the addresses. */
 	atomic_store_explicit(&destination->state, ready ? DESTINATION_READY : DESTINATION_FAILED,
 			      memory_order_release);
 }
@@ -148,8 +147,7 @@ static bool await_work(struct addresses *addresses, struct batch *new, struct ba
 {
 	pthread_mutex_lock(&addresses->lock);
 	for (;;) {
-		/* A blocking provider gains nothing from a batch, whose last would delay its first.
-		 */
+		/* With a blocking provider, the last of a batch would only delay the first. */
 		take_batch(&addresses->to_insert, addresses->events ? BATCH_MAX : 1, new);
 		take_batch(&addresses->to_remove, BATCH_MAX, old);
 		if (new->count || old->count || addresses->closing)

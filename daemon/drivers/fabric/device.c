@@ -140,7 +140,7 @@ static void device_close(struct rail *rail)
 {
 	struct device *device = device_of(rail);
 
-	close_at_exit(&rail->wait_fd);
+	close_if_valid(&rail->wait_fd);
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
 		endpoint_close(device->endpoints[channel]);
 	addresses_close(device->addresses);

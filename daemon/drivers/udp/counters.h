@@ -1,3 +1,4 @@
+/* What kernel UDP counts. */
 #pragma once
 
 #include "daemon/counters.h"

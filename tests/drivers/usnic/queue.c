@@ -97,7 +97,7 @@ static int queue_close(struct fid *fid)
 
 	demand(!queue->users, "completion queue closed while in use");
 	queue->domain->users--;
-	close_at_exit(&queue->wait_fd);
+	close_if_valid(&queue->wait_fd);
 	free(queue->entries);
 	free(queue);
 	return 0;
