@@ -59,8 +59,8 @@ struct arrival {
 };
 
 struct rail_receiver {
-	void (*receive)(struct rail_receiver *receiver, struct rail *rail,
-			const struct arrival *arrival);
+	/* Returns whether any of the packets came from a peer, and not from a stranger. */
+	bool (*receive)(struct rail_receiver *receiver, const struct arrival *arrival);
 };
 
 struct rail_ops {

@@ -44,8 +44,8 @@ int mesh_add_rail(struct mesh *mesh, struct rail *rail);
 void mesh_remove_rail(struct mesh *mesh, struct rail *rail);
 
 /* Takes what a rail's poll() found. It sends nothing but answers to hellos, and makes the host's
- * in_ and out_ callbacks. */
-void mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns);
+ * in_ and out_ callbacks. Returns whether any was a link's own. */
+bool mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns);
 /* Runs due timers, sends a bounded amount, and flushes the rails that it used. Returns whether it
  * sent anything. It costs a few loads when there is nothing to do. */
 bool mesh_transmit(struct mesh *mesh, uint64_t now_ns);

@@ -182,8 +182,9 @@ static void take_packet(struct mesh *mesh, const struct arrival *arrival, struct
 	}
 }
 
-void mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns)
+bool mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns)
 {
+	uint64_t received_before = mesh->counters.link_packets_received;
 	struct run run;
 
 	mesh->now_ns = now_ns;
@@ -192,4 +193,5 @@ void mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now
 		take_packet(mesh, arrival, &run, arrival->bytes + at,
 			    MIN(arrival->packet_len, arrival->len - at));
 	finish_run(mesh, &run);
+	return mesh->counters.link_packets_received != received_before;
 }

@@ -12,12 +12,11 @@ static void end_sleep(evutil_socket_t fd, short what, void *unused)
 {
 }
 
-static void pass_to_mesh(struct rail_receiver *receiver, struct rail *rail,
-			 const struct arrival *arrival)
+static bool pass_to_mesh(struct rail_receiver *receiver, const struct arrival *arrival)
 {
 	struct poller *poller = CONTAINER_OF(receiver, struct poller, receiver);
 
-	mesh_receive(poller->mesh, arrival, poller->now_ns);
+	return mesh_receive(poller->mesh, arrival, poller->now_ns);
 }
 
 int poller_add(struct poller *poller, struct rail *rail, struct event_base *events)

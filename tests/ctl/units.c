@@ -39,6 +39,8 @@ START_TEST(sizes_and_times_read_with_or_without_a_unit)
 	ck_assert(parse_size("512", &value) && value == 512);
 	ck_assert(parse_size("1.5 kib", &value) && value == 1536);
 	ck_assert(parse_size("1G", &value) && value == 1 << 30);
+	ck_assert(parse_size("2MB", &value) && value == 2 << 20);
+	ck_assert(parse_duration("1min", &value) && value == 60 * NS_PER_S);
 	ck_assert(parse_duration("2", &value) && value == 2 * NS_PER_S);
 	ck_assert(parse_duration("0.3s", &value) && value == 300 * NS_PER_MS);
 	ck_assert(parse_duration("5ms", &value) && value == 5 * NS_PER_MS);

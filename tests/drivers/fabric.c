@@ -65,8 +65,7 @@ static void skip_device(struct driver_host *host, const char *device, const char
 }
 
 /* A packet's bytes follow from its length. */
-static void receive(struct rail_receiver *receiver, struct rail *rail,
-		    const struct arrival *arrival)
+static bool receive(struct rail_receiver *receiver, const struct arrival *arrival)
 {
 	struct side *side = CONTAINER_OF(receiver, struct side, receiver);
 
@@ -74,6 +73,7 @@ static void receive(struct rail_receiver *receiver, struct rail *rail,
 	expect(arrival->packet_len, arrival->len);
 	memset(arrival->bytes, 0, arrival->len);
 	side->lens[side->arrivals++ % RECEIVE_QUEUE] = arrival->len;
+	return true;
 }
 
 static void prepare(void)

@@ -17,6 +17,7 @@ struct sink {
 	struct rail_receiver receiver;
 	uint64_t packets;
 	struct ip from, to;
+	bool disowns; /* them, as a link does a stranger's */
 };
 
 struct counter_query {
@@ -110,8 +111,7 @@ static void acknowledge(struct rail *rail, struct burst burst, size_t len)
 		rail->ops->acked(rail, burst.ticket, len);
 }
 
-static void check_arrival(struct rail_receiver *receiver, struct rail *rail,
-			  const struct arrival *arrival)
+static bool check_arrival(struct rail_receiver *receiver, const struct arrival *arrival)
 {
 	struct sink *sink = CONTAINER_OF(receiver, struct sink, receiver);
 
@@ -123,6 +123,7 @@ static void check_arrival(struct rail_receiver *receiver, struct rail *rail,
 	}
 	sink->from = arrival->from;
 	sink->to = arrival->to;
+	return !sink->disowns;
 }
 
 static struct sink sink = { .receiver = { check_arrival } };
@@ -394,6 +395,20 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 }
 END_TEST
 
+START_TEST(a_stranger_gets_no_socket)
+{
+	enter_new_host();
+	struct rail *rail = open_rail(NULL, NULL);
+	struct route *way = route(rail, "127.0.0.2", "127.0.0.1");
+
+	sink.disowns = true;
+	for (int i = 0; i < 500; i++)
+		pass_packet(way, rail);
+	expect(counter(rail, "udp_shortcuts"), 0);
+	finish(way);
+}
+END_TEST
+
 START_TEST(a_closing_shortcut_reorders_nothing)
 {
 	enter_new_host();
@@ -461,6 +476,7 @@ int main(int argc, char **argv)
 	harness_add_loop(what_cannot_leave_is_counted_and_blocks_nothing, 2);
 	harness_add(a_full_socket_holds_packets_back);
 	harness_add_loop(the_busiest_peer_gets_a_socket_until_sleep, COUNT_OF(layouts));
+	harness_add(a_stranger_gets_no_socket);
 	harness_add(a_closing_shortcut_reorders_nothing);
 	harness_add_loop(other_peers_are_heard_and_end_the_shortcut, 2);
 	harness_add(a_taken_port_or_a_foreign_address_is_named);

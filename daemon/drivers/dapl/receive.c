@@ -60,7 +60,7 @@ static void consider_bulk(struct connection *connection, size_t len)
 static void deliver(struct connection *connection, struct rail_receiver *receiver,
 		    const struct arrival *arrival)
 {
-	receiver->receive(receiver, &connection->adapter->rail, arrival);
+	receiver->receive(receiver, arrival);
 }
 
 /* Copies the ring's next transfer to private memory, if it is whole and its turn has come. */

@@ -199,7 +199,7 @@ static void deliver(struct endpoint *endpoint, const struct fi_cq_msg_entry *don
 				   .packet_len = len };
 	endpoint->plan.counters->fabric_packets_received++;
 	endpoint->plan.counters->fabric_bytes_received += len;
-	receiver->receive(receiver, endpoint->plan.rail, &arrival);
+	receiver->receive(receiver, &arrival);
 }
 
 static size_t receive_batch(struct endpoint *endpoint, struct rail_receiver *receiver)

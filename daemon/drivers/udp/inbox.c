@@ -23,10 +23,8 @@ static void reset_header(struct inbox *inbox, unsigned i)
 	};
 }
 
-void inbox_init(struct inbox *inbox, struct rail *rail, struct shortcut *shortcut,
-		struct udp_counters *counters)
+void inbox_init(struct inbox *inbox, struct shortcut *shortcut, struct udp_counters *counters)
 {
-	inbox->rail = rail;
 	inbox->shortcut = shortcut;
 	inbox->counters = counters;
 	inbox->batch = INBOX_SLOTS;
@@ -86,8 +84,8 @@ static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket
 		counters->udp_bytes_received += arrival.len;
 		counters->udp_packets_received += howmany(arrival.len, arrival.packet_len);
 		counters->udp_bursts_received += arrival.len > arrival.packet_len;
-		shortcut_count_arrival(inbox->shortcut, &arrival);
-		receiver->receive(receiver, inbox->rail, &arrival);
+		if (receiver->receive(receiver, &arrival))
+			shortcut_count_arrival(inbox->shortcut, &arrival);
 	}
 	inbox->batch = (unsigned)(CALL_BYTES / longest);
 }

@@ -16,8 +16,7 @@ struct inbox_slot {
 
 struct inbox {
 	struct udp_counters *counters;
-	struct rail *rail;
-	struct shortcut *shortcut; /* is told of each arrival */
+	struct shortcut *shortcut; /* is told of each peer's arrival */
 	unsigned batch;		   /* how many slots the next call may fill */
 	struct mmsghdr headers[INBOX_SLOTS];
 	struct inbox_slot slots[INBOX_SLOTS];
@@ -26,8 +25,7 @@ struct inbox {
 	alignas(64) uint8_t bytes[INBOX_SLOTS][65536 + 1536];
 };
 
-void inbox_init(struct inbox *inbox, struct rail *rail, struct shortcut *shortcut,
-		struct udp_counters *counters);
+void inbox_init(struct inbox *inbox, struct shortcut *shortcut, struct udp_counters *counters);
 /* Each passes a bounded amount from @sock to @receiver, and returns whether there was any. Where
  * there is likely no more than one, asking for one is cheaper. */
 bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,

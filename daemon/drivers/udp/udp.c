@@ -390,7 +390,7 @@ int udp_open(struct rail **home, const struct udp_settings *settings)
 	udp->epoll_fd = -1;
 	udp->outbox.counters = &udp->counters;
 	udp->outbox.splicer.refused_until_ns = splicer_suits_kernel() ? 0 : NEVER;
-	inbox_init(&udp->inbox, &udp->home.rail, &udp->shortcut, &udp->counters);
+	inbox_init(&udp->inbox, &udp->shortcut, &udp->counters);
 
 	int error = add_sockets(udp, settings);
 	if (!error && udp->socket_count > 1)

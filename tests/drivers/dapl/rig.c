@@ -37,12 +37,12 @@ static void check_packet(struct side *side, const uint8_t *bytes, size_t len)
 	*expected = label.number + 1;
 }
 
-static void receive(struct rail_receiver *receiver, struct rail *rail,
-		    const struct arrival *arrival)
+static bool receive(struct rail_receiver *receiver, const struct arrival *arrival)
 {
 	for (size_t at = 0; at < arrival->len; at += arrival->packet_len)
 		check_packet(CONTAINER_OF(receiver, struct side, receiver), arrival->bytes + at,
 			     MIN(arrival->packet_len, arrival->len - at));
+	return true;
 }
 
 static void remember(struct side *side, const char *subject, const char *words)
