@@ -395,6 +395,26 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 }
 END_TEST
 
+START_TEST(a_shortcut_takes_runs_whole_once_it_has_seen_one)
+{
+	enter_new_host();
+	struct rail *rail = open_rail(NULL, NULL);
+	struct route *way = route(rail, "127.0.0.2", "127.0.0.1");
+
+	earn_shortcut(way, rail);
+	for (int i = 0; i < 50; i++)
+		pass_packet(way, rail);
+	ck_assert_str_eq(ip_format(&sink.from).text, "127.0.0.2");
+	ck_assert_str_eq(ip_format(&sink.to).text, "127.0.0.1");
+	for (int i = 0; i < 10; i++) {
+		ck_assert(send_run(way, 30, PACKET_LEN));
+		deliver(rail, rail);
+	}
+	ck_assert_int_ge(counter(rail, "udp_bursts_received"), 9);
+	finish(way);
+}
+END_TEST
+
 START_TEST(a_stranger_gets_no_socket)
 {
 	enter_new_host();
@@ -476,6 +496,7 @@ int main(int argc, char **argv)
 	harness_add_loop(what_cannot_leave_is_counted_and_blocks_nothing, 2);
 	harness_add(a_full_socket_holds_packets_back);
 	harness_add_loop(the_busiest_peer_gets_a_socket_until_sleep, COUNT_OF(layouts));
+	harness_add(a_shortcut_takes_runs_whole_once_it_has_seen_one);
 	harness_add(a_stranger_gets_no_socket);
 	harness_add(a_closing_shortcut_reorders_nothing);
 	harness_add_loop(other_peers_are_heard_and_end_the_shortcut, 2);

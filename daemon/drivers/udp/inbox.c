@@ -7,6 +7,8 @@ enum {
 	/* One call brings about this much, so that it is still in the cache when it is read. */
 	CALL_BYTES = 128 * 1024,
 	POLL_CALLS = 4,
+	/* Fewer may be just an answer, an ACK and a probe. */
+	RUN_PACKETS_MIN = 4,
 };
 
 static void reset_header(struct inbox *inbox, unsigned i)
@@ -67,25 +69,34 @@ static struct arrival take_arrival(struct inbox *inbox, unsigned i, const struct
 	return arrival;
 }
 
+static void pass_on(struct inbox *inbox, const struct arrival *arrival,
+		    struct rail_receiver *receiver)
+{
+	struct udp_counters *counters = inbox->counters;
+
+	counters->udp_bytes_received += arrival->len;
+	counters->udp_packets_received += howmany(arrival->len, arrival->packet_len);
+	counters->udp_bursts_received += arrival->len > arrival->packet_len;
+	if (receiver->receive(receiver, arrival))
+		shortcut_count_arrival(inbox->shortcut, arrival);
+}
+
 /* Passes on @count filled slots, and sizes the next call by them. */
 static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket *sock,
 		    struct rail_receiver *receiver)
 {
-	struct udp_counters *counters = inbox->counters;
 	size_t longest = CALL_BYTES / INBOX_SLOTS;
 
-	counters->udp_receive_calls++;
+	inbox->counters->udp_receive_calls++;
+	if (count >= RUN_PACKETS_MIN)
+		shortcut_note_run(inbox->shortcut);
 	for (unsigned i = 0; i < count; i++) {
 		struct arrival arrival = take_arrival(inbox, i, sock);
 
 		if (!arrival.packet_len)
 			continue;
 		longest = MAX(longest, arrival.len);
-		counters->udp_bytes_received += arrival.len;
-		counters->udp_packets_received += howmany(arrival.len, arrival.packet_len);
-		counters->udp_bursts_received += arrival.len > arrival.packet_len;
-		if (receiver->receive(receiver, &arrival))
-			shortcut_count_arrival(inbox->shortcut, &arrival);
+		pass_on(inbox, &arrival, receiver);
 	}
 	inbox->batch = (unsigned)(CALL_BYTES / longest);
 }
@@ -106,9 +117,28 @@ bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,
 	return true;
 }
 
+/* The kernel has no address or control message to copy out, which is a third of the call. */
+static bool receive_by_shortcut(struct inbox *inbox, struct rail_receiver *receiver)
+{
+	const struct shortcut *shortcut = inbox->shortcut;
+	ssize_t len = recv(shortcut->sock.fd, inbox->bytes[0], sizeof(inbox->bytes[0]), 0);
+
+	if (len <= 0)
+		return !len;
+	inbox->counters->udp_receive_calls++;
+	pass_on(inbox,
+		&(struct arrival){ inbox->bytes[0], len, len, shortcut->ends.remote,
+				   shortcut->ends.local },
+		receiver);
+	return true;
+}
+
 bool inbox_receive_one(struct inbox *inbox, const struct udp_socket *sock,
 		       struct rail_receiver *receiver)
 {
+	if (sock == &inbox->shortcut->sock && !sock->coalesces)
+		return receive_by_shortcut(inbox, receiver);
+
 	ssize_t len = recvmsg(sock->fd, &inbox->headers[0].msg_hdr, 0);
 
 	if (len < 0)

@@ -27,6 +27,14 @@ void shortcut_count_arrival(struct shortcut *shortcut, const struct arrival *arr
 		shortcut->lead = MAX(shortcut->lead - OTHERS_WEIGHT, 0);
 }
 
+void shortcut_note_run(struct shortcut *shortcut)
+{
+	if (shortcut->state == SHORTCUT_CLOSED || shortcut->has_had_run)
+		return;
+	shortcut->has_had_run = true;
+	udp_socket_coalesce(&shortcut->sock);
+}
+
 bool shortcut_is_earned(const struct shortcut *shortcut)
 {
 	return shortcut->state == SHORTCUT_CLOSED && shortcut->lead == LEAD_TO_OPEN;

@@ -1,6 +1,8 @@
 /* While nearly all packets come from one peer, they take a socket that is connected to it. That
  * spares the kernel a route lookup at each end, which is a quarter of a small packet's cost.
  *
+ * Until a run of packets comes it does without UDP_GRO, so that a plain recv() can read it.
+ *
  * It shares the listening port, so the wire looks the same. It is never slept on: it closes when
  * the daemon dozes, the peer falls silent or others speak up. All zero is a closed one. */
 #pragma once
@@ -22,12 +24,15 @@ struct shortcut {
 	enum shortcut_state state;
 	struct ends ends; /* while closed, the candidate */
 	int lead;	  /* of their packets over all others' */
+	bool has_had_run;
 	uint64_t heard_ns;
 	struct udp_socket sock;
 	struct envelope envelope;
 };
 
 void shortcut_count_arrival(struct shortcut *shortcut, const struct arrival *arrival);
+/* Many packets came in one poll. */
+void shortcut_note_run(struct shortcut *shortcut);
 bool shortcut_is_earned(const struct shortcut *shortcut);
 bool shortcut_is_spent(const struct shortcut *shortcut, uint64_t now_ns);
 bool shortcut_joins(const struct shortcut *shortcut, const struct ends *ends);

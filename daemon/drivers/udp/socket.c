@@ -76,7 +76,7 @@ static int open_bound(struct udp_socket *sock, const struct ip *ip, enum socket_
 		.ip = bound,
 		/* A kernel that predates it would ignore the control message and send one giant. */
 		.segments = set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
-		.coalesces = set_option(fd, SOL_UDP, UDP_GRO, 1),
+
 	};
 	sock->fd = take_fd(&fd);
 	return 0;
@@ -85,7 +85,16 @@ static int open_bound(struct udp_socket *sock, const struct ip *ip, enum socket_
 int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
 		    uint16_t port)
 {
-	return open_bound(sock, ip, reach, port, false);
+	int error = open_bound(sock, ip, reach, port, false);
+
+	if (!error)
+		udp_socket_coalesce(sock);
+	return error;
+}
+
+void udp_socket_coalesce(struct udp_socket *sock)
+{
+	sock->coalesces = set_option(sock->fd, SOL_UDP, UDP_GRO, 1);
 }
 
 /* The port is shared only for the moment, so that it stays ours alone. */

@@ -21,7 +21,7 @@ struct udp_socket {
 	struct ip ip;	    /* none for a wildcard */
 	size_t buffer_size; /* as asked for */
 	bool segments;	    /* the kernel knows UDP_SEGMENT */
-	bool coalesces;	    /* and UDP_GRO */
+	bool coalesces;	    /* UDP_GRO is on */
 };
 
 /* What the routing table says of a destination. */
@@ -43,9 +43,11 @@ socklen_t socket_address_set(union socket_address *address, sa_family_t family, 
 /* Binds to @ip, or to all addresses in @reach if it is a wildcard. Returns 0 or -errno. */
 int udp_socket_open(struct udp_socket *sock, const struct ip *ip, enum socket_reach reach,
 		    uint16_t port);
-/* Binds to @ip on @listener's port, and takes its buffer size. Returns 0 or -errno. */
+/* Binds to @ip on @listener's port, and takes its buffer size. It does not coalesce. Returns 0 or
+ * -errno. */
 int udp_socket_open_beside(struct udp_socket *sock, const struct udp_socket *listener,
 			   const struct ip *ip, uint16_t port);
+void udp_socket_coalesce(struct udp_socket *sock);
 bool udp_socket_connect(const struct udp_socket *sock, const struct ip *ip, uint16_t port);
 /* Logs a limit that the kernel imposes, if @warn. */
 void udp_socket_size_buffers(struct udp_socket *sock, size_t size, bool warn);

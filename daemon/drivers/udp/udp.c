@@ -209,6 +209,8 @@ static bool poll_in_order(struct udp *udp, struct rail_receiver *receiver)
 		return true;
 	if (shortcut->state == SHORTCUT_OPENING) {
 		shortcut->state = SHORTCUT_OPEN;
+		/* So that what others sent before it was connected is read with its address. */
+		udp->emptied_ns = 0;
 		return poll_open_shortcut(udp, receiver);
 	}
 	if (shortcut_is_earned(shortcut)) {
