@@ -67,6 +67,7 @@ class Contest:
     rivals: str = ""  # the ratio is to the best of these in each round
     goal: float | None = None
     beside: str = ""  # shown, but not in the ratio
+    p99_under_us: int = 0  # a goal that needs no rival
     variant: str = ""  # of wires/xport.c
     settings: tuple[str, ...] = ()
     ranks: int = 2
@@ -175,4 +176,7 @@ class Contest:
             result.ratio = statistics.median(ours / max(theirs) for ours, *theirs in speeds)
             if self.goal:
                 result.goal, result.met = f"{self.goal:g}x", result.ratio >= self.goal
+        if self.p99_under_us:
+            result.goal = f"p99 under {self.p99_under_us:,}"
+            result.met = medians["xport"][keys.index("p99_us")] < self.p99_under_us
         return result
