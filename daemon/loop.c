@@ -137,7 +137,7 @@ static void yield(struct loop *loop)
 
 	sched_yield();
 	loop->yielded_ns = clock_now_ns();
-	manners_note_yield(&loop->manners, before_ns, loop->yielded_ns, false);
+	manners_note_yield(&loop->manners, before_ns, loop->yielded_ns, 0);
 }
 
 /* The daemon works for all its clients, so among strangers it asks for more than one process's

@@ -249,13 +249,26 @@ static bool is_among_peers(const struct xport *ep)
 	return ep->receiving.ready_count > 1;
 }
 
+/* How many peers a yield has just let run, going by who has left a message. */
+static unsigned peers_that_ran(const struct xport *ep)
+{
+	const struct inflow *flow = ep->receiving.current;
+	unsigned senders = 0;
+
+	if (!is_among_peers(ep))
+		return 0;
+	for (unsigned i = 0; i < ep->receiving.ready_count; i++, flow = flow->next)
+		senders += reader_header(&flow->reader) != 0;
+	return MAX(senders, 1);
+}
+
 static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 {
 	lock_give(&ep->lock);
 	sched_yield();
 	wait->yielded_ns = clock_now_ns();
 	lock_take(&ep->lock);
-	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns, is_among_peers(ep));
+	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns, peers_that_ran(ep));
 	wait->yields++;
 	wait->futile_yields = ep->waiting.manners.core_is_shared ? 0 : wait->futile_yields + 1;
 }

@@ -5,6 +5,7 @@
 enum {
 	SWITCH_NS = 1200,     /* a yield that switches nowhere is shorter */
 	STRANGER_NS = 600000, /* a time slice is longer */
+	PEER_NS = 400000,     /* allowed for the turn of each further peer */
 	CROWDED_MIN_NS = 2000000,
 	CROWDED_MAX_NS = 1000000000,
 	RELAPSE_NS = 10000000,
@@ -19,10 +20,11 @@ uint32_t current_cpu(void)
 }
 
 void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns,
-			bool among_peers)
+			unsigned peers)
 {
+	bool among_peers = peers;
 	manners->core_is_shared = after_ns - before_ns > SWITCH_NS;
-	if (after_ns - before_ns < STRANGER_NS) {
+	if (after_ns - before_ns < STRANGER_NS + (uint64_t)(peers - among_peers) * PEER_NS) {
 		manners->suspicion -= manners->suspicion > 0;
 		return;
 	}

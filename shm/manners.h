@@ -31,7 +31,7 @@ static inline bool manners_crowded(const struct manners *manners, uint64_t now_n
 	return now_ns < manners->crowded_until_ns;
 }
 
-/* Learns from a yield that lasted from @before_ns to @after_ns. With @among_peers, many processes
- * that the waiter talks to may have run. */
+/* Learns from a yield that lasted from @before_ns to @after_ns. @peers is 0 if the waiter has one
+ * partner, and otherwise at least 1: how many of them ran. */
 void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns,
-			bool among_peers);
+			unsigned peers);
