@@ -22,9 +22,11 @@ uint32_t current_cpu(void)
 void manners_note_yield(struct manners *manners, uint64_t before_ns, uint64_t after_ns,
 			unsigned peers)
 {
-	bool among_peers = peers;
+	bool among_peers = peers > 0;
+	uint64_t peers_ns = among_peers ? (uint64_t)(peers - 1) * PEER_NS : 0;
+
 	manners->core_is_shared = after_ns - before_ns > SWITCH_NS;
-	if (after_ns - before_ns < STRANGER_NS + (uint64_t)(peers - among_peers) * PEER_NS) {
+	if (after_ns - before_ns < STRANGER_NS + peers_ns) {
 		manners->suspicion -= manners->suspicion > 0;
 		return;
 	}

@@ -104,6 +104,7 @@ static int peek_by_tail(struct reader *reader, uint32_t len_max, struct record *
 		r = decode(reader, reader_header(reader), len_max, record);
 	if (r || record->payload)
 		return r;
+
 	uint64_t end = reader->position + record_size(record->len);
 	store_relaxed(&reader->queue->awaited, end);
 	return check_whole(reader, end, tail);
