@@ -10,10 +10,15 @@ REASONS = {
     r"^remote round trip 32": "Spinning TCP has no daemon to hand over to, and never gives its core away.",
     r"^remote.* at [\d,]+/s|^remote.*flat out": "The daemon shares one core with all its programs, and a message waits "
     "whenever the scheduler runs one of them first. TCP does its work within the sender's call.",
+    r"^remote 64 to 1.*KiB": "Sixty-four full queues outgrow the cache, and the sender's profile is led by two copies "
+    "from memory: into a queue, and out of it. TCP sends within the call, while the bytes are warm.",
+    r"^remote zero copy": "A remote message lies in fragments that were granted before its size was known, so a view "
+    "copies it together. That and the daemon's two copies take half of the receiver's core.",
     r"^remote.*[KM]iB": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
     "packets, copies through a queue on each side too, and shares each core with a daemon.",
-    r"^local.* at [\d,]+/s": "Waiters poll or yield before they sleep, which with more processes than cores delays "
-    "those that have work.",
+    r"^local.* at [\d,]+/s": "Each message wakes a process, and beyond `shm.fbox_max` the daemon too, so the cores "
+    "have less to spare for catching up after a stall. A waiter that polls or yields also waits its turn, where a "
+    "sleeper would be run first.",
     r"^local.*(to 64|64 to|all to all)": "Each flow has a queue of its own to poll and to keep in cache, and beyond "
     "`shm.fbox_max` the daemon copies each message once more.",
     r"^local (stream|zero copy|both ways).*[KM]iB": "Open MPI copies a large message once, from a buffer that this "
