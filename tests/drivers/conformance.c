@@ -200,8 +200,10 @@ START_TEST(a_dead_peer_fails_its_flows_and_may_return)
 	expect(xport_flush(sender, &to, PATIENCE_MS), 0);
 	node_lose_state(b);
 	xport_close(receiver);
-	checked_send(&out, sender, &to, 1);
-	expect(xport_flush(sender, &to, PATIENCE_MS), -EHOSTUNREACH);
+	/* On a slow machine, the timeout may have passed already. */
+	expect(checked_try_send(&out, sender, &to, PATIENCE_MS)
+		       ?: xport_flush(sender, &to, PATIENCE_MS),
+	       -EHOSTUNREACH);
 	xport_close(sender);
 	node_start(b);
 	expect_data_on_driver();
