@@ -12,7 +12,6 @@ enum {
 	/* A shorter run is cheaper for a driver to copy than to send in place. */
 	LONG_RUN_BYTES = 24 * 1024,
 	PREFETCH_DISTANCE = 4096,
-	CACHE_LINE = 64,
 };
 
 /* A burst while it is being filled. All its packets but the last are @packet_len long. */

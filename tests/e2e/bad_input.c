@@ -39,10 +39,6 @@ START_TEST(no_daemon)
 }
 END_TEST
 
-static void ignore_signal(int signal)
-{
-}
-
 START_TEST(signals_do_not_prolong_an_open_that_gets_no_answer)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR2 };

@@ -230,10 +230,6 @@ START_TEST(flow_bytes_bounds_the_backlog)
 }
 END_TEST
 
-static void ignore_signal(int signal)
-{
-}
-
 START_TEST(a_wait_lasts_its_time_whatever_the_signals)
 {
 	struct pair pair = pair_started(WAY_BOX);

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64 };
-
 int pool_open(struct pool *pool, struct fid_domain *domain, const struct fi_info *info,
 	      size_t count, size_t packet_max)
 {

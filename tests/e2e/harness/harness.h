@@ -52,6 +52,11 @@ void harness_allow(unsigned seconds);
 	for (int tries_ = 1; !(condition); tries_++)                                               \
 	require(tries_ < 3, "false three times: %s", #condition)
 
+/* Unlike SIG_IGN, this handler lets a signal interrupt a call. */
+static inline void ignore_signal(int signal)
+{
+}
+
 uint64_t now_ms(void);
 void sleep_ms(unsigned ms);
 /* Formats into memory that lasts as long as the process. */
