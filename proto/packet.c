@@ -172,7 +172,7 @@ size_t greeting_write(uint8_t *bytes, const struct greeting *greeting)
 
 	at = put(at, greeting->session, 4);
 	at = put(at, greeting->node_id, 8);
-	at = put(at, greeting->conversation, 8);
+	at = put(at, greeting->connection, 8);
 	at = put(at, greeting->first_number, 4);
 	at = put(at, greeting->flags, 1);
 	at = put(at, greeting->rail_count, 1);
@@ -195,7 +195,7 @@ int greeting_read(struct greeting *greeting, const uint8_t *bytes, size_t len)
 	if (len < GREETING_FIXED_LEN)
 		return -EBADMSG;
 	greeting->node_id = take(&at, 8);
-	greeting->conversation = take(&at, 8);
+	greeting->connection = take(&at, 8);
 	greeting->first_number = (uint32_t)take(&at, 4);
 	greeting->flags = (uint8_t)take(&at, 1);
 	greeting->rail_count = (uint8_t)take(&at, 1);

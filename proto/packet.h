@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 2 };
 
 enum packet_type {
 	PACKET_HELLO = 0x78,
@@ -124,7 +124,7 @@ struct greeting {
 	uint16_t version;
 	uint32_t session; /* what packets to its writer must carry */
 	uint64_t node_id;
-	uint64_t conversation;
+	uint64_t connection;
 	uint32_t first_number;
 	uint8_t flags;
 	uint8_t rail_count;

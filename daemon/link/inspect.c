@@ -66,7 +66,7 @@ static size_t view_paths(const struct link *link, struct path_view *views)
 	const struct mesh *mesh = link->mesh;
 	size_t count = 0;
 
-	if (!link->conversation)
+	if (!link->connection)
 		views[count++] = view_hello_path(link);
 	for (size_t i = 0; i < link->path_count; i++)
 		if (link->paths[i].rail)
@@ -82,7 +82,7 @@ static size_t view_paths(const struct link *link, struct path_view *views)
 
 static bool is_pinging(const struct link *link)
 {
-	bool awaits = !link->conversation;
+	bool awaits = !link->connection;
 
 	for (size_t i = 0; i < link->path_count; i++)
 		awaits |= link->paths[i].awaited;
@@ -110,12 +110,12 @@ static void visit_link(const struct link *link, struct mesh_visitor *visitor)
 				  .paths = paths,
 				  .path_count = view_paths(link, paths) };
 
-	if (link->conversation) {
+	if (link->connection) {
 		view.state = link->lead->silent ? PEER_DOWN : PEER_UP;
 		view.rtt_ns = view_path(link->lead).rtt_ns;
 		view.key_fingerprint = link->session->seal ? link->session->fingerprint : NULL;
 	}
-	if (link->conversation && link->lead->silent && !link->wrong_version) {
+	if (link->connection && link->lead->silent && !link->wrong_version) {
 		view.last_error = "no path answers; its flows fail after net.peer_timeout";
 		view.last_error_ns = link->unanswered_ns;
 	}

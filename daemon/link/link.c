@@ -1,5 +1,5 @@
 #include "daemon/link/link.h"
-#include "daemon/link/hello.h"
+#include "daemon/link/handshake/initiator.h"
 #include "daemon/log.h"
 
 /* The least that holds a full ACK and some data. */
@@ -40,13 +40,12 @@ struct link *link_find_sibling(const struct link *link)
 	return other;
 }
 
-struct link *link_find_conversation(const struct mesh *mesh, uint64_t node_id,
-				    uint64_t conversation)
+struct link *link_find_connection(const struct mesh *mesh, uint64_t node_id, uint64_t connection)
 {
 	struct link *link;
 
 	LIST_FOREACH(link, &mesh->links_by_node[bucket_of(node_id)], node_entry)
-		if (link->node_id == node_id && link->conversation == conversation)
+		if (link->node_id == node_id && link->connection == connection)
 			break;
 	return link;
 }
@@ -77,7 +76,7 @@ void link_free(struct link *link)
 {
 	struct mesh *mesh = link->mesh;
 
-	link_end_conversation(link, LOSE_SILENTLY);
+	link_end_connection(link, LOSE_SILENTLY);
 	out_streams_free(&link->out);
 	link_untouch(link);
 	timers_remove(&mesh->timers, &link->timer);
@@ -93,7 +92,7 @@ static void close_route(struct route **route)
 	*route = NULL;
 }
 
-void link_end_conversation(struct link *link, int error)
+void link_end_connection(struct link *link, int error)
 {
 	hello_cancel(link);
 	for (size_t i = 0; i < link->path_count; i++) {
@@ -109,12 +108,12 @@ void link_end_conversation(struct link *link, int error)
 	link->paths = link->lead = NULL;
 	link->path_count = link->next_path = 0;
 	link->stranded_ns = 0;
-	link->wants_keys = link->wants_conversation = link->has_heard = false;
+	link->wants_keys = link->wants_connection = link->has_heard = false;
 	memset(link->unpaired, 0, sizeof(link->unpaired));
-	if (!link->conversation)
+	if (!link->connection)
 		return;
 	LIST_REMOVE(link, node_entry);
-	link->conversation = 0;
+	link->connection = 0;
 	out_streams_rewind(link);
 	in_streams_lose(link, error);
 }
@@ -206,19 +205,19 @@ static void join_node(struct link *link, uint64_t node_id)
 	LIST_INSERT_HEAD(bucket, link, node_entry);
 }
 
-bool link_begin_conversation(struct link *link, struct session *session,
-			     const struct meeting *meeting)
+bool link_begin_connection(struct link *link, struct session *session,
+			   const struct meeting *meeting)
 {
 	struct mesh *mesh = link->mesh;
 
-	link_end_conversation(link, 0);
+	link_end_connection(link, 0);
 	link->local = meeting->local;
 	link_touch(link);
 	if (!open_paths(link, meeting)) {
 		session_free(session);
 		return false;
 	}
-	link->conversation = meeting->conversation;
+	link->connection = meeting->connection;
 	link->serial = ++mesh->serial;
 	link->session = session;
 	session->link = link;

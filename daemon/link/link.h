@@ -1,15 +1,15 @@
 /* A link: all that this node has to do with one address of another.
  *
- * It outlives its *conversations*. A conversation is born of one handshake, and holds the paths,
+ * It outlives its *connections*. A connection is born of one handshake, and holds the paths,
  * the packet numbers and the streams' ids. Both ends drop it as a whole, so they never disagree on
  * a part of it. Later handshakes only give it new sessions. */
 #pragma once
 
-#include "daemon/link/in_streams.h"
-#include "daemon/link/out_streams.h"
-#include "daemon/link/pairing.h"
-#include "daemon/link/path.h"
-#include "daemon/link/session.h"
+#include "daemon/link/handshake/session.h"
+#include "daemon/link/paths/pairing.h"
+#include "daemon/link/paths/path.h"
+#include "daemon/link/streams/in_streams.h"
+#include "daemon/link/streams/out_streams.h"
 
 struct link {
 	struct mesh *mesh;
@@ -19,7 +19,7 @@ struct link {
 	struct timer timer;
 	uint64_t wake_ns; /* the timer's next value, while it is being worked out */
 
-	uint64_t conversation; /* 0: none, and then there are no sessions and no paths */
+	uint64_t connection; /* 0: none, and then there are no sessions and no paths */
 	struct session *session;
 	struct path *paths; /* the first is the home path */
 	struct path *lead;  /* takes the frames that belong to no path */
@@ -40,10 +40,10 @@ struct link {
 	struct hello *hello; /* our handshake in progress */
 	struct session *old_session;
 	uint64_t keyed_ns;
-	uint64_t serial;	 /* the mesh's, when the conversation began */
-	bool has_heard;		 /* a packet has come in this conversation */
+	uint64_t serial;	 /* the mesh's, when the connection began */
+	bool has_heard;		 /* a packet has come in this connection */
 	bool old_session_in_use; /* the last one came under it */
-	bool wants_keys, wants_conversation;
+	bool wants_keys, wants_connection;
 	bool dial_asked, ping_asked, was_pinged;
 	uint64_t dial_until_ns, ping_until_ns;
 
@@ -62,7 +62,7 @@ struct link {
 struct meeting {
 	enum side side; /* ours */
 	struct ip local;
-	uint64_t conversation;
+	uint64_t connection;
 	const struct greeting *ours, *theirs;
 	uint64_t rtt_guess_ns;
 };
@@ -72,19 +72,18 @@ struct meeting {
 struct link *link_find(const struct mesh *mesh, const struct ip *local, const struct ip *remote);
 /* Another link to the same remote address. */
 struct link *link_find_sibling(const struct link *link);
-struct link *link_find_conversation(const struct mesh *mesh, uint64_t node_id,
-				    uint64_t conversation);
+struct link *link_find_connection(const struct mesh *mesh, uint64_t node_id, uint64_t connection);
 /* Finds or makes. NULL: no memory. */
 struct link *link_get(struct mesh *mesh, const struct ip *local, const struct ip *remote);
 /* With no callbacks. */
 void link_free(struct link *link);
 
-/* Each takes @session. False: no memory, and there is no conversation. */
-bool link_begin_conversation(struct link *link, struct session *session,
-			     const struct meeting *meeting);
+/* Each takes @session. False: no memory, and there is no connection. */
+bool link_begin_connection(struct link *link, struct session *session,
+			   const struct meeting *meeting);
 void link_rekey(struct link *link, struct session *session);
 /* Streams wait for the next one. in_lost() says @error, unless that is negative. */
-void link_end_conversation(struct link *link, int error);
+void link_end_connection(struct link *link, int error);
 /* The mesh's rail at @index is about to go. */
 void link_lose_rail(struct link *link, size_t index);
 void link_set_error(struct link *link, const char *error);

@@ -1,5 +1,5 @@
-#include "daemon/link/answers.h"
-#include "daemon/link/hello.h"
+#include "daemon/link/handshake/initiator.h"
+#include "daemon/link/handshake/responder.h"
 #include "daemon/log.h"
 
 #include <errno.h>
@@ -63,7 +63,7 @@ void mesh_free(struct mesh *mesh)
 }
 
 /* What we said in handshakes that are under way no longer holds. A link that must @pair_again
- * keeps its conversation until the next has begun. */
+ * keeps its connection until the next has begun. */
 static void retract_greetings(struct mesh *mesh, bool pair_again)
 {
 	answers_drop(mesh, NEVER);
@@ -71,7 +71,7 @@ static void retract_greetings(struct mesh *mesh, bool pair_again)
 		struct link *link = link_at(mesh, i);
 
 		hello_cancel(link);
-		link->wants_conversation |= pair_again && link->conversation;
+		link->wants_connection |= pair_again && link->connection;
 		link_touch(link);
 	}
 }
@@ -103,7 +103,7 @@ static void follow_keys(struct link *link)
 		link->old_session = NULL;
 	}
 	if (link->session && key_index(mesh, link->session) == mesh->key_count) {
-		link_end_conversation(link, 0);
+		link_end_connection(link, 0);
 		link->dial_asked = true;
 	}
 	link->wants_keys |= link->session && key_index(mesh, link->session) != 0;

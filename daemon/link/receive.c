@@ -1,6 +1,6 @@
 /* Takes packets in: authenticates each, refuses repeats, and hands frames to their owners. */
-#include "daemon/link/answers.h"
-#include "daemon/link/hello.h"
+#include "daemon/link/handshake/initiator.h"
+#include "daemon/link/handshake/responder.h"
 
 /* Authentic packets that follow each other in every way, and so are handled as one. */
 struct run {
@@ -71,12 +71,12 @@ static void take_fresh(struct path *path, const struct run *run, struct range nu
 static void take_each(struct path *path, struct run run, struct range numbers)
 {
 	struct link_counters *counters = &path->link->mesh->counters;
-	const struct receipts *receipts = &path->lanes[run.header.lane % 2].receipts;
+	const struct ack_tracker *tracker = &path->lanes[run.header.lane % 2].received;
 
 	run.chunks.count = 1;
 	for (uint64_t number = numbers.start; number != numbers.end; number++) {
 		struct range one = { number, number + 1 };
-		enum freshness freshness = receipts_check(receipts, one);
+		enum freshness freshness = ack_tracker_check(tracker, one);
 
 		if (freshness == NUMBER_FRESH)
 			take_fresh(path, &run, one);
@@ -95,12 +95,12 @@ static void take_run(struct mesh *mesh, const struct run *run)
 		mesh->counters.link_bad_session += run->chunks.count;
 		return;
 	}
-	const struct receipts *receipts = &path->lanes[run->header.lane % 2].receipts;
-	uint64_t first = number_expand(run->header.number, receipts->newest.end);
+	const struct ack_tracker *tracker = &path->lanes[run->header.lane % 2].received;
+	uint64_t first = number_expand(run->header.number, tracker->newest.end);
 	struct range numbers = { first, first + run->chunks.count };
 
 	mesh->counters.link_packets_received += run->chunks.count;
-	if (receipts_check(receipts, numbers) == NUMBER_FRESH)
+	if (ack_tracker_check(tracker, numbers) == NUMBER_FRESH)
 		take_fresh(path, run, numbers);
 	else
 		take_each(path, *run, numbers);

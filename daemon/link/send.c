@@ -48,7 +48,7 @@ static bool has_urgent_news(const struct path *path)
 static bool must_speak(const struct path *path)
 {
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-		if (path->lanes[channel].receipts.owed && path->lanes[channel].receipts.urgent)
+		if (path->lanes[channel].received.owed && path->lanes[channel].received.urgent)
 			return true;
 	return has_urgent_news(path) || (path->link->wake_due && !path->id);
 }
@@ -206,12 +206,12 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 	return true;
 }
 
-static struct draft draft_open(const struct batch *batch)
+static struct packet_builder draft_open(const struct batch *batch)
 {
 	static uint8_t aside[PACKET_MAX];
 	uint8_t *body = batch->burst.ticket ? aside : next_packet(batch) + HEADER_LEN;
 
-	return (struct draft){
+	return (struct packet_builder){
 		.body = body,
 		.room = { body, body + batch->packet_len - HEADER_LEN -
 					session_tag_len(batch->link->session) },
@@ -220,56 +220,58 @@ static struct draft draft_open(const struct batch *batch)
 	};
 }
 
-static void draft_seal(struct batch *batch, struct draft *draft, bool padded)
+static void draft_seal(struct batch *batch, struct packet_builder *builder, bool padded)
 {
 	if (padded) {
-		memset(draft->room.at, FRAME_PADDING, cursor_left(&draft->room));
-		draft->room.at = draft->room.end;
+		memset(builder->room.at, FRAME_PADDING, cursor_left(&builder->room));
+		builder->room.at = builder->room.end;
 	}
 	batch->header.type = PACKET_FRAMES;
-	seal(batch, (struct slice){ draft->body, draft->room.at - draft->body });
-	if (draft->wants_ack) {
-		struct record *record = window_newest(draft->window);
+	seal(batch, (struct slice){ builder->body, builder->room.at - builder->body });
+	if (builder->wants_ack) {
+		struct record *record = window_newest(builder->window);
 
 		record->packet_len = (uint16_t)batch->last_len;
 		record->ticket = batch->burst.ticket;
-		draft->window->bytes_in_flight += batch->last_len;
+		builder->window->bytes_in_flight += batch->last_len;
 	}
 }
 
-static void write_control(struct path *path, struct draft *draft)
+static void write_control(struct path *path, struct packet_builder *builder)
 {
 	struct link *link = path->link;
 
 	for (unsigned channel = 0; channel < CHANNEL_COUNT; channel++) {
-		struct receipts *receipts = &path->lanes[channel].receipts;
+		struct ack_tracker *tracker = &path->lanes[channel].received;
 
-		if (!receipts->owed ||
-		    !receipts_write_ack(receipts, &draft->room, channel, draft->now_ns))
+		if (!tracker->owed ||
+		    !ack_tracker_write_ack(tracker, &builder->room, channel, builder->now_ns))
 			continue;
 		link->mesh->counters.link_acks_sent++;
 		/* Confirmations wait for no longer than the ACK does. */
 		link->in.urgent = !TAILQ_EMPTY(&link->in.news);
 	}
 	if (link->wake_due && !path->id)
-		link->wake_due = !frame_write(&draft->room, &(struct frame){ .type = FRAME_WAKE });
+		link->wake_due =
+			!frame_write(&builder->room, &(struct frame){ .type = FRAME_WAKE });
 	if (may_send_news(path)) {
-		in_streams_write_news(link, draft);
-		out_streams_write_news(link, draft);
+		in_streams_write_news(link, builder);
+		out_streams_write_news(link, builder);
 	}
 }
 
-static void write_data(struct batch *batch, struct draft *draft)
+static void write_data(struct batch *batch, struct packet_builder *builder)
 {
 	struct piece piece;
 
-	while (cursor_left(&draft->room) >= DATA_FRAME_OVERHEAD + DATA_LEN_MIN &&
+	while (cursor_left(&builder->room) >= DATA_FRAME_OVERHEAD + DATA_LEN_MIN &&
 	       out_streams_peek(batch->link, batch->channel, &piece)) {
-		size_t len = MIN(piece.span.len, cursor_left(&draft->room) - DATA_FRAME_OVERHEAD);
+		size_t len = MIN(piece.span.len, cursor_left(&builder->room) - DATA_FRAME_OVERHEAD);
 
-		if (!draft_add(draft, &(struct frame){ .type = FRAME_DATA,
-						       .data = { piece.id, piece.position, len },
-						       .tail = piece.span.bytes }))
+		if (!packet_builder_add(builder,
+					&(struct frame){ .type = FRAME_DATA,
+							 .data = { piece.id, piece.position, len },
+							 .tail = piece.span.bytes }))
 			return;
 		out_streams_take(batch->link, &piece, len, 1, turn_bytes(batch->path));
 	}
@@ -282,23 +284,23 @@ static void send_priority(struct path *path)
 	if (!batch_open(&batch, path, CHANNEL_PRIORITY, path->mtu.floor, UINT32_MAX))
 		return;
 	for (bool more = true; more;) {
-		struct draft draft = draft_open(&batch);
+		struct packet_builder builder = draft_open(&batch);
 
-		write_control(path, &draft);
+		write_control(path, &builder);
 		if (may_send_light(path))
-			write_data(&batch, &draft);
-		if (draft.room.at == draft.body)
+			write_data(&batch, &builder);
+		if (builder.room.at == builder.body)
 			break;
 		more = batch.count + 1 < batch.limit && (must_speak(path) || may_send_light(path));
-		draft_seal(&batch, &draft, more);
+		draft_seal(&batch, &builder, more);
 	}
 	batch_send(&batch);
 }
 
 static bool has_control(const struct path *path)
 {
-	return must_speak(path) || path->lanes[CHANNEL_PRIORITY].receipts.owed ||
-	       path->lanes[CHANNEL_DATA].receipts.owed;
+	return must_speak(path) || path->lanes[CHANNEL_PRIORITY].received.owed ||
+	       path->lanes[CHANNEL_DATA].received.owed;
 }
 
 /* Kernel UDP has one queue, so there control frames may as well ride on the first packet. */
@@ -315,12 +317,12 @@ static void send_bulk(struct path *path, uint32_t allowance)
 	     rides = false) {
 		if (!rides && add_run(&batch, &piece))
 			continue;
-		struct draft draft = draft_open(&batch);
+		struct packet_builder builder = draft_open(&batch);
 
 		if (rides)
-			write_control(path, &draft);
-		write_data(&batch, &draft);
-		draft_seal(&batch, &draft,
+			write_control(path, &builder);
+		write_data(&batch, &builder);
+		draft_seal(&batch, &builder,
 			   batch.count + 1 < batch.limit && has_ready(link, CHANNEL_DATA));
 	}
 	batch_send(&batch);
@@ -335,14 +337,14 @@ static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 
 	if (!batch_open(&batch, path, channel, size ? size : path->mtu.floor, 1))
 		return false;
-	struct draft draft = draft_open(&batch);
+	struct packet_builder builder = draft_open(&batch);
 
-	window_push(draft.window,
+	window_push(builder.window,
 		    &(struct record){ .pending = 1,
-				      .sent_ns = draft.now_ns,
+				      .sent_ns = builder.now_ns,
 				      .data_len = size,
 				      .kind = size ? RECORD_SIZE_PROBE : RECORD_PING });
-	draft_seal(&batch, &draft, size || path->mtu.works == path->mtu.floor);
+	draft_seal(&batch, &builder, size || path->mtu.works == path->mtu.floor);
 	batch_send(&batch);
 	return true;
 }

@@ -3,8 +3,8 @@
 
 #include "daemon/crypto/key.h"
 #include "daemon/crypto/noise.h"
-#include "daemon/link/bad_sources.h"
 #include "daemon/link/counters.h"
+#include "daemon/link/handshake/bad_sources.h"
 #include "daemon/link/timers.h"
 #include "daemon/util.h"
 
@@ -36,7 +36,7 @@ struct mesh {
 	struct stream_host *host;
 	struct mesh_random *random;
 	uint64_t node_id;
-	uint64_t serial; /* rises with each answer and conversation, to order them */
+	uint64_t serial; /* rises with each answer and connection, to order them */
 	struct rail *home;
 	struct rail *rails[MESH_RAILS_MAX];
 	size_t rail_count;

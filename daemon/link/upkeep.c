@@ -1,11 +1,11 @@
 /* A link's turn, and its timers: when to shake hands, to ping, to give up and to go. */
-#include "daemon/link/hello.h"
+#include "daemon/link/handshake/initiator.h"
 #include "daemon/link/link.h"
 #include "daemon/link/send.h"
 
 #include <errno.h>
 
-/* With more links than this, one that has no conversation goes as soon as it is not wanted. */
+/* With more links than this, one that has no connection goes as soon as it is not wanted. */
 enum { LINGERING_MAX = 256 };
 
 #define PING_NS SEC(2)
@@ -18,7 +18,7 @@ static void take_requests(struct link *link)
 {
 	uint64_t now_ns = link->mesh->now_ns;
 
-	if (link->dial_asked && !link->conversation)
+	if (link->dial_asked && !link->connection)
 		link->dial_until_ns = now_ns + link->mesh->settings.peer_timeout_ns;
 	if (link->ping_asked) {
 		link->was_pinged = true;
@@ -51,7 +51,7 @@ static bool fail(struct link *link, const char *why)
 	link->mesh->counters.link_timeouts += !link->is_down;
 	link_set_error(link, link->wrong_version ? link->last_error : why);
 	link->unanswered_ns = link->dial_until_ns = 0;
-	link_end_conversation(link, EHOSTUNREACH);
+	link_end_connection(link, EHOSTUNREACH);
 	out_streams_fail(link);
 	return forget_local_address(link);
 }
@@ -62,7 +62,7 @@ static bool is_wanted(struct link *link)
 		link->dial_until_ns = 0;
 	if (link->ping_until_ns && link_due(link, link->ping_until_ns)) {
 		link->ping_until_ns = 0;
-		if (!link->conversation && !link->is_down)
+		if (!link->connection && !link->is_down)
 			link_set_error(link, "no answer: it is down, filtered, or has another key");
 	}
 	bool wanted = link_has_streams(link) || link->dial_until_ns || link->ping_until_ns ||
@@ -98,7 +98,7 @@ static void run_keys(struct link *link, bool wanted)
 		link->old_session = NULL;
 	}
 	if (!link->hello &&
-	    (link->wants_keys || link->wants_conversation || (wanted && is_due_a_hello(link))))
+	    (link->wants_keys || link->wants_connection || (wanted && is_due_a_hello(link))))
 		hello_start(link);
 }
 
@@ -119,7 +119,7 @@ static void run_keepalive(struct link *link)
 	}
 }
 
-static void run_conversation(struct link *link, bool wanted)
+static void run_connection(struct link *link, bool wanted)
 {
 	for (size_t i = 0; i < link->path_count; i++)
 		path_run_timers(&link->paths[i]);
@@ -132,7 +132,7 @@ static void run_conversation(struct link *link, bool wanted)
 			path_shrink(&link->paths[i], false);
 	}
 	if (link->session->wear >= WEAR_MAX) {
-		link_end_conversation(link, 0);
+		link_end_connection(link, 0);
 		link_touch(link);
 	}
 }
@@ -141,8 +141,8 @@ static void run_conversation(struct link *link, bool wanted)
 static bool has_lingered(struct link *link, bool is_silent)
 {
 	/* Silence then only means that the peer has dropped it first. */
-	if (link->conversation ? is_silent
-			       : link->mesh->counters.links > LINGERING_MAX && !link->was_pinged)
+	if (link->connection ? is_silent
+			     : link->mesh->counters.links > LINGERING_MAX && !link->was_pinged)
 		return true;
 	return link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns);
 }
@@ -166,8 +166,8 @@ static bool run_timers(struct link *link)
 	if (link->stranded_ns && link_due(link, link->stranded_ns + timeout_ns))
 		return fail(link, "no path could carry data within net.peer_timeout: see "
 				  "net.drivers and the MTU");
-	if (link->conversation) {
-		run_conversation(link, wanted);
+	if (link->connection) {
+		run_connection(link, wanted);
 	} else if (!wanted) {
 		hello_cancel(link);
 		link->unanswered_ns = 0;
@@ -191,7 +191,7 @@ void link_run(struct link *link)
 		return;
 	link->timer_fired = false;
 	out_streams_reap(link);
-	bool has_more = link->conversation && link_send(link);
+	bool has_more = link->connection && link_send(link);
 
 	/* Sending touches the link as it goes; only what is left over needs another turn. */
 	link_untouch(link);

@@ -1,5 +1,5 @@
 /* Rates, queues and shares, in virtual time. Each test prints what it measured. */
-#include "daemon/link/receipts.h"
+#include "daemon/link/recovery/ack_tracker.h"
 #include "tests/sim/scene.h"
 
 #include <stdio.h>

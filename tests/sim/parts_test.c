@@ -1,6 +1,6 @@
 /* The link's small modules, each alone. */
-#include "daemon/link/pairing.h"
-#include "daemon/link/receipts.h"
+#include "daemon/link/paths/pairing.h"
+#include "daemon/link/recovery/ack_tracker.h"
 #include "tests/sim/scene.h"
 
 #include <errno.h>
@@ -36,30 +36,30 @@ START_TEST(ranges_agree_with_a_bitmap_across_the_wrap)
 }
 END_TEST
 
-static enum freshness offer_number(struct receipts *receipts, uint64_t number)
+static enum freshness offer_number(struct ack_tracker *tracker, uint64_t number)
 {
 	struct range one = { number, number + 1 };
-	enum freshness freshness = receipts_check(receipts, one);
+	enum freshness freshness = ack_tracker_check(tracker, one);
 
-	ck_assert(freshness != NUMBER_FRESH || receipts_add(receipts, one, 0));
+	ck_assert(freshness != NUMBER_FRESH || ack_tracker_add(tracker, one, 0));
 	return freshness;
 }
 
 START_TEST(the_replay_window_takes_each_number_once)
 {
-	struct receipts receipts;
+	struct ack_tracker tracker;
 
-	receipts_init(&receipts, 100);
-	ck_assert_int_eq(offer_number(&receipts, 99), NUMBER_TOO_OLD);
+	ack_tracker_init(&tracker, 100);
+	ck_assert_int_eq(offer_number(&tracker, 99), NUMBER_TOO_OLD);
 	for (uint64_t number = 105; number >= 100; number -= 1 + (number == 103)) {
-		ck_assert_int_eq(offer_number(&receipts, number), NUMBER_FRESH);
-		ck_assert_int_eq(offer_number(&receipts, number), NUMBER_REPEATED);
+		ck_assert_int_eq(offer_number(&tracker, number), NUMBER_FRESH);
+		ck_assert_int_eq(offer_number(&tracker, number), NUMBER_REPEATED);
 	}
-	ck_assert_int_eq(offer_number(&receipts, 102 + WINDOW_PACKETS - 1), NUMBER_FRESH);
-	ck_assert_int_eq(offer_number(&receipts, 101), NUMBER_TOO_OLD);
-	ck_assert_int_eq(offer_number(&receipts, 102), NUMBER_FRESH);
-	receipts_shrink(&receipts);
-	ck_assert_int_eq(offer_number(&receipts, 102), NUMBER_TOO_OLD);
+	ck_assert_int_eq(offer_number(&tracker, 102 + WINDOW_PACKETS - 1), NUMBER_FRESH);
+	ck_assert_int_eq(offer_number(&tracker, 101), NUMBER_TOO_OLD);
+	ck_assert_int_eq(offer_number(&tracker, 102), NUMBER_FRESH);
+	ack_tracker_shrink(&tracker);
+	ck_assert_int_eq(offer_number(&tracker, 102), NUMBER_TOO_OLD);
 }
 END_TEST
 
@@ -67,18 +67,18 @@ START_TEST(an_ack_has_the_documented_bytes)
 {
 	static const uint8_t expected[] = { FRAME_ACK, 1, 8, 0, 0, 0, 0xe8, 3, 0, 0, 0, 0,
 					    0,	       8, 0, 0, 0, 1, 0,    2, 0, 2, 0 };
-	struct receipts receipts;
+	struct ack_tracker tracker;
 	uint8_t bytes[64];
 	struct cursor cursor = { bytes, bytes + sizeof(bytes) };
 
-	receipts_init(&receipts, 3);
-	offer_number(&receipts, 3);
-	offer_number(&receipts, 4);
-	offer_number(&receipts, 7);
-	ck_assert(receipts_write_ack(&receipts, &cursor, CHANNEL_DATA, 1000));
+	ack_tracker_init(&tracker, 3);
+	offer_number(&tracker, 3);
+	offer_number(&tracker, 4);
+	offer_number(&tracker, 7);
+	ck_assert(ack_tracker_write_ack(&tracker, &cursor, CHANNEL_DATA, 1000));
 	ck_assert_uint_eq(cursor.at - bytes, sizeof(expected));
 	ck_assert_mem_eq(bytes, expected, sizeof(expected));
-	receipts_shrink(&receipts);
+	ack_tracker_shrink(&tracker);
 }
 END_TEST
 

@@ -1,5 +1,5 @@
 /* Keys, replays, forgeries and versions. */
-#include "daemon/link/bad_sources.h"
+#include "daemon/link/handshake/bad_sources.h"
 #include "proto/packet.h"
 #include "tests/sim/scene.h"
 

@@ -115,7 +115,7 @@ void path_start(struct path *path, const struct path_origin *origin)
 {
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 		window_init(&path->lanes[channel].window, origin->first_number);
-		receipts_init(&path->lanes[channel].receipts, origin->peer_first_number);
+		ack_tracker_init(&path->lanes[channel].received, origin->peer_first_number);
 	}
 	path->rtt = rtt_guess(origin->rtt_guess_ns);
 	mtu_init(&path->mtu, MIN(PRIORITY_PACKET_MAX, origin->packet_max), origin->packet_max);
@@ -129,7 +129,7 @@ void path_shrink(struct path *path, bool all)
 	for (struct lane *lane = path->lanes; lane < path->lanes + CHANNEL_COUNT; lane++) {
 		if (all || !lane->window.count)
 			window_shrink(&lane->window);
-		receipts_shrink(&lane->receipts);
+		ack_tracker_shrink(&lane->received);
 	}
 }
 
@@ -212,13 +212,13 @@ bool path_on_packets(struct path *path, enum channel channel, struct range numbe
 		path->dormant = false;
 		link_choose_paths(path->link);
 	}
-	if (!receipts_add(&lane->receipts, numbers, now_ns))
+	if (!ack_tracker_add(&lane->received, numbers, now_ns))
 		return false;
 	if (!want_ack && !ack_now)
 		return true;
-	if (!lane->receipts.owed)
+	if (!lane->received.owed)
 		lane->ack_due_ns = now_ns + rtt_ack_delay_ns(&path->rtt);
-	receipts_owe(&lane->receipts, (uint32_t)(numbers.end - numbers.start), ack_now);
+	ack_tracker_owe(&lane->received, (uint32_t)(numbers.end - numbers.start), ack_now);
 	return true;
 }
 
@@ -281,8 +281,8 @@ static void run_lane_timers(struct path *path, struct lane *lane)
 
 	if (lane->blocked_until_ns && link_due(link, lane->blocked_until_ns))
 		lane->blocked_until_ns = 0;
-	if (lane->receipts.owed && !lane->receipts.urgent && link_due(link, lane->ack_due_ns))
-		lane->receipts.urgent = true;
+	if (lane->received.owed && !lane->received.urgent && link_due(link, lane->ack_due_ns))
+		lane->received.urgent = true;
 	if (path->silent || !lane->unanswered_ns)
 		return;
 	if (link_due(link, lane->unanswered_ns + MAX(SILENCE_NS, 4 * timeout_ns))) {

@@ -1,4 +1,4 @@
-#include "daemon/link/mtu.h"
+#include "daemon/link/paths/mtu.h"
 
 #include "daemon/util.h"
 

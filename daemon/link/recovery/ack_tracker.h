@@ -1,7 +1,7 @@
 /* The packet numbers that a lane has received: its replay window, and the source of its ACKs. */
 #pragma once
 
-#include "daemon/link/ranges.h"
+#include "daemon/link/recovery/ranges.h"
 #include "proto/packet.h"
 
 /* How far a sender may run ahead of its oldest packet, and how late a packet may come. */
@@ -9,7 +9,7 @@ enum { WINDOW_PACKETS = 4096 };
 
 enum { ACK_RANGES_MAX = 120 };
 
-struct receipts {
+struct ack_tracker {
 	struct range newest; /* the unbroken run that ends with the highest number */
 	struct ranges older;
 	uint64_t floor;	       /* all below is refused */
@@ -23,14 +23,14 @@ struct receipts {
 
 enum freshness { NUMBER_FRESH, NUMBER_REPEATED, NUMBER_TOO_OLD };
 
-void receipts_init(struct receipts *receipts, uint64_t first_number);
+void ack_tracker_init(struct ack_tracker *tracker, uint64_t first_number);
 /* Frees all memory. Packets that are still missing will be refused. */
-void receipts_shrink(struct receipts *receipts);
-enum freshness receipts_check(const struct receipts *receipts, struct range numbers);
+void ack_tracker_shrink(struct ack_tracker *tracker);
+enum freshness ack_tracker_check(const struct ack_tracker *tracker, struct range numbers);
 /* @numbers are fresh. False: no memory, so they would not be known again. */
-bool receipts_add(struct receipts *receipts, struct range numbers, uint64_t now_ns);
+bool ack_tracker_add(struct ack_tracker *tracker, struct range numbers, uint64_t now_ns);
 /* Notes that @count packets want an ACK. */
-void receipts_owe(struct receipts *receipts, uint32_t count, bool ack_now);
+void ack_tracker_owe(struct ack_tracker *tracker, uint32_t count, bool ack_now);
 /* False if the frame does not fit. */
-bool receipts_write_ack(struct receipts *receipts, struct cursor *cursor, unsigned channel,
-			uint64_t now_ns);
+bool ack_tracker_write_ack(struct ack_tracker *tracker, struct cursor *cursor, unsigned channel,
+			   uint64_t now_ns);

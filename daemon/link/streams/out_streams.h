@@ -5,9 +5,9 @@
  * turns on the data channel. */
 #pragma once
 
-#include "daemon/link/draft.h"
-#include "daemon/link/slots.h"
+#include "daemon/link/recovery/packet_builder.h"
 #include "daemon/link/stream.h"
+#include "daemon/link/streams/slots.h"
 #include "daemon/rail.h"
 
 #include <sys/queue.h>
@@ -40,7 +40,7 @@ void out_streams_free(struct out_streams *out);
 /* NULL: no memory, or no slot. */
 struct out_stream *out_streams_add(struct link *link, const struct stream_offer *offer, void *flow);
 
-/* The conversation is over: each stream is offered anew in the next. */
+/* The connection is over: each stream is offered anew in the next. */
 void out_streams_rewind(struct link *link);
 /* The node is silent. Only streams that were never accepted stay, to keep trying. */
 void out_streams_fail(struct link *link);
@@ -49,7 +49,7 @@ void out_streams_move(struct link *from, struct link *to);
 void out_streams_reap(struct link *link);
 uint64_t out_streams_backlog(const struct out_streams *out);
 
-void out_streams_write_news(struct link *link, struct draft *draft);
+void out_streams_write_news(struct link *link, struct packet_builder *builder);
 /* False if nothing is ready on @channel. */
 bool out_streams_peek(struct link *link, enum channel channel, struct piece *piece);
 /* Whether the stream that is next on the data channel could send @bytes. */

@@ -1,4 +1,4 @@
-#include "daemon/link/out_stream.h"
+#include "daemon/link/streams/out_stream.h"
 
 #include <errno.h>
 

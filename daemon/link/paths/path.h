@@ -4,16 +4,16 @@
  * send.c reads. */
 #pragma once
 
-#include "daemon/link/congestion.h"
-#include "daemon/link/mtu.h"
-#include "daemon/link/window.h"
+#include "daemon/link/paths/mtu.h"
+#include "daemon/link/recovery/congestion.h"
+#include "daemon/link/recovery/window.h"
 #include "daemon/rail.h"
 
 struct link;
 
 struct lane {
 	struct window window;
-	struct receipts receipts;
+	struct ack_tracker received;
 	uint64_t ack_due_ns;
 	uint64_t unanswered_ns; /* since when it has waited for an ACK, or 0 */
 	uint64_t refused_ns;	/* since when its rail has had no room, or 0 */

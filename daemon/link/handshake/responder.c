@@ -1,6 +1,6 @@
-#include "daemon/link/answers.h"
-#include "daemon/link/hello.h"
-#include "daemon/link/letter.h"
+#include "daemon/link/handshake/responder.h"
+#include "daemon/link/handshake/initiator.h"
+#include "daemon/link/handshake/message.h"
 
 #include <errno.h>
 
@@ -59,19 +59,19 @@ static struct answer *find_answer(const struct mesh *mesh, const struct caller *
 }
 
 static bool write_welcome(struct mesh *mesh, struct letter *letter, struct caller *caller,
-			  uint64_t conversation)
+			  uint64_t connection)
 {
 	struct session *session = letter->session;
 	struct noise_keys keys;
 
-	letter_compose(mesh, &letter->greeting, session ? session->id : 0, conversation);
+	letter_compose(mesh, &letter->greeting, session ? session->id : 0, connection);
 	bool ok = letter_write(mesh, letter, caller->greeting.session, &caller->noise, &keys) &&
 		  (!session || !caller->key || session_set_keys(session, &keys));
 	explicit_bzero(&keys, sizeof(keys));
 	return ok;
 }
 
-static struct answer *make_answer(struct mesh *mesh, struct caller *caller, uint64_t conversation)
+static struct answer *make_answer(struct mesh *mesh, struct caller *caller, uint64_t connection)
 {
 	if (mesh->answer_count == ANSWERS_MAX)
 		free_answer(mesh, TAILQ_FIRST(&mesh->answers));
@@ -90,7 +90,7 @@ static struct answer *make_answer(struct mesh *mesh, struct caller *caller, uint
 	mesh->answer_count++;
 
 	struct session *session = answer->letter.session;
-	if (!session || !write_welcome(mesh, &answer->letter, caller, conversation)) {
+	if (!session || !write_welcome(mesh, &answer->letter, caller, connection)) {
 		free_answer(mesh, answer);
 		return NULL;
 	}
@@ -115,14 +115,14 @@ static void answer_caller(struct mesh *mesh, struct caller *caller)
 {
 	const struct greeting *theirs = &caller->greeting;
 	struct link *link = link_find(mesh, &caller->arrival->to, &caller->arrival->from);
-	bool is_rekey = link_find_conversation(mesh, theirs->node_id, theirs->conversation);
+	bool is_rekey = link_find_connection(mesh, theirs->node_id, theirs->connection);
 	unsigned copies;
 	struct answer *answer = find_answer(mesh, caller, &copies);
 
 	if (!answer && copies < COPIES_MAX &&
 	    (is_rekey || !link || !hello_prevails(link, theirs->node_id)))
 		answer = make_answer(mesh, caller,
-				     is_rekey ? theirs->conversation
+				     is_rekey ? theirs->connection
 					      : mesh_draw(mesh, sizeof(uint64_t)) | 1);
 	if (answer)
 		reply(mesh, caller->arrival, &answer->letter);
@@ -171,7 +171,7 @@ void answers_on_hello(struct mesh *mesh, const struct arrival *arrival, struct s
 	explicit_bzero(&caller.noise, sizeof(caller.noise));
 }
 
-/* If two hellos crossed and both were answered, each node has begun a conversation that the other
+/* If two hellos crossed and both were answered, each node has begun a connection that the other
  * has yet to take up. The lower node id then gives way. */
 static bool is_stale(const struct answer *answer, const struct link *link)
 {
@@ -183,9 +183,9 @@ static bool is_stale(const struct answer *answer, const struct link *link)
 static bool take_answer(struct mesh *mesh, const struct answer *answer, struct session *session)
 {
 	const struct greeting *ours = &answer->letter.greeting, *theirs = &answer->theirs;
-	bool is_rekey = ours->conversation == theirs->conversation;
+	bool is_rekey = ours->connection == theirs->connection;
 	struct link *link =
-		is_rekey ? link_find_conversation(mesh, theirs->node_id, theirs->conversation)
+		is_rekey ? link_find_connection(mesh, theirs->node_id, theirs->connection)
 			 : link_get(mesh, &answer->local, &answer->remote);
 
 	if (!link || is_stale(answer, link)) {
@@ -197,9 +197,9 @@ static bool take_answer(struct mesh *mesh, const struct answer *answer, struct s
 		link_rekey(link, session);
 		return true;
 	}
-	return link_begin_conversation(
+	return link_begin_connection(
 		link, session,
-		&(struct meeting){ SIDE_RESPONDER, answer->local, ours->conversation, ours, theirs,
+		&(struct meeting){ SIDE_RESPONDER, answer->local, ours->connection, ours, theirs,
 				   letter_rtt_guess_ns(mesh, &answer->letter) });
 }
 

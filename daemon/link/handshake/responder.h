@@ -4,7 +4,7 @@
  * bounded table, which takes effect when a packet arrives under its keys. */
 #pragma once
 
-#include "daemon/link/session.h"
+#include "daemon/link/handshake/session.h"
 
 void answers_on_hello(struct mesh *mesh, const struct arrival *arrival, struct slice body);
 /* An authentic packet came under @session, which belongs to an answer. Returns false if the answer

@@ -1,5 +1,5 @@
 /* What a link's outgoing streams put into packets, and how they take the answers. */
-#include "daemon/link/out_stream.h"
+#include "daemon/link/streams/out_stream.h"
 
 #include <errno.h>
 
@@ -26,7 +26,7 @@ static struct frame need_frame(const struct out_stream *stream)
 	};
 }
 
-void out_streams_write_news(struct link *link, struct draft *draft)
+void out_streams_write_news(struct link *link, struct packet_builder *builder)
 {
 	struct out_stream *stream;
 
@@ -42,7 +42,7 @@ void out_streams_write_news(struct link *link, struct draft *draft)
 
 		if (type != FRAME_CLOSE)
 			frame = type == FRAME_OFFER ? offer_frame(stream) : need_frame(stream);
-		if (!draft_add(draft, &frame))
+		if (!packet_builder_add(builder, &frame))
 			return;
 		stream->may_be_known = true;
 		stream->offer_due &= type != FRAME_OFFER;

@@ -1,4 +1,4 @@
-#include "daemon/link/bad_sources.h"
+#include "daemon/link/handshake/bad_sources.h"
 
 #include "daemon/util.h"
 

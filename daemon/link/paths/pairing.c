@@ -1,4 +1,4 @@
-#include "daemon/link/pairing.h"
+#include "daemon/link/paths/pairing.h"
 
 #include "daemon/rail.h"
 #include "daemon/util.h"

@@ -4,8 +4,8 @@
  * bulk packets, and a packet of frames has a record for each frame that must arrive. */
 #pragma once
 
-#include "daemon/link/receipts.h"
-#include "daemon/link/rtt.h"
+#include "daemon/link/recovery/ack_tracker.h"
+#include "daemon/link/recovery/rtt.h"
 
 enum { RUN_PACKETS_MAX = 64 };
 

@@ -1,4 +1,4 @@
-#include "daemon/link/letter.h"
+#include "daemon/link/handshake/message.h"
 
 #define RTT_GUESS_MIN_NS USEC(100)
 #define RTT_GUESS_MAX_NS MSEC(250)
@@ -22,13 +22,13 @@ static struct greeting_rail describe_rail(const struct mesh *mesh, size_t index)
 }
 
 void letter_compose(struct mesh *mesh, struct greeting *greeting, uint32_t session,
-		    uint64_t conversation)
+		    uint64_t connection)
 {
 	*greeting = (struct greeting){
 		.version = PROTOCOL_VERSION,
 		.session = session,
 		.node_id = mesh->node_id,
-		.conversation = conversation,
+		.connection = connection,
 		.first_number = (uint32_t)mesh_draw(mesh, sizeof(greeting->first_number)),
 		.flags = (mesh->settings.udp_data ? GREETING_UDP_DATA : 0) |
 			 (mesh->settings.compare_subnet ? GREETING_COMPARE_SUBNET : 0),

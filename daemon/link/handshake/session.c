@@ -1,4 +1,4 @@
-#include "daemon/link/session.h"
+#include "daemon/link/handshake/session.h"
 
 struct session *session_new(struct mesh *mesh)
 {

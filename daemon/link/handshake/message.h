@@ -1,7 +1,7 @@
 /* A hello or a welcome: this node's greeting, and the packet that holds it. */
 #pragma once
 
-#include "daemon/link/session.h"
+#include "daemon/link/handshake/session.h"
 
 enum { HANDSHAKE_PACKET_MAX = HEADER_LEN + NOISE_OVERHEAD + GREETING_MAX };
 
@@ -17,7 +17,7 @@ struct letter {
 };
 
 void letter_compose(struct mesh *mesh, struct greeting *greeting, uint32_t session,
-		    uint64_t conversation);
+		    uint64_t connection);
 /* Turns the letter's greeting into its packet: a welcome if there are @keys to get. */
 bool letter_write(struct mesh *mesh, struct letter *letter, uint32_t to_session,
 		  struct noise *noise, struct noise_keys *keys);

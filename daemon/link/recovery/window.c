@@ -1,4 +1,4 @@
-#include "daemon/link/window.h"
+#include "daemon/link/recovery/window.h"
 
 enum {
 	CAPACITY_MIN = 4,

@@ -4,9 +4,9 @@
  * at the latest with the ACK. */
 #pragma once
 
-#include "daemon/link/draft.h"
-#include "daemon/link/slots.h"
+#include "daemon/link/recovery/packet_builder.h"
 #include "daemon/link/stream.h"
+#include "daemon/link/streams/slots.h"
 
 #include <sys/queue.h>
 
@@ -32,7 +32,7 @@ enum { LOSE_SILENTLY = -1 };
 /* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
 void in_streams_lose(struct link *link, int error);
 
-void in_streams_write_news(struct link *link, struct draft *draft);
+void in_streams_write_news(struct link *link, struct packet_builder *builder);
 
 /* These two return false if the packet must not be acknowledged, so that it comes again. */
 bool in_streams_on_data(struct link *link, const struct chunks *chunks);

@@ -1,5 +1,5 @@
-#include "daemon/link/hello.h"
-#include "daemon/link/letter.h"
+#include "daemon/link/handshake/initiator.h"
+#include "daemon/link/handshake/message.h"
 
 #include <errno.h>
 
@@ -26,7 +26,7 @@ static bool write_hello(struct link *link, struct hello *hello)
 		session_name_key(session, mesh->keys);
 	}
 	letter_compose(mesh, &hello->letter.greeting, session->id,
-		       link->wants_conversation ? 0 : link->conversation);
+		       link->wants_connection ? 0 : link->connection);
 	return letter_write(mesh, &hello->letter, 0, &hello->noise, NULL);
 }
 
@@ -56,13 +56,13 @@ void hello_hurry(struct link *link)
 	link_touch(link);
 }
 
-/* New keys may be agreed over any UDP path. A conversation starts only on the home path, so that
+/* New keys may be agreed over any UDP path. A connection starts only on the home path, so that
  * keeps every other try. */
 static struct route *hello_route(struct link *link)
 {
 	struct rail *home = link->mesh->home;
 
-	if (link->hello->letter.greeting.conversation && link->paths->silent &&
+	if (link->hello->letter.greeting.connection && link->paths->silent &&
 	    link->hello->tries % 2)
 		for (size_t i = 1; i < link->path_count; i++)
 			if (link->paths[i].is_udp && !link->paths[i].silent)
@@ -107,7 +107,7 @@ static void take_welcome(struct link *link, const struct arrival *arrival,
 {
 	struct mesh *mesh = link->mesh;
 	struct letter letter = link->hello->letter;
-	bool is_rekey = theirs->conversation == link->conversation;
+	bool is_rekey = theirs->connection == link->connection;
 
 	if (!is_rekey && (!ip_equal(&arrival->from, &link->remote) ||
 			  (!ip_is_none(&link->local) && !ip_equal(&arrival->to, &link->local)))) {
@@ -127,11 +127,11 @@ static void take_welcome(struct link *link, const struct arrival *arrival,
 		/* The peer takes up the new keys when a packet comes under them. */
 		link->lead->lanes[CHANNEL_DATA].ping_due = true;
 	} else {
-		link_begin_conversation(link, letter.session,
-					&(struct meeting){ SIDE_INITIATOR, arrival->to,
-							   theirs->conversation, &letter.greeting,
-							   theirs,
-							   letter_rtt_guess_ns(mesh, &letter) });
+		link_begin_connection(link, letter.session,
+				      &(struct meeting){ SIDE_INITIATOR, arrival->to,
+							 theirs->connection, &letter.greeting,
+							 theirs,
+							 letter_rtt_guess_ns(mesh, &letter) });
 	}
 }
 
@@ -153,7 +153,7 @@ void hello_on_welcome(struct link *link, const struct arrival *arrival, struct s
 		mesh->counters.link_bad_version++;
 		link->wrong_version = true;
 		link_set_error(link, WRONG_VERSION);
-	} else if (error || !theirs.conversation) {
+	} else if (error || !theirs.connection) {
 		mesh->counters.link_bad_malformed++;
 	} else {
 		take_welcome(link, arrival, &theirs, &keys);

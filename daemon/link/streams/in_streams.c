@@ -98,14 +98,14 @@ static struct frame news_of(const struct in_stream *stream)
 					   accept->position, stream->credit } };
 }
 
-void in_streams_write_news(struct link *link, struct draft *draft)
+void in_streams_write_news(struct link *link, struct packet_builder *builder)
 {
 	struct in_stream *stream;
 
 	while ((stream = TAILQ_FIRST(&link->in.news))) {
 		struct frame frame = news_of(stream);
 
-		if (!draft_add(draft, &frame))
+		if (!packet_builder_add(builder, &frame))
 			return;
 		stream->credit_told = stream->credit;
 		withdraw_news(stream);

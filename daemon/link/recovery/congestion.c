@@ -1,6 +1,6 @@
-#include "daemon/link/congestion.h"
+#include "daemon/link/recovery/congestion.h"
 
-#include "daemon/link/receipts.h"
+#include "daemon/link/recovery/ack_tracker.h"
 #include "daemon/util.h"
 
 enum {

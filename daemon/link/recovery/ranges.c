@@ -1,4 +1,4 @@
-#include "daemon/link/ranges.h"
+#include "daemon/link/recovery/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>
