@@ -8,7 +8,7 @@
 #include "daemon/report/report.h"
 #include "daemon/store/store.h"
 #include "daemon/util.h"
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -16,7 +16,7 @@
 #include <sys/resource.h>
 #include <sys/timerfd.h>
 
-/* While the loop polls, this is how long a bell or a request may wait. */
+/* While the loop polls, this is how long a doorbell or a request may wait. */
 #define EVENTS_EVERY_NS USEC(40)
 /* An idle loop offers its core this often to whoever else may be waiting for it. */
 #define YIELD_EVERY_NS USEC(25)
@@ -44,7 +44,7 @@ struct loop {
 
 	uint64_t worked_ns, events_ns, yielded_ns;
 	uint64_t fed_ns, fed_turns;
-	struct manners manners;
+	struct wait_policy policy;
 	bool is_boosted;
 	int usual_nice;
 };
@@ -111,18 +111,18 @@ static void sleep_until(struct loop *loop, uint64_t deadline_ns)
 
 static void doze(struct loop *loop, uint64_t now_ns)
 {
-	if (!clients_doze(loop->clients))
+	if (!clients_prepare_sleep(loop->clients))
 		return;
 
 	uint64_t deadline_ns = net_doze(loop->net, now_ns);
 	if (deadline_ns <= now_ns)
 		return;
-	if (manners_crowded(&loop->manners, now_ns))
+	if (wait_policy_crowded(&loop->policy, now_ns))
 		deadline_ns = MAX(deadline_ns, now_ns + CROWDED_SLACK_NS);
 	sleep_until(loop, deadline_ns);
 }
 
-/* Sleeps briefly without asking clients to ring. A bell would take the core from a client that
+/* Sleeps briefly without asking clients to ring. A doorbell would take the core from a client that
  * streams on it after each message, and nothing would be batched. */
 static void nap(struct loop *loop, uint64_t now_ns)
 {
@@ -137,7 +137,7 @@ static void yield(struct loop *loop)
 
 	sched_yield();
 	loop->yielded_ns = clock_now_ns();
-	manners_note_yield(&loop->manners, before_ns, loop->yielded_ns, 0);
+	wait_policy_note_yield(&loop->policy, before_ns, loop->yielded_ns, 0);
 }
 
 /* The daemon works for all its clients, so among strangers it asks for more than one process's
@@ -157,11 +157,11 @@ static void set_boost(struct loop *loop, bool boosted)
 static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
 {
 	bool wanted = clients_want_core(loop->clients);
-	bool crowded = manners_crowded(&loop->manners, now_ns);
+	bool crowded = wait_policy_crowded(&loop->policy, now_ns);
 	bool has_spun = !worked && now_ns - loop->worked_ns >= loop->config->daemon.spin_ns;
 
 	set_boost(loop, crowded);
-	/* Beside a busy stranger, polling is paid back by waiting out its time slices. */
+	/* Beside a competing process, polling is paid back by waiting out its time slices. */
 	if (crowded && wanted && loop->fed_ns == now_ns && loop->fed_turns >= STREAM_TURNS)
 		nap(loop, now_ns);
 	else if (has_spun || crowded)
@@ -175,7 +175,8 @@ static bool events_are_due(const struct loop *loop, uint64_t now_ns, bool worked
 	/* Straight after a yield a client has most likely just written, and that comes first. */
 	bool has_just_yielded = loop->yielded_ns >= now_ns;
 
-	/* Many slow senders are each too quiet to be polled, so their messages come by bells. */
+	/* Many slow senders are each too quiet to be polled, so their messages come by doorbells.
+	 */
 	if (!worked && clients_are_ringing(loop->clients))
 		return true;
 	return now_ns >= loop->events_ns + (has_just_yielded ? 4 : 1) * EVENTS_EVERY_NS;

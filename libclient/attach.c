@@ -4,7 +4,7 @@
 #include "libclient/outflow.h"
 #include "libclient/wait.h"
 #include "proto/control.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -27,7 +27,7 @@ void attachment_drop(struct attachment *attachment)
 {
 	if (--attachment->references)
 		return;
-	supply_destroy(&attachment->supply);
+	allocator_destroy(&attachment->allocator);
 	arena_destroy(&attachment->inbound);
 	mapping_close(&attachment->mapping);
 	free(attachment->outflows.entries);
@@ -45,8 +45,8 @@ static int attachment_map(struct attachment *attachment, int fd, uint64_t arena_
 		return -ENOMEM;
 	attachment->segment = mapping->base;
 	attachment->inbound = mapping_arena(mapping, head, arena_size, 1);
-	return supply_init(&attachment->supply, mapping_arena(mapping, head, arena_size, 0),
-			   &attachment->segment->budget);
+	return allocator_init(&attachment->allocator, mapping_arena(mapping, head, arena_size, 0),
+			      &attachment->segment->grant);
 }
 
 static int attach(struct xport *ep, const Control__Attached *attached, int fd)
@@ -57,7 +57,7 @@ static int attach(struct xport *ep, const Control__Attached *attached, int fd)
 	struct attachment *attachment = malloc(sizeof(*attachment));
 	if (!attachment)
 		return -ENOMEM;
-	*attachment = (struct attachment){ .told = WATCH_UNTOLD,
+	*attachment = (struct attachment){ .told = WAKEUP_UNSEEN,
 					   .number = ep->connection.losses,
 					   .references = 1 };
 	if (attachment_map(attachment, fd, attached->arena_size) < 0) {
@@ -78,7 +78,7 @@ static void hang_up(struct xport *ep)
 
 	if (socket < 0)
 		return;
-	waiting_unwatch(ep, socket);
+	waiting_remove_fd(ep, socket);
 	/* A child on its way to exec may still hold a copy. */
 	shutdown(socket, SHUT_RDWR);
 	endpoints_hold_forks();
@@ -107,7 +107,7 @@ static void connection_fail(struct xport *ep, int error)
 	if (!ep->attachment)
 		return;
 	/* The ring may have lost its last news with the daemon. */
-	inflows_take_all_news(ep);
+	inflows_take_all_events(ep);
 	ep->attachment->lost = true;
 	outflows_lose(ep);
 	detach(ep);
@@ -135,7 +135,7 @@ static int ask_to_attach(struct xport *ep)
 	request.attach = &body;
 	/* If this fails, a refusal or the end of the connection is there to read. */
 	control_send(socket, &request.base, NULL, 0);
-	return waiting_watch(ep, socket, WAKE_SOCKET);
+	return waiting_add_fd(ep, socket, WAKE_SOCKET);
 }
 
 uint64_t connection_retry(struct xport *ep, uint64_t now_ns)
@@ -177,7 +177,7 @@ void connection_read(struct xport *ep)
 		r = take_notice(ep);
 	if (r != -EAGAIN)
 		connection_fail(ep, r);
-	/* A bell that another waiter counted on may have been among what was read. */
+	/* A doorbell that another waiter counted on may have been among what was read. */
 	waiting_stir(ep);
 }
 
@@ -223,13 +223,13 @@ void connection_close(struct xport *ep)
 	hang_up(ep);
 }
 
-void daemon_tell(struct xport *ep, enum news_topic topic, uint32_t slot)
+void daemon_tell(struct xport *ep, enum ring_event_kind kind, uint32_t slot)
 {
 	struct attachment *attachment = ep->attachment;
-	struct news *news = &attachment->segment->to_daemon;
+	struct event_ring *ring = &attachment->segment->to_daemon;
 
 	store_if_changed(&attachment->segment->client_cpu, current_cpu());
-	news_post(news, topic, slot);
-	if (watch_wants_telling(&news->watch, &attachment->told))
-		bell_ring(ep->connection.socket);
+	event_ring_post(ring, kind, slot);
+	if (wakeup_needed(&ring->need_wakeup, &attachment->told))
+		doorbell_ring(ep->connection.socket);
 }

@@ -15,4 +15,4 @@ uint64_t connection_retry(struct xport *ep, uint64_t now_ns);
 struct attachment *attachment_hold(struct attachment *attachment);
 void attachment_drop(struct attachment *attachment);
 /* Posts news, and wakes the daemon if it sleeps. */
-void daemon_tell(struct xport *ep, enum news_topic topic, uint32_t slot);
+void daemon_tell(struct xport *ep, enum ring_event_kind kind, uint32_t slot);

@@ -2,7 +2,7 @@
 
 #include "libclient/descriptor.h"
 #include "libclient/wait.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -12,7 +12,7 @@
 enum { HOT_STREAK = 1024 };
 enum { PRIVATE_CACHE_BYTES = 1 << 20 };
 
-static int box_map(struct fast_box *box, int fd, uint64_t arena_size, struct budget *budget)
+static int box_map(struct fast_box *box, int fd, uint64_t arena_size, struct grant *grant)
 {
 	uint64_t head = BOX_HEAD_BYTES;
 
@@ -20,14 +20,14 @@ static int box_map(struct fast_box *box, int fd, uint64_t arena_size, struct bud
 		return -ENOMEM;
 	box->shared = box->mapping.base;
 	box->arena = mapping_arena(&box->mapping, head, arena_size, 0);
-	if (!budget)
+	if (!grant)
 		return 0;
-	writer_init(&box->writer, &box->shared->queue, &box->supply);
-	return supply_init(&box->supply, box->arena, budget);
+	writer_init(&box->writer, &box->shared->queue, &box->allocator);
+	return allocator_init(&box->allocator, box->arena, grant);
 }
 
 struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
-			  struct control_datagram *datagram, struct budget *budget)
+			  struct control_datagram *datagram, struct grant *grant)
 {
 	static _Atomic uint64_t next_wake_id = WAKE_FIRST_BOX;
 	struct fast_box *box = datagram->fds[1] >= 0 ? malloc(sizeof(*box)) : NULL;
@@ -37,12 +37,12 @@ struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
 	*box = (struct fast_box){ .window = offer->window,
 				  .receiver = offer->receiver,
 				  .socket = datagram->fds[1],
-				  .told = WATCH_UNTOLD,
+				  .told = WAKEUP_UNSEEN,
 				  .wake_id = next_wake_id++ };
 	datagram->fds[1] = -1;
 	LIST_INSERT_HEAD(&ep->boxes, box, in_endpoint);
-	if (box_map(box, datagram->fds[0], offer->arena_size, budget) < 0 ||
-	    waiting_watch(ep, box->socket, box->wake_id) < 0) {
+	if (box_map(box, datagram->fds[0], offer->arena_size, grant) < 0 ||
+	    waiting_add_fd(ep, box->socket, box->wake_id) < 0) {
 		box_free(ep, box);
 		return NULL;
 	}
@@ -54,20 +54,20 @@ void box_free(struct xport *ep, struct fast_box *box)
 	if (!box)
 		return;
 	LIST_REMOVE(box, in_endpoint);
-	waiting_unwatch(ep, box->socket);
+	waiting_remove_fd(ep, box->socket);
 	close(box->socket);
-	supply_destroy(&box->supply);
+	allocator_destroy(&box->allocator);
 	mapping_close(&box->mapping);
 	free(box);
-	/* Its bell may have been what a waiter was counting on. */
+	/* Its doorbell may have been what a waiter was counting on. */
 	waiting_stir(ep);
 }
 
-bool box_tell(struct fast_box *box, const word32 *watch)
+bool box_tell(struct fast_box *box, const word32 *flag)
 {
-	if (!watch_wants_telling(watch, &box->told))
+	if (!wakeup_needed(flag, &box->told))
 		return false;
-	bell_ring(box->socket);
+	doorbell_ring(box->socket);
 	return true;
 }
 
@@ -79,7 +79,7 @@ void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages)
 		return;
 	descriptor_disarm(ep);
 	box->hot = true;
-	store_relaxed(&box->shared->queue.reader_watch, WATCH_HOT);
+	store_relaxed(&box->shared->queue.reader_need_wakeup, WAKEUP_HOT);
 }
 
 void box_note_release(struct xport *ep, struct fast_box *box, uint64_t position)
@@ -93,7 +93,7 @@ void box_note_release(struct xport *ep, struct fast_box *box, uint64_t position)
 	store_if_changed(&queue->reader_is_devoted,
 			 position - box->devoted_from >= PRIVATE_CACHE_BYTES);
 	if (queue_writer_cares(queue, position))
-		box_tell(box, &queue->writer_watch);
+		box_tell(box, &queue->writer_need_wakeup);
 }
 
 void box_close(struct fast_box *box, int error)
@@ -103,15 +103,15 @@ void box_close(struct fast_box *box, int error)
 	if (box->closed)
 		return;
 	store_relaxed(&queue->reader_error, error);
-	store_release(&queue->reader_watch, WATCH_CLOSED);
+	store_release(&queue->reader_need_wakeup, WAKEUP_CLOSED);
 	if (box->hot)
 		barrier_everywhere();
 	box->closed = true;
 	box->hot = false;
-	box_tell(box, &queue->writer_watch);
+	box_tell(box, &queue->writer_need_wakeup);
 }
 
-static void empty_bell(struct xport *ep, const struct fast_box *box)
+static void empty_doorbell(struct xport *ep, const struct fast_box *box)
 {
 	char rings[4096];
 
@@ -127,23 +127,23 @@ bool boxes_arm(struct xport *ep, bool for_room)
 	LIST_FOREACH(box, &ep->boxes, in_endpoint) {
 		struct queue *queue = &box->shared->queue;
 
-		if (bell_is_due_emptying(ep, &box->bell))
-			empty_bell(ep, box);
+		if (doorbell_is_due_emptying(ep, &box->doorbell))
+			empty_doorbell(ep, box);
 		was_hot |= box->hot;
 		box->hot = false;
 		box->streak = 0;
 		if (!box->writer.queue && !box->closed)
-			watch_renew(&queue->reader_watch, &ep->waiting.epoch);
+			wakeup_request(&queue->reader_need_wakeup, &ep->waiting.epoch);
 		else if (box->writer.queue && for_room)
-			watch_renew(&queue->writer_watch, &ep->waiting.epoch);
+			wakeup_request(&queue->writer_need_wakeup, &ep->waiting.epoch);
 	}
 	return was_hot;
 }
 
-void boxes_hear_bell(struct xport *ep, uint64_t wake_id)
+void boxes_hear_doorbell(struct xport *ep, uint64_t wake_id)
 {
 	struct fast_box *box;
 
 	LIST_FOREACH(box, &ep->boxes, in_endpoint)
-		box->bell.has_rung |= box->wake_id == wake_id;
+		box->doorbell.has_rung |= box->wake_id == wake_id;
 }

@@ -9,7 +9,7 @@
 
 struct fast_box {
 	struct writer writer; /* the sender's, as are the next four */
-	struct supply supply;
+	struct allocator allocator;
 	struct copier copier;
 	uint64_t window, receiver;
 
@@ -22,19 +22,19 @@ struct fast_box {
 	struct mapping mapping;
 	struct box *shared;
 	int socket;
-	struct bell bell;
+	struct doorbell doorbell;
 	uint32_t told;
 	uint64_t wake_id;
 	LIST_ENTRY(fast_box) in_endpoint;
 };
 
-/* Takes the bell out of @datagram. @budget is NULL at the receiving end. NULL if it cannot be
+/* Takes the doorbell out of @datagram. @grant is NULL at the receiving end. NULL if it cannot be
  * mapped, and the flow then simply goes on through the daemon. */
 struct fast_box *box_open(struct xport *ep, const Control__BoxOffer *offer,
-			  struct control_datagram *datagram, struct budget *budget);
+			  struct control_datagram *datagram, struct grant *grant);
 void box_free(struct xport *ep, struct fast_box *box);
-/* Wakes the other end if it sleeps on @watch, and returns whether it did. */
-bool box_tell(struct fast_box *box, const word32 *watch);
+/* Wakes the other end if it sleeps on @flag, and returns whether it did. */
+bool box_tell(struct fast_box *box, const word32 *flag);
 /* The receiver has read @messages more. A busy box stops asking its sender to fence. */
 void box_note_reading(struct xport *ep, struct fast_box *box, unsigned messages);
 /* The receiver has given back the room before @position. */
@@ -45,4 +45,4 @@ void box_close(struct fast_box *box, int error);
 /* Asks to be woken by every box's messages, and with @for_room by its room too. Returns whether
  * any box was hot, so that a fence alone will not do. */
 bool boxes_arm(struct xport *ep, bool for_room);
-void boxes_hear_bell(struct xport *ep, uint64_t wake_id);
+void boxes_hear_doorbell(struct xport *ep, uint64_t wake_id);

@@ -1,6 +1,6 @@
-/* The descriptor of xport_fd(). It is readable when a bell has rung and nobody has heard it yet,
- * or when the library has raised its flag: on hearing a bell in its place, or on finding work while
- * arming it. A timer in it drives attaching again. */
+/* The descriptor of xport_fd(). It is readable when a doorbell has rung and nobody has heard it
+ * yet, or when the library has raised its flag: on hearing a doorbell in its place, or on finding
+ * work while arming it. A timer in it drives attaching again. */
 #pragma once
 
 #include "libclient/endpoint.h"

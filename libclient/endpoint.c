@@ -70,21 +70,21 @@ static void look_at_everything(struct xport *ep)
 	const struct attachment *attachment = ep->attachment;
 
 	for (uint32_t i = 0; i < attachment->out_slot_count; i++)
-		outflow_take_news(ep, i);
-	inflows_take_all_news(ep);
+		outflow_take_event(ep, i);
+	inflows_take_all_events(ep);
 	connection_read(ep);
 }
 
 void endpoint_catch_up(struct xport *ep)
 {
-	struct news_item item;
+	struct ring_event item;
 
-	while (ep->attachment && news_take(&ep->attachment->segment->to_client, &item)) {
-		if (item.topic == NEWS_OUT_SLOT)
-			outflow_take_news(ep, item.slot);
-		else if (item.topic == NEWS_IN_SLOT)
-			inflow_take_news(ep, item.slot);
-		else if (item.topic == NEWS_NOTICE)
+	while (ep->attachment && event_ring_take(&ep->attachment->segment->to_client, &item)) {
+		if (item.kind == RING_OUT_SLOT)
+			outflow_take_event(ep, item.slot);
+		else if (item.kind == RING_IN_SLOT)
+			inflow_take_event(ep, item.slot);
+		else if (item.kind == RING_NOTICE)
 			connection_read(ep);
 		else
 			look_at_everything(ep);

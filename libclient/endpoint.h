@@ -3,9 +3,9 @@
 
 #include "libclient/addr.h"
 #include "libclient/lock.h"
-#include "shm/manners.h"
 #include "shm/segment.h"
 #include "shm/slot_table.h"
+#include "shm/wait_policy.h"
 #include "shm/writer.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 struct attachment {
 	struct mapping mapping;
 	struct segment *segment;
-	struct supply supply;
+	struct allocator allocator;
 	struct arena inbound;
 	struct slot_table outflows, inflows;
 	uint32_t out_slot_count; /* ever used */
@@ -58,14 +58,15 @@ struct receiving {
 	void *assembled; /* the viewed message, if it lay in pieces */
 };
 
-struct bell {
+struct doorbell {
 	bool has_rung;
 	uint64_t emptied_at;
 };
 
 struct waiting {
-	int poller, kick; /* epoll on the socket and bells; an eventfd that ends a sleep in it */
-	bool has_leader;  /* a thread sleeps in the poller, and the others on `stirs` */
+	int poller,
+		kick;	 /* epoll on the socket and doorbells; an eventfd that ends a sleep in it */
+	bool has_leader; /* a thread sleeps in the poller, and the others on `stirs` */
 	unsigned sleepers, progress_waiters;
 	word32 stirs;
 	uint32_t epoch;
@@ -73,7 +74,7 @@ struct waiting {
 	uint64_t spin_ns; /* how long the next wait polls */
 	uint64_t checked_ns, heard_ns;
 	uint64_t progress, checked_progress; /* calls that succeeded */
-	struct manners manners;
+	struct wait_policy policy;
 };
 
 /* What xport_fd() gives out: an epoll on the poller and these two. */
@@ -85,7 +86,7 @@ struct descriptor {
 
 struct connection {
 	int socket;
-	struct bell bell;
+	struct doorbell doorbell;
 	int error; /* why there is no attachment */
 	uint64_t retry_ns, retry_delay_ns;
 	unsigned losses;

@@ -2,7 +2,7 @@
 
 #include "libclient/attach.h"
 #include "libclient/events.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -102,7 +102,7 @@ static void free_slot(struct xport *ep, const struct attachment *attachment, uin
 		return;
 	store_relaxed(&slot->queue.reader_error, -error);
 	store_release(&slot->use.freed, load_relaxed(&slot->use.serial));
-	daemon_tell(ep, NEWS_IN_SLOT, index);
+	daemon_tell(ep, RING_IN_SLOT, index);
 }
 
 static struct inflow *inflow_open(struct xport *ep, uint32_t index)
@@ -167,7 +167,7 @@ static struct inflow *inflow_at(struct xport *ep, uint32_t index)
 	return inflow_open(ep, index);
 }
 
-void inflow_take_news(struct xport *ep, uint32_t index)
+void inflow_take_event(struct xport *ep, uint32_t index)
 {
 	struct inflow *flow = inflow_at(ep, index);
 
@@ -175,10 +175,10 @@ void inflow_take_news(struct xport *ep, uint32_t index)
 		make_ready(ep, flow);
 }
 
-void inflows_take_all_news(struct xport *ep)
+void inflows_take_all_events(struct xport *ep)
 {
 	for (uint32_t i = 0; i < load_acquire(&ep->attachment->segment->in_slot_count); i++)
-		inflow_take_news(ep, i);
+		inflow_take_event(ep, i);
 }
 
 void inflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
@@ -203,7 +203,7 @@ static void give_room_back(struct xport *ep, struct inflow *flow)
 	if (flow->reader.polls_headers)
 		box_note_release(ep, flow->box, flow->reader.released);
 	else if (!flow->attachment->lost)
-		daemon_tell(ep, NEWS_IN_SLOT, flow->index);
+		daemon_tell(ep, RING_IN_SLOT, flow->index);
 }
 
 static int peek_message(struct xport *ep, struct inflow *flow, struct record *record)
@@ -244,7 +244,7 @@ static int poll_flow(struct xport *ep, struct inflow *flow, struct record *recor
 	int r = peek_message(ep, flow, record);
 	if (r == -EAGAIN && !ended && !flow->reader.polls_headers) {
 		/* Pairs with the daemon's fence: we see its message or it sends news. */
-		watch_renew(&flow->reader.queue->reader_watch, &ep->waiting.epoch);
+		wakeup_request(&flow->reader.queue->reader_need_wakeup, &ep->waiting.epoch);
 		fence_full();
 		r = peek_message(ep, flow, record);
 		if (r == -EAGAIN && !flow->reader.polls_headers)

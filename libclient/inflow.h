@@ -26,8 +26,8 @@ struct inflow {
 int inflows_peek(struct xport *ep, struct record *record);
 void inflow_consume(struct xport *ep, struct inflow *flow, const struct record *record);
 
-void inflow_take_news(struct xport *ep, uint32_t index);
-void inflows_take_all_news(struct xport *ep);
+void inflow_take_event(struct xport *ep, uint32_t index);
+void inflows_take_all_events(struct xport *ep);
 void inflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 		     struct control_datagram *datagram);
 void inflows_close(struct xport *ep);

@@ -1,6 +1,6 @@
 #include "libclient/lock.h"
 
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -54,14 +54,14 @@ int outflow_open(struct xport *ep, const struct xport_addr *to, struct outflow *
 	memcpy(&slot->to, to, sizeof(*to));
 	flow->to = *to;
 	flow->receiver = to->incarnation;
-	flow->told = WATCH_UNTOLD;
+	flow->told = WAKEUP_UNSEEN;
 	flow->attachment = attachment_hold(attachment);
 	flow->slot = slot;
 	flow->writer = &flow->slot_writer;
-	writer_init(flow->writer, &slot->queue, &attachment->supply);
+	writer_init(flow->writer, &slot->queue, &attachment->allocator);
 	outflow_pin(flow, to->incarnation);
 	store_release(&slot->use.serial, load_relaxed(&slot->use.serial) + 1);
-	daemon_tell(ep, NEWS_OUT_SLOT, flow->index);
+	daemon_tell(ep, RING_OUT_SLOT, flow->index);
 	*out = flow;
 	return 0;
 }
@@ -107,7 +107,7 @@ static void close_slot(struct xport *ep, struct outflow *flow, enum out_closing 
 	if (ep->sending.reserved != flow)
 		writer_seal(&flow->slot_writer);
 	store_release(&flow->slot->closing, closing);
-	daemon_tell(ep, NEWS_OUT_SLOT, flow->index);
+	daemon_tell(ep, RING_OUT_SLOT, flow->index);
 	waiting_stir(ep); /* another thread may be waiting on this flow */
 }
 
@@ -179,7 +179,8 @@ static bool give_up_box(struct xport *ep, struct outflow *flow)
 
 static bool box_was_closed(const struct outflow *flow)
 {
-	return flow->switched && load_acquire(&flow->writer->queue->reader_watch) == WATCH_CLOSED;
+	return flow->switched &&
+	       load_acquire(&flow->writer->queue->reader_need_wakeup) == WAKEUP_CLOSED;
 }
 
 static int box_close_error(const struct outflow *flow)
@@ -212,7 +213,7 @@ bool outflow_review(struct xport *ep, struct outflow *flow)
 	return !flow->switched || !load_relaxed(&slot->give_up_box) || give_up_box(ep, flow);
 }
 
-void outflow_take_news(struct xport *ep, uint32_t index)
+void outflow_take_event(struct xport *ep, uint32_t index)
 {
 	struct outflow *flow = slot_table_get(&ep->attachment->outflows, index);
 
@@ -231,7 +232,7 @@ void outflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 	    load_relaxed(&flow->slot->use.serial) != offer->serial)
 		return;
 	box_free(ep, flow->box);
-	flow->box = box_open(ep, offer, datagram, &flow->slot->box_budget);
+	flow->box = box_open(ep, offer, datagram, &flow->slot->box_grant);
 	flow->quick_below = 0;
 }
 
@@ -239,10 +240,10 @@ void outflow_tell(struct xport *ep, struct outflow *flow)
 {
 	struct queue *queue = flow->writer->queue;
 
-	if (flow->switched && box_tell(flow->box, &queue->reader_watch))
-		store_if_changed(&queue->writer_is_rushed, ringer_note(&ep->sending.ringer));
-	else if (!flow->switched && watch_wants_telling(&queue->reader_watch, &flow->told))
-		daemon_tell(ep, NEWS_OUT_SLOT, flow->index);
+	if (flow->switched && box_tell(flow->box, &queue->reader_need_wakeup))
+		store_if_changed(&queue->writer_wants_coalescing, ringer_note(&ep->sending.ringer));
+	else if (!flow->switched && wakeup_needed(&queue->reader_need_wakeup, &flow->told))
+		daemon_tell(ep, RING_OUT_SLOT, flow->index);
 }
 
 void outflow_pin(struct outflow *flow, uint64_t incarnation)
@@ -286,7 +287,7 @@ uint64_t outflow_unconfirmed(struct outflow *flow)
 static void scavenge(struct xport *ep)
 {
 	const struct attachment *attachment = ep->attachment;
-	bool starved = load_relaxed(&attachment->segment->budget.starved);
+	bool starved = load_relaxed(&attachment->segment->grant.starved);
 
 	for (uint32_t i = 0; i < attachment->out_slot_count; i++) {
 		struct outflow *flow = attachment->outflows.entries[i];
@@ -294,7 +295,7 @@ static void scavenge(struct xport *ep)
 			continue;
 		writer_reclaim(&flow->slot_writer);
 		if (starved && flow != ep->sending.reserved && writer_seal(&flow->slot_writer))
-			daemon_tell(ep, NEWS_OUT_SLOT, i);
+			daemon_tell(ep, RING_OUT_SLOT, i);
 	}
 }
 
@@ -305,7 +306,7 @@ static struct write_limits limits_of(const struct xport *ep, const struct outflo
 	if (flow->switched) {
 		/* Where cores or the reader are shared, it is better to stay within one cache. */
 		const struct queue *queue = flow->writer->queue;
-		bool alone = !ep->waiting.manners.core_is_shared &&
+		bool alone = !ep->waiting.policy.core_is_shared &&
 			     load_relaxed(&queue->reader_is_devoted) &&
 			     load_relaxed(&queue->reader_cpu) != current_cpu();
 
@@ -343,9 +344,9 @@ static int make_room_in(struct xport *ep, struct outflow *flow, uint64_t size, b
 		scavenge(ep);
 		r = writer_make_room(writer, size, &limits);
 	}
-	if (writer->supply->asked)
-		daemon_tell(ep, flow->switched ? NEWS_OUT_SLOT : NEWS_POOL, flow->index);
-	writer->supply->asked = false;
+	if (writer->allocator->asked)
+		daemon_tell(ep, flow->switched ? RING_OUT_SLOT : RING_POOL, flow->index);
+	writer->allocator->asked = false;
 	return r == -ENOBUFS ? -EAGAIN : r;
 }
 
@@ -369,7 +370,8 @@ static bool pursue_box(struct xport *ep, struct outflow *flow, size_t len)
 	struct out_slot *slot = flow->slot;
 	const struct segment *segment = flow->attachment->segment;
 
-	if (flow->box && load_relaxed(&flow->box->shared->queue.reader_watch) == WATCH_CLOSED) {
+	if (flow->box &&
+	    load_relaxed(&flow->box->shared->queue.reader_need_wakeup) == WAKEUP_CLOSED) {
 		box_free(ep, flow->box);
 		flow->box = NULL;
 	}
@@ -392,7 +394,7 @@ int outflow_check_len(struct xport *ep, struct outflow *flow, size_t len)
 {
 	if (!flow->switched || len <= load_relaxed(&flow->slot->message_max))
 		return 0;
-	if (record_size(len) + RECORD_HEADER > load_relaxed(&flow->slot->box_budget.ceiling))
+	if (record_size(len) + RECORD_HEADER > load_relaxed(&flow->slot->box_grant.ceiling))
 		return -EDQUOT;
 	if (outflow_unconfirmed(flow))
 		return -EAGAIN;

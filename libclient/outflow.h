@@ -6,7 +6,7 @@
 
 #include "libclient/box.h"
 #include "libclient/endpoint.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 #include "shm/writer.h"
 
 struct flush_mark {
@@ -60,7 +60,7 @@ void outflow_collect(struct xport *ep, struct outflow *flow);
 /* Drops the backlog and forgets the flow. */
 void outflow_abandon(struct xport *ep, struct outflow *flow);
 
-void outflow_take_news(struct xport *ep, uint32_t index);
+void outflow_take_event(struct xport *ep, uint32_t index);
 void outflow_take_box(struct xport *ep, const Control__BoxOffer *offer,
 		      struct control_datagram *datagram);
 /* The attachment is lost. */
@@ -73,6 +73,6 @@ static inline void outflow_publish(struct xport *ep, struct outflow *flow, struc
 {
 	writer_publish(writer, RECORD_MESSAGE, len);
 	flow->sent++;
-	if (unlikely(!watch_is_hot(&writer->queue->reader_watch)))
+	if (unlikely(!wakeup_is_hot(&writer->queue->reader_need_wakeup)))
 		outflow_tell(ep, flow);
 }

@@ -81,7 +81,7 @@ static uint64_t poll_lone_box(struct xport *ep)
 		return 0;
 	let_writer_get_ahead(ep);
 	for (int i = 0; i < QUICK_POLLS && !header; i++) {
-		if (news_waits(&ep->attachment->segment->to_client))
+		if (event_ring_pending(&ep->attachment->segment->to_client))
 			break;
 		cpu_relax();
 		header = reader_header(&receiving->current->reader);

@@ -21,7 +21,7 @@ static inline struct outflow *quick_flow(const struct xport *ep, const struct xp
 
 	const struct writer *writer = flow->writer;
 	if (unlikely(record_size(len) > writer->room ||
-		     load_relaxed(&writer->queue->reader_watch) == WATCH_CLOSED))
+		     load_relaxed(&writer->queue->reader_need_wakeup) == WAKEUP_CLOSED))
 		return NULL;
 	return flow;
 }

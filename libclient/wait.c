@@ -5,7 +5,7 @@
 #include "libclient/descriptor.h"
 #include "libclient/inflow.h"
 #include "libclient/outflow.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 enum { EVENTS_AT_ONCE = 72 };
-/* A bell rings at most once for each arming, and a socket holds some hundreds. */
+/* A doorbell rings at most once for each arming, and a socket holds some hundreds. */
 enum { ARMS_PER_EMPTYING = 32 };
 enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
@@ -37,7 +37,7 @@ void close_if_open(int *fd)
 	*fd = -1;
 }
 
-int waiting_watch(struct xport *ep, int fd, uint64_t wake_id)
+int waiting_add_fd(struct xport *ep, int fd, uint64_t wake_id)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLRDHUP | EPOLLET,
 				     .data.u64 = wake_id };
@@ -45,7 +45,7 @@ int waiting_watch(struct xport *ep, int fd, uint64_t wake_id)
 	return epoll_ctl(ep->waiting.poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-void waiting_unwatch(struct xport *ep, int fd)
+void waiting_remove_fd(struct xport *ep, int fd)
 {
 	epoll_ctl(ep->waiting.poller, EPOLL_CTL_DEL, fd, NULL);
 }
@@ -61,7 +61,7 @@ int waiting_open(struct xport *ep)
 	waiting->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (waiting->poller < 0 || waiting->kick < 0)
 		return -errno;
-	return waiting_watch(ep, waiting->kick, WAKE_KICK);
+	return waiting_add_fd(ep, waiting->kick, WAKE_KICK);
 }
 
 void waiting_close(struct xport *ep)
@@ -86,11 +86,11 @@ void waiting_stir(struct xport *ep)
 	descriptor_disarm(ep);
 }
 
-bool bell_is_due_emptying(struct xport *ep, struct bell *bell)
+bool doorbell_is_due_emptying(struct xport *ep, struct doorbell *doorbell)
 {
-	if (!bell->has_rung || ep->waiting.arms - bell->emptied_at < ARMS_PER_EMPTYING)
+	if (!doorbell->has_rung || ep->waiting.arms - doorbell->emptied_at < ARMS_PER_EMPTYING)
 		return false;
-	*bell = (struct bell){ .emptied_at = ep->waiting.arms };
+	*doorbell = (struct doorbell){ .emptied_at = ep->waiting.arms };
 	return true;
 }
 
@@ -100,14 +100,14 @@ void waiting_arm(struct xport *ep)
 		ep->waiting.progress_waiters || ep->sending.refusals || ep->sending.flush_refused;
 
 	ep->waiting.arms++;
-	if (bell_is_due_emptying(ep, &ep->connection.bell))
+	if (doorbell_is_due_emptying(ep, &ep->connection.doorbell))
 		connection_read(ep);
 
 	if (ep->attachment) {
 		struct segment *segment = ep->attachment->segment;
 
 		store_if_changed(&segment->wants_progress, for_progress);
-		watch_renew(&segment->to_client.watch, &ep->waiting.epoch);
+		wakeup_request(&segment->to_client.need_wakeup, &ep->waiting.epoch);
 	}
 	if (boxes_arm(ep, for_progress))
 		barrier_everywhere();
@@ -127,9 +127,9 @@ static void hear(struct xport *ep, const struct epoll_event *events, int count)
 		if (wake_id == WAKE_SOCKET && (!ep->attachment || events[i].events != EPOLLIN))
 			connection_read(ep);
 		else if (wake_id == WAKE_SOCKET)
-			ep->connection.bell.has_rung = true;
+			ep->connection.doorbell.has_rung = true;
 		else if (wake_id != WAKE_KICK)
-			boxes_hear_bell(ep, wake_id);
+			boxes_hear_doorbell(ep, wake_id);
 	}
 	if (heard)
 		waiting_stir(ep);
@@ -268,31 +268,31 @@ static void yield(struct xport *ep, struct wait *wait, uint64_t now_ns)
 	sched_yield();
 	wait->yielded_ns = clock_now_ns();
 	lock_take(&ep->lock);
-	manners_note_yield(&ep->waiting.manners, now_ns, wait->yielded_ns, peers_that_ran(ep));
+	wait_policy_note_yield(&ep->waiting.policy, now_ns, wait->yielded_ns, peers_that_ran(ep));
 	wait->yields++;
-	wait->futile_yields = ep->waiting.manners.core_is_shared ? 0 : wait->futile_yields + 1;
+	wait->futile_yields = ep->waiting.policy.core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
-static bool sender_is_rushed(const struct xport *ep)
+static bool sender_wants_coalescing(const struct xport *ep)
 {
 	const struct inflow *flow = ep->receiving.current;
 
 	if (flow && flow->reader.polls_headers)
-		return load_relaxed(&flow->reader.queue->writer_is_rushed);
-	return ep->attachment && load_relaxed(&ep->attachment->segment->daemon_is_rushed);
+		return load_relaxed(&flow->reader.queue->writer_wants_coalescing);
+	return ep->attachment && load_relaxed(&ep->attachment->segment->daemon_wants_coalescing);
 }
 
 /* Returns false when it is time to sleep. */
 static bool spin(struct xport *ep, struct wait *wait, uint64_t now_ns)
 {
-	const struct manners *manners = &ep->waiting.manners;
+	const struct wait_policy *policy = &ep->waiting.policy;
 	bool forever = ep->options.spin_us == XPORT_SPIN_FOREVER;
-	bool crowded = !forever && manners_crowded(manners, now_ns);
-	bool shared = partner_shares_core(ep, wait) || manners->core_is_shared;
+	bool crowded = !forever && wait_policy_crowded(policy, now_ns);
+	bool shared = partner_shares_core(ep, wait) || policy->core_is_shared;
 
 	ep->receiving.polls_first = !shared && (forever || ep->waiting.spin_ns);
 	if (!ep->options.spin_us && wait->yields < YIELDS_AMONG_PEERS && !wait->futile_yields &&
-	    sender_is_rushed(ep)) {
+	    sender_wants_coalescing(ep)) {
 		yield(ep, wait, now_ns);
 		return true;
 	}
@@ -351,7 +351,7 @@ int wait_more(struct xport *ep, struct wait *wait)
 				       : wait->start_ns + wait->timeout_ms * UINT64_C(1000000);
 	if (now_ns >= deadline_ns)
 		return -EAGAIN;
-	/* The last try may itself have used up the bell that was asked for. */
+	/* The last try may itself have used up the doorbell that was asked for. */
 	if (wait->armed && wait->stirs == ep->waiting.stirs) {
 		sleep_until(ep, now_ns, deadline_ns);
 		wait->armed = false;

@@ -26,14 +26,14 @@ uint64_t wait_elapsed_ns(const struct wait *wait);
 
 int waiting_open(struct xport *ep);
 void waiting_close(struct xport *ep);
-int waiting_watch(struct xport *ep, int fd, uint64_t wake_id);
-void waiting_unwatch(struct xport *ep, int fd);
+int waiting_add_fd(struct xport *ep, int fd, uint64_t wake_id);
+void waiting_remove_fd(struct xport *ep, int fd);
 /* Asks to be woken. The caller then looks once more. */
 void waiting_arm(struct xport *ep);
-/* Bells are heard by their edge, and left unread for a while to keep a read off the way to the
+/* Doorbells are heard by their edge, and left unread for a while to keep a read off the way to the
  * message. True: the caller empties this one now. */
-bool bell_is_due_emptying(struct xport *ep, struct bell *bell);
-/* Takes the bells that have rung, and what the daemon has sent. */
+bool doorbell_is_due_emptying(struct xport *ep, struct doorbell *doorbell);
+/* Takes the doorbells that have rung, and what the daemon has sent. */
 void waiting_hear(struct xport *ep);
 void waiting_stir(struct xport *ep);
 /* Now and then, lets a caller that never sleeps notice that its connection has ended. */

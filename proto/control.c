@@ -113,7 +113,7 @@ int control_take_notice(int socket, struct control_datagram *datagram, Control__
 
 	do
 		r = control_receive(socket, datagram, true);
-	while (!r && control_is_bell(datagram));
+	while (!r && control_is_doorbell(datagram));
 	if (r < 0)
 		return r;
 

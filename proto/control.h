@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 /* Covers the layout of shared memory too. */
-enum { CONTROL_VERSION = 1 };
+enum { CONTROL_VERSION = 2 };
 enum { CONTROL_DATAGRAM_MAX = 1024, CONTROL_FDS_MAX = 2 };
 
 struct control_datagram {
@@ -29,13 +29,13 @@ void control_close_fds(struct control_datagram *datagram);
 /* Keeps the other end from passing descriptors, whose closing could be made to block. */
 void control_refuse_fds(int socket);
 
-static inline bool control_is_bell(const struct control_datagram *datagram)
+static inline bool control_is_doorbell(const struct control_datagram *datagram)
 {
 	return datagram->len == 1 && !datagram->bytes[0];
 }
 
 /* Takes the daemon's next message, which the caller frees, and leaves its descriptors in
- * @datagram. Bells are passed over. A refusal comes back as its error. Never waits. */
+ * @datagram. Doorbells are passed over. A refusal comes back as its error. Never waits. */
 int control_take_notice(int socket, struct control_datagram *datagram, Control__Notice **notice);
 /* Waits until there is something to receive or a signal comes, or gives -ETIMEDOUT. */
 int control_await(int socket, int timeout_ms);

@@ -1,7 +1,7 @@
 #include "shm/copier.h"
 
 #include "shm/copy.h"
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 enum { MIB = 1 << 20, TRIAL_BYTES = MIB / 2 };
 /* Only a trial of the cached way can be slow, so the other way is held for longer. */

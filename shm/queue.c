@@ -7,7 +7,7 @@ uint64_t fragment_length_for(uint64_t backlog, uint64_t limit)
 	return round_up_to(MAX(MIN(backlog, limit / 4), 1), BLOCK_BYTES);
 }
 
-void queue_set_fragment(struct queue *queue, uint32_t index, const struct run *run)
+void queue_set_fragment(struct queue *queue, uint32_t index, const struct fragment_view *run)
 {
 	struct fragment *fragment = &queue->fragments[index % QUEUE_FRAGMENTS];
 
@@ -18,7 +18,7 @@ void queue_set_fragment(struct queue *queue, uint32_t index, const struct run *r
 }
 
 bool queue_get_fragment(const struct queue *queue, uint32_t index, uint64_t arena_size,
-			struct run *run)
+			struct fragment_view *run)
 {
 	const struct fragment *fragment = &queue->fragments[index % QUEUE_FRAGMENTS];
 	uint32_t marked_length = load_relaxed(&fragment->length);
@@ -32,7 +32,7 @@ bool queue_get_fragment(const struct queue *queue, uint32_t index, uint64_t aren
 }
 
 int queue_find(const struct queue *queue, uint32_t *index, uint64_t position, uint64_t arena_size,
-	       struct run *run)
+	       struct fragment_view *run)
 {
 	/* Pairs with the release of the count: the fragments below it are written. */
 	uint32_t count = load_acquire(&queue->fragment_count);

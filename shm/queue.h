@@ -35,13 +35,13 @@ struct queue {
 	/* The writer's. */
 	OWN_LINE_PAIR word64 tail;
 	OWN_LINE_PAIR word32 fragment_count;
-	word32 writer_watch; /* for room in a box */
-	word32 writer_cpu, writer_is_rushed;
+	word32 writer_need_wakeup; /* for room in a box */
+	word32 writer_cpu, writer_wants_coalescing;
 	word64 wake_at; /* the writer need not hear of room until this much is released */
 	OWN_LINE struct fragment fragments[QUEUE_FRAGMENTS];
 
 	/* The reader's. The daemon closes the watch of a box whose reader has died. */
-	OWN_LINE word32 reader_watch;
+	OWN_LINE word32 reader_need_wakeup;
 	word32 reader_error; /* why it has stopped reading; 0 for a close in good order */
 	word32 reader_cpu;
 	word32 reader_is_devoted; /* it reads little else */
@@ -52,7 +52,7 @@ struct queue {
 };
 
 /* A checked, private copy of a fragment. */
-struct run {
+struct fragment_view {
 	uint64_t start, end; /* stream positions */
 	uint64_t offset;     /* of @start in the arena */
 	bool ends_record;
@@ -90,11 +90,11 @@ static inline bool queue_writer_cares(const struct queue *queue, uint64_t positi
  * Doubling keeps an idle flow small and a full one within the table. */
 uint64_t fragment_length_for(uint64_t backlog, uint64_t limit);
 
-void queue_set_fragment(struct queue *queue, uint32_t index, const struct run *run);
+void queue_set_fragment(struct queue *queue, uint32_t index, const struct fragment_view *run);
 /* Returns false if the fragment lies outside @arena_size or is misaligned. */
 bool queue_get_fragment(const struct queue *queue, uint32_t index, uint64_t arena_size,
-			struct run *run);
+			struct fragment_view *run);
 /* Finds the fragment that holds @position, from *@index on, and moves *@index to it.
  * -EAGAIN: there is none yet, and *@index is past them all. -EPROTO: the table is corrupt. */
 int queue_find(const struct queue *queue, uint32_t *index, uint64_t position, uint64_t arena_size,
-	       struct run *run);
+	       struct fragment_view *run);

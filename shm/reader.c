@@ -17,14 +17,15 @@ void reader_init(struct reader *reader, struct queue *queue, struct arena *arena
 				   .polls_headers = polls_headers };
 }
 
-static int find(struct reader *reader, uint32_t *index, uint64_t position, struct run *run)
+static int find(struct reader *reader, uint32_t *index, uint64_t position,
+		struct fragment_view *run)
 {
 	int r = queue_find(reader->queue, index, position, reader->arena->size, run);
 
 	return r < 0 ? r : arena_reach(reader->arena, run->offset + (run->end - run->start));
 }
 
-static const uint8_t *address_of(const struct reader *reader, const struct run *run,
+static const uint8_t *address_of(const struct reader *reader, const struct fragment_view *run,
 				 uint64_t position)
 {
 	return reader->arena->base + run->offset + (position - run->start);
@@ -33,7 +34,7 @@ static const uint8_t *address_of(const struct reader *reader, const struct run *
 /* Looks up the cursor afresh. Only the stream below @tail counts. */
 static int refresh(struct reader *reader, uint64_t tail)
 {
-	struct run run;
+	struct fragment_view run;
 	int r = find(reader, &reader->fragment, reader->position, &run);
 
 	reader->readable = 0;
@@ -50,7 +51,7 @@ static int refresh(struct reader *reader, uint64_t tail)
 static int check_whole(struct reader *reader, uint64_t end, uint64_t tail)
 {
 	uint32_t index = reader->fragment;
-	struct run run = { .end = reader->position };
+	struct fragment_view run = { .end = reader->position };
 
 	while (run.end < end) {
 		if (run.ends_record)
@@ -120,7 +121,7 @@ int reader_copy(struct reader *reader, const struct record *record, void *buf)
 {
 	uint64_t start = reader->position + RECORD_HEADER, end = start + record->len;
 	uint32_t index = reader->fragment;
-	struct run run;
+	struct fragment_view run;
 
 	if (record->payload && record->len)
 		copy_message(buf, record->payload, record->len);
@@ -143,7 +144,7 @@ int reader_copy(struct reader *reader, const struct record *record, void *buf)
 void reader_skip(struct reader *reader, const struct record *record)
 {
 	uint64_t size = record_size(record->len);
-	struct run run;
+	struct fragment_view run;
 
 	reader->position += size - MIN(size, reader->readable);
 	reader_advance(reader, MIN(size, reader->readable));

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "shm/arena.h"
-#include "shm/budget.h"
-#include "shm/news.h"
+#include "shm/event_ring.h"
+#include "shm/grant.h"
 #include "shm/queue.h"
 
 /* Flows of one endpoint, in each direction. */
@@ -55,7 +55,7 @@ struct out_slot {
 	word32 window;	    /* the backlog that keeps the path busy */
 	word32 give_up_box; /* it is idle, and another flow wants one */
 
-	OWN_LINE struct budget box_budget;
+	OWN_LINE struct grant box_grant;
 	struct queue queue;
 };
 
@@ -88,10 +88,10 @@ struct segment {
 	/* The daemon's. */
 	OWN_LINE word32 fbox_threshold;
 	word32 in_slot_count; /* ever used */
-	word32 daemon_cpu, daemon_is_rushed;
+	word32 daemon_cpu, daemon_wants_coalescing;
 
-	OWN_LINE struct budget budget;
-	struct news to_daemon, to_client;
+	OWN_LINE struct grant grant;
+	struct event_ring to_daemon, to_client;
 	struct {
 		struct out_slot out;
 		struct in_slot in;

@@ -1,6 +1,6 @@
 #include "shm/writer.h"
 
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -12,77 +12,81 @@ enum { ASK_AHEAD = 256 << 10 };
 enum { FAST_STREAM_NS_PER_BYTE = 6 };
 enum { TRIM_WAIT_NS = 5000000 };
 
-int supply_init(struct supply *supply, struct arena arena, struct budget *budget)
+int allocator_init(struct allocator *allocator, struct arena arena, struct grant *grant)
 {
-	*supply = (struct supply){ .arena = arena, .budget = budget };
-	return pool_init(&supply->pool, (struct extent){ 0, arena.size });
+	*allocator = (struct allocator){ .arena = arena, .grant = grant };
+	return pool_init(&allocator->pool, (struct extent){ 0, arena.size });
 }
 
-void supply_destroy(struct supply *supply)
+void allocator_destroy(struct allocator *allocator)
 {
-	pool_destroy(&supply->pool);
-	arena_destroy(&supply->arena);
+	pool_destroy(&allocator->pool);
+	arena_destroy(&allocator->arena);
 }
 
-static void supply_want(struct supply *supply, uint64_t end)
+static void allocator_want(struct allocator *allocator, uint64_t end)
 {
-	struct budget *budget = supply->budget;
-	uint32_t round = load_relaxed(&budget->round);
+	struct grant *grant = allocator->grant;
+	uint32_t round = load_relaxed(&grant->round);
 
-	if (round == load_relaxed(&budget->wanted_round) && end <= load_relaxed(&budget->wanted))
+	if (round == load_relaxed(&grant->wanted_round) && end <= load_relaxed(&grant->wanted))
 		return;
-	store_relaxed(&budget->wanted, end);
-	store_release(&budget->wanted_round, round);
-	supply->asked |= end > load_relaxed(&budget->granted);
+	store_relaxed(&grant->wanted, end);
+	store_release(&grant->wanted_round, round);
+	allocator->asked |= end > load_relaxed(&grant->granted);
 }
 
 /* A line that is still in the reader's private cache is several times slower to write again. So a
  * fast stream goes round more memory than that cache holds, while a slow one stays small. */
-static bool find_in_lap(struct supply *supply, uint64_t size, uint64_t lap, struct extent *extent)
+static bool find_in_lap(struct allocator *allocator, uint64_t size, uint64_t lap,
+			struct extent *extent)
 {
 	if (!lap)
 		return false;
 
-	uint64_t now_ns = clock_now_ns(), pause_ns = now_ns - supply->taken_ns;
-	supply->taken_ns = now_ns;
+	uint64_t now_ns = clock_now_ns(), pause_ns = now_ns - allocator->taken_ns;
+	allocator->taken_ns = now_ns;
 	if (pause_ns > size * FAST_STREAM_NS_PER_BYTE ||
-	    !pool_find(&supply->pool, supply->lap_at, size, extent) || extent_end(*extent) > lap)
+	    !pool_find(&allocator->pool, allocator->lap_at, size, extent) ||
+	    extent_end(*extent) > lap)
 		return false;
-	supply_want(supply, extent_end(*extent));
-	return extent_end(*extent) <= load_relaxed(&supply->budget->granted);
+	allocator_want(allocator, extent_end(*extent));
+	return extent_end(*extent) <= load_relaxed(&allocator->grant->granted);
 }
 
-static int supply_take(struct supply *supply, uint64_t size, uint64_t lap, struct extent *extent)
+static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t lap,
+			  struct extent *extent)
 {
-	struct budget *budget = supply->budget;
-	uint64_t ceiling = load_relaxed(&budget->ceiling);
-	uint32_t trims = load_relaxed(&budget->trims);
+	struct grant *grant = allocator->grant;
+	uint64_t ceiling = load_relaxed(&grant->ceiling);
+	uint32_t trims = load_relaxed(&grant->trims);
 
 	if (size > ceiling)
 		return -EDQUOT;
-	if (!find_in_lap(supply, size, MIN(lap, ceiling), extent) &&
-	    (!pool_find(&supply->pool, 0, size, extent) || extent_end(*extent) > ceiling)) {
-		supply_want(supply, ceiling + 1);
+	if (!find_in_lap(allocator, size, MIN(lap, ceiling), extent) &&
+	    (!pool_find(&allocator->pool, 0, size, extent) || extent_end(*extent) > ceiling)) {
+		allocator_want(allocator, ceiling + 1);
 		return -ENOBUFS;
 	}
-	supply_want(supply, MIN(extent_end(*extent) + (size > ASK_AHEAD ? 0 : ASK_AHEAD), ceiling));
-	if (extent_end(*extent) > load_relaxed(&budget->granted))
+	allocator_want(allocator,
+		       MIN(extent_end(*extent) + (size > ASK_AHEAD ? 0 : ASK_AHEAD), ceiling));
+	if (extent_end(*extent) > load_relaxed(&grant->granted))
 		return -ENOBUFS;
-	if (trims != supply->trims)
-		arena_forget(&supply->arena, (struct extent){ 0, supply->arena.size });
-	supply->trims = trims;
-	supply->lap_at = extent_end(*extent);
-	if (arena_back(&supply->arena, *extent) < 0)
+	if (trims != allocator->trims)
+		arena_forget(&allocator->arena, (struct extent){ 0, allocator->arena.size });
+	allocator->trims = trims;
+	allocator->lap_at = extent_end(*extent);
+	if (arena_back(&allocator->arena, *extent) < 0)
 		return -ENOMEM;
-	return pool_take(&supply->pool, *extent);
+	return pool_take(&allocator->pool, *extent);
 }
 
 /* A trim is short and rare, so even a send that must not wait outwaits it. */
-static bool supply_enter(struct supply *supply)
+static bool allocator_enter(struct allocator *allocator)
 {
 	uint64_t deadline_ns = 0;
 
-	while (!budget_enter(&supply->budget->allocating, &supply->budget->trimming)) {
+	while (!grant_enter(&allocator->grant->allocating, &allocator->grant->trimming)) {
 		deadline_ns = deadline_ns ?: clock_now_ns() + TRIM_WAIT_NS;
 		if (clock_now_ns() > deadline_ns)
 			return false;
@@ -91,15 +95,15 @@ static bool supply_enter(struct supply *supply)
 	return true;
 }
 
-void writer_init(struct writer *writer, struct queue *queue, struct supply *supply)
+void writer_init(struct writer *writer, struct queue *queue, struct allocator *allocator)
 {
-	*writer = (struct writer){ .queue = queue, .supply = supply };
+	*writer = (struct writer){ .queue = queue, .allocator = allocator };
 }
 
 static void free_up_to(struct writer *writer, uint32_t done)
 {
 	for (; writer->first != done; writer->first++)
-		pool_give(&writer->supply->pool, writer->held[writer->first % QUEUE_FRAGMENTS]);
+		pool_give(&writer->allocator->pool, writer->held[writer->first % QUEUE_FRAGMENTS]);
 }
 
 void writer_destroy(struct writer *writer)
@@ -131,8 +135,9 @@ bool writer_seal(struct writer *writer)
 static void append(struct writer *writer, struct extent extent, uint64_t length)
 {
 	writer_seal(writer);
-	writer->last = (struct run){ writer->position, writer->position + length, extent.offset };
-	writer->cursor = writer->supply->arena.base + extent.offset;
+	writer->last = (struct fragment_view){ writer->position, writer->position + length,
+					       extent.offset };
+	writer->cursor = writer->allocator->arena.base + extent.offset;
 	writer->held[writer->count % QUEUE_FRAGMENTS] = extent;
 	store_relaxed((word64 *)writer->cursor, 0);
 	queue_set_fragment(writer->queue, writer->count, &writer->last);
@@ -153,19 +158,20 @@ static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct writ
 
 static int add_fragment(struct writer *writer, uint64_t length, uint64_t lap)
 {
-	struct supply *supply = writer->supply;
+	struct allocator *allocator = writer->allocator;
 	struct extent extent;
 
 	writer_reclaim(writer);
 	if (writer->count - writer->first == QUEUE_FRAGMENTS)
 		return -EAGAIN;
-	if (!supply_enter(supply))
+	if (!allocator_enter(allocator))
 		return -ENOBUFS;
 
-	int r = supply_take(supply, round_up_to(length + RECORD_HEADER, BLOCK_BYTES), lap, &extent);
+	int r = allocator_take(allocator, round_up_to(length + RECORD_HEADER, BLOCK_BYTES), lap,
+			       &extent);
 	if (!r)
 		append(writer, extent, length);
-	budget_leave(&supply->budget->allocating);
+	grant_leave(&allocator->grant->allocating);
 	return r;
 }
 

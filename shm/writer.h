@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shm/arena.h"
-#include "shm/budget.h"
+#include "shm/grant.h"
 #include "shm/queue.h"
 
 #include <string.h>
@@ -10,13 +10,13 @@
 enum { PREFETCH_SIZE_MAX = 128, PREFETCH_DISTANCE = 512 };
 
 /* Where writers get their fragments. */
-struct supply {
+struct allocator {
 	struct arena arena;
 	struct pool pool;
-	struct budget *budget;
+	struct grant *grant;
 	uint32_t trims;
 	uint64_t lap_at, taken_ns; /* the end of the last fragment taken, and when that was */
-	bool asked;		   /* the budget has a request that the daemon must be told of */
+	bool asked;		   /* the grant has a request that the daemon must be told of */
 };
 
 struct writer {
@@ -24,8 +24,8 @@ struct writer {
 	uint64_t room; /* that may be written with no further check */
 	uint64_t position;
 	struct queue *queue;
-	struct supply *supply;
-	struct run last;
+	struct allocator *allocator;
+	struct fragment_view last;
 	uint32_t first, count; /* the fragments held */
 	struct extent held[QUEUE_FRAGMENTS];
 };
@@ -37,17 +37,17 @@ struct write_limits {
 	bool may_commit_less;  /* so a large record's fragment gets room for more */
 };
 
-int supply_init(struct supply *supply, struct arena arena, struct budget *budget);
-void supply_destroy(struct supply *supply);
+int allocator_init(struct allocator *allocator, struct arena arena, struct grant *grant);
+void allocator_destroy(struct allocator *allocator);
 
-void writer_init(struct writer *writer, struct queue *queue, struct supply *supply);
+void writer_init(struct writer *writer, struct queue *queue, struct allocator *allocator);
 /* Frees every fragment. The reader must have stopped. */
 void writer_destroy(struct writer *writer);
 /* Frees the fragments that the reader has done with. */
 void writer_reclaim(struct writer *writer);
 /* Ends the last fragment, so that it too can be freed. Returns whether there was one to end. */
 bool writer_seal(struct writer *writer);
-/* Makes room for a record of @size. -EAGAIN: the reader is behind. -ENOBUFS: the supply is short
+/* Makes room for a record of @size. -EAGAIN: the reader is behind. -ENOBUFS: the allocator is short
  * for now. -EDQUOT: it always will be. */
 int writer_make_room(struct writer *writer, uint64_t size, const struct write_limits *limits);
 

@@ -3,7 +3,7 @@
 #include "daemon/clients/quota.h"
 #include "daemon/config/config.h"
 #include "daemon/util.h"
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 #include <fcntl.h>
 
@@ -105,31 +105,31 @@ static void publish(const struct lease *lease, const struct config *config)
 	const struct allotment *allotment = &lease->allotment;
 	uint64_t ceiling = MIN(allotment->whole.size, quota_for_large(config->quota.memory));
 
-	store_relaxed(&lease->budget->ceiling, MAX(ceiling, allotment->floor));
-	store_release(&lease->budget->granted, *allotment->granted);
+	store_relaxed(&lease->grant->ceiling, MAX(ceiling, allotment->floor));
+	store_release(&lease->grant->granted, *allotment->granted);
 }
 
 void lease_start(struct lease *lease, const struct config *config)
 {
 	allotment_start(&lease->allotment);
-	if (!lease->budget)
+	if (!lease->grant)
 		return;
-	lease->round = load_relaxed(&lease->budget->round);
+	lease->round = load_relaxed(&lease->grant->round);
 	publish(lease, config);
 	/* The last daemon may have died in the middle of a trim. */
-	if (load_relaxed(&lease->budget->trimming)) {
-		store_relaxed(&lease->budget->trims, load_relaxed(&lease->budget->trims) + 1);
-		budget_leave(&lease->budget->trimming);
+	if (load_relaxed(&lease->grant->trimming)) {
+		store_relaxed(&lease->grant->trims, load_relaxed(&lease->grant->trims) + 1);
+		grant_leave(&lease->grant->trimming);
 	}
 }
 
 static uint64_t wanted_this_round(const struct lease *lease)
 {
-	const struct budget *budget = lease->budget;
+	const struct grant *grant = lease->grant;
 
-	if (!budget || load_acquire(&budget->wanted_round) != lease->round)
+	if (!grant || load_acquire(&grant->wanted_round) != lease->round)
 		return 0;
-	return load_relaxed(&budget->wanted);
+	return load_relaxed(&grant->wanted);
 }
 
 bool lease_serve(struct lease *lease, const struct config *config)
@@ -137,12 +137,12 @@ bool lease_serve(struct lease *lease, const struct config *config)
 	struct allotment *allotment = &lease->allotment;
 	uint64_t wanted = wanted_this_round(lease);
 
-	if (!lease->budget)
+	if (!lease->grant)
 		return true;
 
 	bool is_large = wanted > *allotment->granted + config->shm.pool_step;
 	bool served = allotment_grow(allotment, wanted, config, is_large);
-	store_relaxed(&lease->budget->starved, !served);
+	store_relaxed(&lease->grant->starved, !served);
 	publish(lease, config);
 	return served;
 }
@@ -155,22 +155,22 @@ void lease_plan_trim(struct lease *lease, bool thorough, const struct config *co
 	if (wanted > *lease->allotment.granted)
 		wanted = 0;
 	allotment_plan_trim(&lease->allotment, wanted, thorough, config);
-	if (!lease->budget)
+	if (!lease->grant)
 		return;
 	publish(lease, config);
-	store_relaxed(&lease->budget->round, ++lease->round);
+	store_relaxed(&lease->grant->round, ++lease->round);
 }
 
 void lease_trim(struct lease *lease)
 {
 	struct allotment *allotment = &lease->allotment;
-	struct budget *budget = lease->budget;
+	struct grant *grant = lease->grant;
 	struct pool live;
 
 	if (!allotment_is_trimming(allotment))
 		return;
 	/* A client that is allocating is not idle. The next round will see. */
-	if (budget && !budget_enter(&budget->trimming, &budget->allocating)) {
+	if (grant && !grant_enter(&grant->trimming, &grant->allocating)) {
 		allotment->trim_from = 0;
 		return;
 	}
@@ -182,9 +182,9 @@ void lease_trim(struct lease *lease)
 	else
 		allotment->trim_from = 0;
 	pool_destroy(&live);
-	if (!budget)
+	if (!grant)
 		return;
-	store_relaxed(&budget->granted, *allotment->granted);
-	store_relaxed(&budget->trims, load_relaxed(&budget->trims) + 1);
-	budget_leave(&budget->trimming);
+	store_relaxed(&grant->granted, *allotment->granted);
+	store_relaxed(&grant->trims, load_relaxed(&grant->trims) + 1);
+	grant_leave(&grant->trimming);
 }

@@ -2,7 +2,7 @@
  * and is trimmed back to what was wanted lately. A *lease* is one that a client allocates from. */
 #pragma once
 
-#include "shm/budget.h"
+#include "shm/grant.h"
 #include "shm/pool.h"
 
 struct config;
@@ -38,7 +38,7 @@ static inline bool allotment_is_trimming(const struct allotment *allotment)
 
 struct lease {
 	struct allotment allotment;
-	struct budget *budget; /* NULL once the client has no more to say */
+	struct grant *grant; /* NULL once the client has no more to say */
 	uint32_t round;
 	/* Takes the client's fragments out of @live. False: it could not. */
 	bool (*mark_live)(struct lease *lease, struct pool *live);

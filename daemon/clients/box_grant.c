@@ -3,7 +3,7 @@
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/polling.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 #include "daemon/store/store.h"
 
 #define IDLE_NS MSEC(500)
@@ -41,7 +41,7 @@ static void join_ends(struct box_grant *box, struct outbound *outbound, struct i
 	if (outbound) {
 		outbound->box = box;
 		outbound->client->out_boxes++;
-		box->lease.budget = &outbound->slot->box_budget;
+		box->lease.grant = &outbound->slot->box_grant;
 	}
 	if (inbound) {
 		inbound->box = box;
@@ -106,7 +106,7 @@ void box_lose_sender(struct outbound *outbound)
 	outbound->client->out_boxes--;
 	outbound->box = NULL;
 	box->outbound = NULL;
-	box->lease.budget = NULL;
+	box->lease.grant = NULL;
 	collect(box);
 }
 
@@ -120,9 +120,9 @@ void box_lose_receiver(struct inbound *inbound)
 	/* A receiver that was killed could not say so, and its sender may never leave the quick
 	 * path. One that closed without having mapped the box leaves the verdict to the slot. */
 	struct queue *queue = &box->shared->queue;
-	if (load_relaxed(&queue->reader_watch) != WATCH_CLOSED) {
+	if (load_relaxed(&queue->reader_need_wakeup) != WAKEUP_CLOSED) {
 		store_relaxed(&queue->reader_error, ECONNRESET);
-		store_release(&queue->reader_watch, WATCH_CLOSED);
+		store_release(&queue->reader_need_wakeup, WAKEUP_CLOSED);
 	}
 	inbound->client->in_boxes--;
 	inbound->box = NULL;
@@ -146,14 +146,14 @@ void box_serve(struct outbound *outbound)
 		return;
 	clients->counters.pool_refusals += !lease_serve(&outbound->box->lease, clients->config);
 	client_note_progress(outbound->client);
-	tidy_schedule(clients);
+	reclaim_schedule(clients);
 }
 
-static int offer_to(const struct box_grant *box, bool sender, int bell)
+static int offer_to(const struct box_grant *box, bool sender, int doorbell)
 {
 	Control__Notice notice = CONTROL__NOTICE__INIT;
 	Control__BoxOffer offer = CONTROL__BOX_OFFER__INIT;
-	int fds[] = { box->lease.allotment.fd, bell };
+	int fds[] = { box->lease.allotment.fd, doorbell };
 
 	offer.for_sending = sender;
 	offer.slot = sender ? box->outbound->record->slot : box->inbound->record->slot;
@@ -170,23 +170,23 @@ static int offer_to(const struct box_grant *box, bool sender, int bell)
 /* The receiver first: until the sender has it too, nothing depends on the box. */
 static bool hand_out(struct box_grant *box)
 {
-	int bells[2];
+	int doorbells[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, bells))
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbells))
 		return false;
-	control_refuse_fds(bells[0]);
-	control_refuse_fds(bells[1]);
+	control_refuse_fds(doorbells[0]);
+	control_refuse_fds(doorbells[1]);
 
 	bool done = !store_put(box->clients->store, name_of(box).text, box->lease.allotment.fd);
 	if (done) {
 		store_release(&box->record->state, BOX_LIVE);
 		/* Half handed out, it stays with the flow unused: the receiver takes no second. */
-		done = !offer_to(box, false, bells[0]);
+		done = !offer_to(box, false, doorbells[0]);
 		if (done)
-			offer_to(box, true, bells[1]);
+			offer_to(box, true, doorbells[1]);
 	}
-	close(bells[0]);
-	close(bells[1]);
+	close(doorbells[0]);
+	close(doorbells[1]);
 	return done;
 }
 
@@ -236,7 +236,7 @@ static bool recall_if_idle(struct box_grant *box)
 	    load_relaxed(&box->outbound->slot->give_up_box))
 		return false;
 	store_relaxed(&box->outbound->slot->give_up_box, 1);
-	client_post(box->outbound->client, NEWS_OUT_SLOT, box->outbound->record->slot);
+	client_post(box->outbound->client, RING_OUT_SLOT, box->outbound->record->slot);
 	box->clients->counters.fast_boxes_recalled++;
 	return true;
 }
@@ -296,10 +296,10 @@ bool boxes_end_round(struct clients *clients)
 	bool more = false;
 
 	TAILQ_FOREACH(box, &clients->boxes, in_all) {
-		const struct budget *budget = box->lease.budget;
+		const struct grant *grant = box->lease.grant;
 
 		if (box->record->granted <= floor_of(box->record) &&
-		    !(budget && load_relaxed(&budget->starved)))
+		    !(grant && load_relaxed(&grant->starved)))
 			continue;
 		more = true;
 		lease_plan_trim(&box->lease, false, clients->config);

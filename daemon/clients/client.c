@@ -4,10 +4,10 @@
 #include "daemon/clients/offer.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/polling.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 #include "daemon/log.h"
 #include "daemon/store/store.h"
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 #include <poll.h>
 
@@ -53,7 +53,7 @@ void client_forget(struct client *client)
 	DELIST(&clients->all, client, in_all);
 	DELIST(&clients->awake, client, in_awake);
 	DELIST(&clients->to_wake, client, in_to_wake);
-	DELIST(&clients->untidy, client, in_untidy);
+	DELIST(&clients->reclaimable, client, in_reclaimable);
 	DELIST(&clients->trimming, client, in_trimming);
 	inbox_close(&client->inbox);
 	if (client->lease.allotment.granted)
@@ -89,7 +89,7 @@ static void client_exit(struct client *client)
 	store_release(&client->record->state, CLIENT_EXITED);
 	store_drop(client->clients->store, name_of(client, CLIENT_PREFIX).text);
 	release_socket(client);
-	client->lease.budget = NULL;
+	client->lease.grant = NULL;
 	while ((inbound = TAILQ_FIRST(&client->inbounds)))
 		inbound_lose_reader(inbound,
 				    load_acquire(&client->segment->closed) ? 0 : ECONNRESET);
@@ -111,7 +111,7 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
 
 	for (int i = 0; i < DATAGRAMS_PER_TURN && !r; i++) {
 		r = control_receive(socket, &datagram, false);
-		if (!r && !control_is_bell(&datagram))
+		if (!r && !control_is_doorbell(&datagram))
 			r = -EPROTO;
 	}
 	if (r == -EPROTO || r == -EMSGSIZE) {
@@ -176,7 +176,7 @@ static int open_memory(struct client *client)
 			       .account = &client->user->send_bytes,
 			       .floor = MIN(record->send_granted,
 					    round_up_to(config->shm.pool_initial, BLOCK_BYTES)) },
-		.budget = &client->segment->budget,
+		.grant = &client->segment->grant,
 		.mark_live = mark_live,
 	};
 	lease_start(&client->lease, config);
@@ -213,7 +213,7 @@ struct client *client_adopt(struct clients *clients, struct client_record *recor
 				   .user = user,
 				   .segment_fd = segment_fd,
 				   .socket = -1,
-				   .told = WATCH_UNTOLD };
+				   .told = WAKEUP_UNSEEN };
 	user->endpoints++;
 	TAILQ_INIT(&client->outbounds);
 	TAILQ_INIT(&client->inbounds);
@@ -242,7 +242,7 @@ int client_notify(struct client *client, Control__Notice *notice, const int *fds
 	int r = send_notice(client, notice, fds, fd_count);
 
 	if (!r)
-		client_post(client, NEWS_NOTICE, 0);
+		client_post(client, RING_NOTICE, 0);
 	return r;
 }
 
@@ -277,8 +277,8 @@ void client_resume(struct client *client)
 		    MIN(load_relaxed(&client->segment->in_slot_count), SEGMENT_SLOTS));
 	store_release(&client->segment->in_slot_count, client->in_slot_count);
 	client_look_at_everything(client);
-	client_post(client, NEWS_EVERYTHING, 0);
-	client_mark_untidy(client);
+	client_post(client, RING_EVERYTHING, 0);
+	client_mark_reclaimable(client);
 	if (load_relaxed(&client->record->state) == CLIENT_ATTACHING)
 		say_attached(client);
 }

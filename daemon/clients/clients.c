@@ -5,8 +5,8 @@
 #include "daemon/clients/offer.h"
 #include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
+#include "daemon/clients/reclaim.h"
 #include "daemon/clients/restore.h"
-#include "daemon/clients/tidy.h"
 #include "daemon/log.h"
 
 static struct clients *clients_new(const struct config *config, struct event_base *events,
@@ -27,7 +27,7 @@ static struct clients *clients_new(const struct config *config, struct event_bas
 	TAILQ_INIT(&clients->all);
 	TAILQ_INIT(&clients->awake);
 	TAILQ_INIT(&clients->to_wake);
-	TAILQ_INIT(&clients->untidy);
+	TAILQ_INIT(&clients->reclaimable);
 	TAILQ_INIT(&clients->trimming);
 	TAILQ_INIT(&clients->polled);
 	TAILQ_INIT(&clients->detached);
@@ -43,7 +43,7 @@ int clients_open(struct clients **opened, const struct config *config, struct ev
 	if (clients)
 		clients->ports = calloc(UINT16_MAX + 1, sizeof(*clients->ports));
 
-	int r = clients && clients->ports ? tidy_open(clients) : -ENOMEM;
+	int r = clients && clients->ports ? reclaim_open(clients) : -ENOMEM;
 	if (!r)
 		r = restore(clients, contents);
 	if (r < 0) {
@@ -83,7 +83,7 @@ void clients_close(struct clients *clients)
 	}
 	if (clients->ports)
 		offers_forget(clients);
-	tidy_close(clients);
+	reclaim_close(clients);
 	ledger_close(&clients->ledger);
 	free(clients->ports);
 	free(clients);

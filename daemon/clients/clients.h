@@ -35,7 +35,7 @@ bool clients_poll(struct clients *clients, uint64_t now_ns);
 void clients_wake(struct clients *clients);
 /* Whether a client on this core has something to do. Asking counts as handing it over. */
 bool clients_want_core(struct clients *clients);
-/* Whether a bell has been heard lately, so that more may well follow. */
+/* Whether a doorbell has been heard lately, so that more may well follow. */
 bool clients_are_ringing(const struct clients *clients);
 /* Asks all clients to ring. False: one had work, so do not sleep. */
-bool clients_doze(struct clients *clients);
+bool clients_prepare_sleep(struct clients *clients);

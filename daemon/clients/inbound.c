@@ -4,7 +4,7 @@
 #include "daemon/clients/client.h"
 #include "daemon/clients/offer.h"
 #include "daemon/clients/polling.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 
 static enum inbound_state state_of(const struct inbound *inbound)
 {
@@ -72,7 +72,7 @@ static void inbound_free(struct inbound *inbound)
 
 static void tell_reader(struct inbound *inbound)
 {
-	client_post(inbound->client, NEWS_IN_SLOT, inbound->record->slot);
+	client_post(inbound->client, RING_IN_SLOT, inbound->record->slot);
 }
 
 static void mirror_ending(const struct inbound *inbound)
@@ -130,7 +130,7 @@ struct inbound *inbound_adopt(struct clients *clients, struct client *client,
 
 	if (!inbound)
 		return NULL;
-	*inbound = (struct inbound){ .clients = clients, .record = record, .told = WATCH_UNTOLD };
+	*inbound = (struct inbound){ .clients = clients, .record = record, .told = WAKEUP_UNSEEN };
 	HASH_ADD_KEYPTR(by_key, clients->inbounds_by_key, &record->key, sizeof(record->key),
 			inbound);
 	if (!inbound->by_key.tbl || (client && join_client(inbound, client) < 0)) {
@@ -158,7 +158,7 @@ void inbound_show(struct inbound *inbound)
 	tell_reader(inbound);
 }
 
-static void grant(struct inbound *inbound)
+static void grant_credit(struct inbound *inbound)
 {
 	struct client *client = inbound->client;
 	const struct inbound *longest_waiting = TAILQ_FIRST(&client->starved);
@@ -173,7 +173,7 @@ static void grant(struct inbound *inbound)
 		ENLIST(&client->starved, inbound, in_starved);
 	if (inbound->stream)
 		inbound->carrier->grant(inbound->stream, credit);
-	client_mark_untidy(client);
+	client_mark_reclaimable(client);
 }
 
 void inbounds_retry_starved(struct client *client, bool all)
@@ -182,7 +182,7 @@ void inbounds_retry_starved(struct client *client, bool all)
 
 	for (struct inbound *inbound = TAILQ_FIRST(&client->starved); inbound; inbound = next) {
 		next = TAILQ_NEXT(inbound, in_starved);
-		grant(inbound);
+		grant_credit(inbound);
 		if (inbound->sink.starved && !all)
 			break;
 	}
@@ -223,14 +223,14 @@ void inbound_lose_reader(struct inbound *inbound, int error)
 	sink_destroy(&inbound->sink);
 	leave_client(inbound);
 	leave_lane(inbound);
-	client_mark_untidy(client);
+	client_mark_reclaimable(client);
 	if (!sender_waits)
 		inbound_free(inbound);
 	else if (inbound->stream)
 		inbound->carrier->end(inbound->stream, &record->verdict);
 }
 
-void inbound_take_news(struct client *client, uint32_t index)
+void inbound_take_event(struct client *client, uint32_t index)
 {
 	struct inbound *inbound = slot_table_get(&client->in_slots, index);
 
@@ -242,7 +242,7 @@ void inbound_take_news(struct client *client, uint32_t index)
 		inbound_lose_reader(inbound, error == EMSGSIZE ? EMSGSIZE : ECONNRESET);
 		offers_admit(client);
 	} else {
-		grant(inbound);
+		grant_credit(inbound);
 	}
 	inbounds_retry_starved(client, false);
 }
@@ -287,7 +287,7 @@ void inbound_connect(struct inbound *inbound, const struct carrier *carrier,
 		tell_reader(inbound); /* so that it lets go of the emptied fragments */
 	}
 	carrier->accept(stream, &accept, inbound);
-	grant(inbound);
+	grant_credit(inbound);
 }
 
 static struct span on_room(void *flow, uint64_t position)
@@ -297,7 +297,7 @@ static struct span on_room(void *flow, uint64_t position)
 
 static void announce_arrival(struct inbound *inbound)
 {
-	if (watch_wants_telling(&inbound->slot->queue.reader_watch, &inbound->told))
+	if (wakeup_needed(&inbound->slot->queue.reader_need_wakeup, &inbound->told))
 		tell_reader(inbound);
 	else
 		client_note_progress(inbound->client); /* it may want this core */
@@ -313,7 +313,7 @@ static void on_arrived(void *flow, uint64_t position)
 	/* A false length may never be reached, and the reader must then find that out. */
 	if (position >= MIN(load_relaxed(&inbound->slot->queue.awaited), inbound->sink.credit))
 		announce_arrival(inbound);
-	grant(inbound);
+	grant_credit(inbound);
 }
 
 static void on_needed(void *flow, const struct stream_need *need)
@@ -321,7 +321,7 @@ static void on_needed(void *flow, const struct stream_need *need)
 	struct inbound *inbound = flow;
 
 	sink_note_need(&inbound->sink, need);
-	grant(inbound);
+	grant_credit(inbound);
 }
 
 static void on_closed(void *flow, enum stream_ending ending)

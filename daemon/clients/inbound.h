@@ -4,7 +4,7 @@
 
 #include "daemon/clients/state.h"
 
-void inbound_take_news(struct client *client, uint32_t index);
+void inbound_take_event(struct client *client, uint32_t index);
 /* The reader has closed, died or refused the flow. @error is for the verdict. */
 void inbound_lose_reader(struct inbound *inbound, int error);
 /* No more will arrive. What has is still read, and then the reader sees @ending. */

@@ -60,7 +60,7 @@ static enum flow_wait wait_of(const struct outbound *outbound, uint64_t backlog)
 	else if (backlog >= BOX_STALL_BYTES)
 		wait = FLOW_WAITS_FOR_RECEIVER;
 	if (receiver_is_starved(outbound) ||
-	    (wait <= FLOW_MOVING && lease->budget && load_relaxed(&lease->budget->starved)))
+	    (wait <= FLOW_MOVING && lease->grant && load_relaxed(&lease->grant->starved)))
 		return FLOW_WAITS_FOR_QUOTA;
 	return wait;
 }

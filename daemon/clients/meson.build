@@ -24,7 +24,7 @@ clients = declare_dependency(
     'polling.c',
     'quota.c',
     'restore.c',
-    'tidy.c',
+    'reclaim.c',
     dependencies: clients_needs,
     c_args: strict,
   ),

@@ -2,7 +2,7 @@
 
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 
 #include <utlist.h>
 
@@ -105,7 +105,7 @@ static bool answer(const struct inbound *offered)
 	if (inbound)
 		inbound_connect(inbound, offered->carrier, offered->stream, offer->position);
 	else
-		client_mark_untidy(holder); /* the next round tries again */
+		client_mark_reclaimable(holder); /* the next round tries again */
 	return inbound;
 }
 

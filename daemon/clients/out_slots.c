@@ -4,7 +4,7 @@
 #include "daemon/clients/client.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/polling.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 #include "daemon/net/net.h"
 
 void outbound_forget(struct outbound *outbound)
@@ -22,7 +22,7 @@ void outbound_forget(struct outbound *outbound)
 static void free_slot(struct client *client, uint32_t index, uint32_t serial)
 {
 	store_release(&client->segment->slots[index].out.use.freed, serial);
-	client_post(client, NEWS_OUT_SLOT, index);
+	client_post(client, RING_OUT_SLOT, index);
 }
 
 void outbound_free(struct outbound *outbound)
@@ -34,7 +34,7 @@ void outbound_free(struct outbound *outbound)
 	free_slot(client, outbound->record->slot, outbound->record->serial);
 	ledger_remove(&client->clients->ledger, TABLE_OUTBOUNDS, outbound->record);
 	outbound_forget(outbound);
-	client_mark_untidy(client);
+	client_mark_reclaimable(client);
 	if (client_has_exited(client) && TAILQ_EMPTY(&client->outbounds))
 		client_look_at_everything(client);
 }
@@ -117,13 +117,13 @@ static struct outbound *begin(struct client *client, uint32_t index)
 		client->clients->counters.flows_failed++;
 		store_relaxed(&slot->error, allowed ? ENOMEM : ETOOMANYREFS);
 		store_release(&slot->state, OUT_ENDED);
-		store_release(&slot->queue.reader_watch, WATCH_CLOSED);
-		client_post(client, NEWS_OUT_SLOT, index);
+		store_release(&slot->queue.reader_need_wakeup, WAKEUP_CLOSED);
+		client_post(client, RING_OUT_SLOT, index);
 	}
 	return outbound;
 }
 
-bool outbound_take_news(struct client *client, uint32_t index)
+bool outbound_take_event(struct client *client, uint32_t index)
 {
 	struct outbound *outbound = slot_table_get(&client->out_slots, index);
 
@@ -144,7 +144,7 @@ bool outbound_take_news(struct client *client, uint32_t index)
 	outbound_mirror(outbound);
 	if (outbound_takes_messages(outbound))
 		source_release(&outbound->source, outbound_confirmed(outbound));
-	if (load_relaxed(&client->segment->budget.starved))
+	if (load_relaxed(&client->segment->grant.starved))
 		client_note_progress(client);
 	box_serve(outbound);
 	outbound_poll_for_a_while(outbound);

@@ -5,7 +5,7 @@
 #include "daemon/clients/state.h"
 
 /* Returns whether the client has ever used slot @index. */
-bool outbound_take_news(struct client *client, uint32_t index);
+bool outbound_take_event(struct client *client, uint32_t index);
 
 /* False if an earlier daemon died between freeing the slot and removing the record. */
 bool outbound_is_wanted(const struct client *client, const struct outbound_record *record);

@@ -4,7 +4,7 @@
 #include "daemon/clients/client.h"
 #include "daemon/clients/out_slots.h"
 #include "daemon/clients/polling.h"
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 #include "daemon/log.h"
 #include "daemon/net/net.h"
 
@@ -36,7 +36,7 @@ static void set_state(struct outbound *outbound, enum outbound_state state)
 	store_release(&outbound->record->state, state);
 	outbound_mirror(outbound);
 	if (state == OUTBOUND_DORMANT || state == OUTBOUND_ENDED)
-		client_post(outbound->client, NEWS_OUT_SLOT, outbound->record->slot);
+		client_post(outbound->client, RING_OUT_SLOT, outbound->record->slot);
 	client_note_progress(outbound->client);
 	if (state != OUTBOUND_OPENING)
 		event_free_if_any(&outbound->connect_timer);
@@ -56,7 +56,7 @@ static void fail(struct outbound *outbound, int error)
 	outbound->record->error = error;
 	set_state(outbound, OUTBOUND_ENDED);
 	/* This takes the sender off its quick path. */
-	store_release(&outbound->slot->queue.reader_watch, WATCH_CLOSED);
+	store_release(&outbound->slot->queue.reader_need_wakeup, WAKEUP_CLOSED);
 }
 
 static void confirm(struct outbound *outbound, uint64_t position)
@@ -68,9 +68,9 @@ static void confirm(struct outbound *outbound, uint64_t position)
 	source_release(&outbound->source, position);
 	outbound->was_busy = outbound->moved = true;
 	if (queue_writer_cares(&outbound->slot->queue, position) ||
-	    load_relaxed(&client->segment->budget.starved))
+	    load_relaxed(&client->segment->grant.starved))
 		client_note_progress(client);
-	client_mark_untidy(client);
+	client_mark_reclaimable(client);
 }
 
 static bool may_confirm(const struct outbound *outbound, uint64_t position)

@@ -4,10 +4,10 @@
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
-#include "daemon/clients/tidy.h"
-#include "shm/manners.h"
+#include "daemon/clients/reclaim.h"
+#include "shm/wait_policy.h"
 
-enum { NEWS_PER_TURN = 64, SLOTS_PER_TURN = 256 };
+enum { EVENTS_PER_TURN = 64, SLOTS_PER_TURN = 256 };
 /* Only a long stream of small messages gains more from being hot than leaving it costs. */
 enum { HOT_AFTER_BYTES = 64 << 10, HOT_MESSAGE_MAX = 4096 };
 #define COOL_EVERY_NS USEC(500)
@@ -35,9 +35,9 @@ void client_look_at_everything(struct client *client)
 	client_poll_for_a_while(client);
 }
 
-void client_post(struct client *client, enum news_topic topic, uint32_t slot)
+void client_post(struct client *client, enum ring_event_kind kind, uint32_t slot)
 {
-	news_post(&client->segment->to_client, topic, slot);
+	event_ring_post(&client->segment->to_client, kind, slot);
 	client->was_posted_to = true;
 	ENLIST(&client->clients->to_wake, client, in_to_wake);
 }
@@ -60,9 +60,9 @@ static void wake(struct client *client)
 	/* Pairs with the fence in waiting_arm(): it sees the progress or we see that it cares. */
 	fence_full();
 	if ((was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
-	    watch_wants_telling(&segment->to_client.watch, &client->told)) {
-		store_if_changed(&segment->daemon_is_rushed, ringer_note(&clients->ringer));
-		bell_ring(client->socket);
+	    wakeup_needed(&segment->to_client.need_wakeup, &client->told)) {
+		store_if_changed(&segment->daemon_wants_coalescing, ringer_note(&clients->ringer));
+		doorbell_ring(client->socket);
 		clients->counters.client_wakeups++;
 	}
 	store_if_changed(&segment->daemon_cpu, clients->cpu);
@@ -105,9 +105,9 @@ static void scan_some(struct client *client)
 {
 	for (int i = 0; i < SLOTS_PER_TURN; i++) {
 		uint32_t index = client->scan_at++;
-		bool out_slot_used = outbound_take_news(client, index);
+		bool out_slot_used = outbound_take_event(client, index);
 
-		inbound_take_news(client, index);
+		inbound_take_event(client, index);
 		if (!out_slot_used && index >= client->in_slots.capacity) {
 			client->scan_at = 0;
 			client->scans_due--;
@@ -117,16 +117,17 @@ static void scan_some(struct client *client)
 	}
 }
 
-static void take_news(struct client *client)
+static void take_event(struct client *client)
 {
-	struct news_item item;
+	struct ring_event item;
 
-	for (int i = 0; i < NEWS_PER_TURN && news_take(&client->segment->to_daemon, &item); i++) {
-		if (item.topic == NEWS_OUT_SLOT)
-			outbound_take_news(client, item.slot);
-		else if (item.topic == NEWS_IN_SLOT)
-			inbound_take_news(client, item.slot);
-		else if (item.topic == NEWS_POOL)
+	for (int i = 0; i < EVENTS_PER_TURN && event_ring_take(&client->segment->to_daemon, &item);
+	     i++) {
+		if (item.kind == RING_OUT_SLOT)
+			outbound_take_event(client, item.slot);
+		else if (item.kind == RING_IN_SLOT)
+			inbound_take_event(client, item.slot);
+		else if (item.kind == RING_POOL)
 			client_serve_pool(client);
 		else
 			client_look_at_everything(client);
@@ -136,7 +137,7 @@ static void take_news(struct client *client)
 static bool client_has_work(const struct client *client)
 {
 	return client->scans_due ||
-	       (client->socket >= 0 && news_waits(&client->segment->to_daemon));
+	       (client->socket >= 0 && event_ring_pending(&client->segment->to_daemon));
 }
 
 static bool poll_clients(struct clients *clients)
@@ -151,7 +152,7 @@ static bool poll_clients(struct clients *clients)
 
 		if (has_work && client->socket >= 0) {
 			store_if_changed(&client->segment->daemon_cpu, clients->cpu);
-			take_news(client);
+			take_event(client);
 		}
 		if (client->scans_due)
 			scan_some(client);
@@ -177,7 +178,7 @@ static void consider_heating(struct outbound *outbound)
 	    !outbound_takes_messages(outbound))
 		return;
 	outbound->hot = true;
-	store_relaxed(&outbound->slot->queue.reader_watch, WATCH_HOT);
+	store_relaxed(&outbound->slot->queue.reader_need_wakeup, WAKEUP_HOT);
 }
 
 static bool poll_outbounds(struct clients *clients)
@@ -208,13 +209,14 @@ static bool renew_watches(struct clients *clients, bool all)
 			was_hot |= outbound->hot;
 			outbound->hot = outbound->was_busy = false;
 			if (outbound_takes_messages(outbound))
-				watch_renew(&outbound->slot->queue.reader_watch, &clients->epoch);
+				wakeup_request(&outbound->slot->queue.reader_need_wakeup,
+					       &clients->epoch);
 		}
 	}
 	TAILQ_FOREACH(client, &clients->awake, in_awake) {
 		if (all || !client->was_busy) {
 			client->was_busy = false;
-			watch_renew(&client->segment->to_daemon.watch, &clients->epoch);
+			wakeup_request(&client->segment->to_daemon.need_wakeup, &clients->epoch);
 		}
 	}
 	return was_hot;
@@ -254,7 +256,7 @@ bool clients_poll(struct clients *clients, uint64_t now_ns)
 	return worked;
 }
 
-bool clients_doze(struct clients *clients)
+bool clients_prepare_sleep(struct clients *clients)
 {
 	clients_wake(clients);
 	cool(clients, true);

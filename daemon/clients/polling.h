@@ -10,6 +10,6 @@ void outbound_poll_for_a_while(struct outbound *outbound);
 void client_look_at_everything(struct client *client);
 
 /* The client is woken at the end of the turn. */
-void client_post(struct client *client, enum news_topic topic, uint32_t slot);
+void client_post(struct client *client, enum ring_event_kind kind, uint32_t slot);
 /* Something that a send or flush could be waiting for has happened. */
 void client_note_progress(struct client *client);

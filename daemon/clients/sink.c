@@ -32,7 +32,7 @@ static uint64_t reserved_end(const struct sink *sink)
 	uint64_t published = round_up_to(sink_published(sink), 8);
 
 	for (uint32_t i = end_index(sink); i != first_index(sink); i--) {
-		const struct run *run = &fragment_at(sink, i - 1)->run;
+		const struct fragment_view *run = &fragment_at(sink, i - 1)->run;
 		if (run->start < run->end)
 			return MAX(run->end, published);
 	}
@@ -43,7 +43,7 @@ static uint64_t reserved_end(const struct sink *sink)
 static void seal_before(const struct sink *sink, uint32_t index, uint64_t position)
 {
 	for (; index != first_index(sink); index--) {
-		struct run *run = &fragment_at(sink, index - 1)->run;
+		struct fragment_view *run = &fragment_at(sink, index - 1)->run;
 
 		if (run->end <= position || run->start == run->end)
 			continue;
@@ -101,7 +101,7 @@ static void reclaim(struct sink *sink)
 	uint32_t done = load_acquire(&sink->queue->fragments_done) - first_index(sink);
 
 	for (done = MIN(done, end_index(sink) - first_index(sink)); done; done--) {
-		const struct run *run = &fragment_at(sink, first_index(sink))->run;
+		const struct fragment_view *run = &fragment_at(sink, first_index(sink))->run;
 		if (run->end > sink_published(sink) && run->start < run->end)
 			break;
 		free_first(sink);
@@ -150,7 +150,7 @@ void sink_note_need(struct sink *sink, const struct stream_need *need)
 struct span sink_room(const struct sink *sink, uint64_t position)
 {
 	for (uint32_t i = first_index(sink); i != end_index(sink); i++) {
-		const struct run *run = &fragment_at(sink, i)->run;
+		const struct fragment_view *run = &fragment_at(sink, i)->run;
 		if (position >= run->start && position < run->end)
 			return (struct span){ sink->supply->arena.base + run->offset +
 						      (position - run->start),
@@ -160,7 +160,7 @@ struct span sink_room(const struct sink *sink, uint64_t position)
 }
 
 /* Copies whatever may have arrived of @run's part of the stream from the fragments it replaces. */
-static bool take_over(const struct sink *sink, const struct run *run)
+static bool take_over(const struct sink *sink, const struct fragment_view *run)
 {
 	struct arena *arena = &sink->supply->arena;
 	uint64_t end = MIN(sink->credit, run->end);
@@ -180,7 +180,7 @@ static bool take_over(const struct sink *sink, const struct run *run)
 	return true;
 }
 
-static bool add_fragment(struct sink *sink, struct run run, enum sink_claim claim)
+static bool add_fragment(struct sink *sink, struct fragment_view run, enum sink_claim claim)
 {
 	uint32_t index = end_index(sink);
 	struct extent extent;
@@ -231,7 +231,7 @@ static bool meet_need(struct sink *sink, uint64_t consumed, bool may_take_more)
 
 	uint64_t start = start_for_need(sink, end);
 	uint64_t length = MAX(wanted - start, fragment_length_for(wanted - consumed, hold));
-	struct run run = { start, start + MIN(length, sink->supply->fragment_max) };
+	struct fragment_view run = { start, start + MIN(length, sink->supply->fragment_max) };
 
 	if (may_take_more && run.end > wanted && add_fragment(sink, run, CLAIM_NEEDED))
 		return true;
@@ -240,7 +240,8 @@ static bool meet_need(struct sink *sink, uint64_t consumed, bool may_take_more)
 	if (may_take_more && run.end > end && add_fragment(sink, run, CLAIM_EXACT))
 		return true;
 	if (end - consumed < SINK_ALLOWANCE)
-		add_fragment(sink, (struct run){ end, end + SINK_ALLOWANCE }, CLAIM_ALLOWANCE);
+		add_fragment(sink, (struct fragment_view){ end, end + SINK_ALLOWANCE },
+			     CLAIM_ALLOWANCE);
 	return reserved_end(sink) >= wanted;
 }
 
@@ -251,7 +252,7 @@ static void grant_ahead(struct sink *sink, uint64_t consumed)
 
 	while ((end = reserved_end(sink)) + length <= consumed + sink->window &&
 	       end_index(sink) - first_index(sink) < QUEUE_FRAGMENTS - ENTRIES_FOR_NEEDS &&
-	       add_fragment(sink, (struct run){ end, end + length }, claim))
+	       add_fragment(sink, (struct fragment_view){ end, end + length }, claim))
 		;
 }
 

@@ -13,7 +13,7 @@
 enum { SINK_ALLOWANCE = 16 << 10 };
 
 struct sink_fragment {
-	struct run run;
+	struct fragment_view run;
 	uint64_t size;
 };
 

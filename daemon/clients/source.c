@@ -25,7 +25,7 @@ bool source_refresh(struct source *source)
 	return true;
 }
 
-static bool find(const struct source *source, uint64_t position, struct run *run)
+static bool find(const struct source *source, uint64_t position, struct fragment_view *run)
 {
 	uint32_t index = source->fragments_done;
 
@@ -38,7 +38,7 @@ static bool find(const struct source *source, uint64_t position, struct run *run
 
 struct span source_bytes(const struct source *source, uint64_t position)
 {
-	struct run run;
+	struct fragment_view run;
 
 	if (!find(source, position, &run))
 		return (struct span){ 0 };
@@ -48,7 +48,7 @@ struct span source_bytes(const struct source *source, uint64_t position)
 
 struct stream_need source_need(const struct source *source, uint64_t position)
 {
-	struct run run;
+	struct fragment_view run;
 
 	if (!find(source, position, &run))
 		return (struct stream_need){ 0 };
@@ -63,7 +63,7 @@ static void publish_done(const struct source *source)
 
 void source_release(struct source *source, uint64_t position)
 {
-	struct run run;
+	struct fragment_view run;
 
 	queue_find(source->queue, &source->fragments_done, position, *source->arena_size, &run);
 	publish_done(source);
@@ -100,7 +100,7 @@ bool queue_mark_live(const struct queue *queue, uint64_t arena_size, struct pool
 {
 	uint32_t count = load_acquire(&queue->fragment_count);
 	uint32_t index = load_relaxed(&queue->fragments_done);
-	struct run run;
+	struct fragment_view run;
 
 	if (count - index > QUEUE_FRAGMENTS)
 		return false;

@@ -10,9 +10,9 @@
 #include "daemon/config/config.h"
 #include "daemon/counters.h"
 #include "daemon/util.h"
-#include "shm/manners.h"
 #include "shm/slot_table.h"
-#include "shm/watch.h"
+#include "shm/wait_policy.h"
+#include "shm/wakeup.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -74,7 +74,7 @@ struct client {
 	bool progressed, was_posted_to; /* since it was last woken */
 	bool was_busy;			/* since the last cooling */
 	bool used_memory;		/* since the last round */
-	TAILQ_ENTRY(client) in_all, in_awake, in_to_wake, in_untidy, in_trimming;
+	TAILQ_ENTRY(client) in_all, in_awake, in_to_wake, in_reclaimable, in_trimming;
 };
 
 /* A flow as its sender's daemon sees it. */
@@ -155,7 +155,7 @@ struct clients {
 	struct user *users;
 	struct port *ports;
 	struct inbound *inbounds_by_key, *inbounds_by_lane;
-	TAILQ_HEAD(, client) all, awake, to_wake, untidy, trimming;
+	TAILQ_HEAD(, client) all, awake, to_wake, reclaimable, trimming;
 	TAILQ_HEAD(, outbound) polled;
 	TAILQ_HEAD(, inbound) detached;
 	TAILQ_HEAD(, box_grant) boxes;

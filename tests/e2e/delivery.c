@@ -1,5 +1,5 @@
 /* Whole, once, in order. */
-#include "shm/news.h"
+#include "shm/event_ring.h"
 #include "tests/e2e/pair.h"
 
 enum { CROWD = 40, CROWD_MESSAGES = 1500 };
@@ -227,9 +227,9 @@ START_TEST(an_idle_box_goes_to_a_busier_flow)
 }
 END_TEST
 
-START_TEST(news_of_more_flows_than_a_ring_holds_is_not_lost)
+START_TEST(events_of_more_flows_than_a_ring_holds_are_not_lost)
 {
-	enum { FLOWS = NEWS_ITEMS + 100 };
+	enum { FLOWS = EVENT_RING_SIZE + 100 };
 	struct pair pair = pair_new(_i);
 
 	pair_set(&pair, "shm.pool_initial=16MiB");
@@ -267,6 +267,6 @@ int main(int argc, char **argv)
 	add_each_way(order_holds_across_the_switch_to_a_box);
 	add_each_way(an_endpoint_can_send_to_itself);
 	harness_add(an_idle_box_goes_to_a_busier_flow);
-	add_each_way(news_of_more_flows_than_a_ring_holds_is_not_lost);
+	add_each_way(events_of_more_flows_than_a_ring_holds_are_not_lost);
 	return harness_run(argc, argv);
 }

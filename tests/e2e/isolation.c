@@ -2,7 +2,7 @@
  * $XPORT_TEST_SEED picks the first seed and $XPORT_TEST_SEEDS how many run. */
 #include "proto/control.h"
 #include "shm/segment.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 #include "tests/e2e/pair.h"
 
 #include <fcntl.h>
@@ -61,16 +61,16 @@ static void damage_segment(struct segment *segment)
 	if (choice == 0)
 		damage(segment, offsetof(struct segment, to_daemon.items) + 64);
 	else if (choice == 1)
-		damage(&segment->to_client, offsetof(struct news, items));
+		damage(&segment->to_client, offsetof(struct event_ring, items));
 	else
 		damage(segment->slots, 3 * sizeof(*segment->slots));
-	news_post(&segment->to_daemon, roll(NEWS_EVERYTHING + 1), roll(4));
+	event_ring_post(&segment->to_daemon, roll(RING_EVERYTHING + 1), roll(4));
 }
 
 static void ring_every_socket(void)
 {
 	for (int fd = STDERR_FILENO + 1; fd < 64; fd++)
-		bell_ring(fd);
+		doorbell_ring(fd);
 }
 
 static void converse(struct xport *ep, const struct xport_addr *to, struct checked_stream stream)
@@ -268,8 +268,8 @@ static void ring_for_ever(void *node)
 				       datagram.fds[0], 0);
 
 	for (;;) {
-		news_post(&segment->to_daemon, NEWS_EVERYTHING, 0);
-		bell_ring(socket);
+		event_ring_post(&segment->to_daemon, RING_EVERYTHING, 0);
+		doorbell_ring(socket);
 	}
 }
 
@@ -286,7 +286,7 @@ START_TEST(a_client_that_rings_for_ever_starves_nobody)
 }
 END_TEST
 
-START_TEST(one_false_count_of_news_keeps_no_daemon_busy)
+START_TEST(one_false_count_of_events_keeps_no_daemon_busy)
 {
 	struct node *node = node_start(node_new());
 	struct control_datagram datagram;
@@ -296,7 +296,7 @@ START_TEST(one_false_count_of_news_keeps_no_daemon_busy)
 	uint64_t before = process_cpu_ns(node->pid);
 
 	segment->to_daemon.posted = UINT32_MAX;
-	bell_ring(socket);
+	doorbell_ring(socket);
 	eventually(process_rests(node->pid) || process_cpu_ns(node->pid) - before > SEC(1));
 	ck_assert_uint_lt(process_cpu_ns(node->pid) - before, SEC(1));
 }
@@ -376,7 +376,7 @@ int main(int argc, char **argv)
 	harness_add_loop(a_false_length_is_found_out, 2);
 	harness_add(noise_and_descriptors_on_the_control_socket);
 	add_each_way(a_client_that_rings_for_ever_starves_nobody);
-	harness_add(one_false_count_of_news_keeps_no_daemon_busy);
+	harness_add(one_false_count_of_events_keeps_no_daemon_busy);
 	harness_add(a_segment_cannot_be_resized_or_sealed_against_the_daemon);
 	add_each_way(reused_memory_shows_nothing_of_other_flows);
 	harness_add(no_descriptor_can_be_passed_to_the_daemon);

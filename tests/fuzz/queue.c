@@ -85,8 +85,8 @@ static void take_step(struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct budget budget = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES };
-	struct supply supply;
+	struct grant grant = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES };
+	struct allocator allocator;
 
 	queue = queue ?: aligned_alloc(_Alignof(struct queue), sizeof(*queue));
 	memory = memory ?: aligned_alloc(PAGE_BYTES_MAX, ARENA_BYTES);
@@ -95,14 +95,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	damaged = false;
 
 	struct arena arena = { .base = memory, .size = ARENA_BYTES, .reached = ARENA_BYTES };
-	if (supply_init(&supply, arena, &budget) < 0)
+	if (allocator_init(&allocator, arena, &grant) < 0)
 		abort();
-	writer_init(&writer, queue, &supply);
+	writer_init(&writer, queue, &allocator);
 	reader_init(&reader, queue, &arena, 0, input_take(&input, 1) % 2);
 	while (input.left)
 		take_step(&input);
 	writer_destroy(&writer);
-	assert(!supply.pool.taken_bytes);
-	supply_destroy(&supply);
+	assert(!allocator.pool.taken_bytes);
+	allocator_destroy(&allocator);
 	return 0;
 }

@@ -4,7 +4,7 @@
 #include "daemon/util.h"
 #include "proto/control.h"
 #include "shm/reader.h"
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 #include "shm/writer.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/stage.h"
@@ -15,7 +15,7 @@ struct actor {
 	int socket;
 	struct mapping mapping, box;
 	struct segment *segment;
-	struct supply supply;
+	struct allocator allocator;
 	struct arena inbound;
 	struct writer writers[SLOTS];
 	struct reader readers[SLOTS];
@@ -50,8 +50,8 @@ static void actor_attach(struct actor *actor, uint32_t message_max)
 		abort();
 	actor->segment = actor->mapping.base;
 	actor->inbound = mapping_arena(&actor->mapping, head, arena_size, 1);
-	supply_init(&actor->supply, mapping_arena(&actor->mapping, head, arena_size, 0),
-		    &actor->segment->budget);
+	allocator_init(&actor->allocator, mapping_arena(&actor->mapping, head, arena_size, 0),
+		       &actor->segment->grant);
 	control__notice__free_unpacked(notice, NULL);
 	control_close_fds(&datagram);
 }
@@ -59,15 +59,15 @@ static void actor_attach(struct actor *actor, uint32_t message_max)
 static void actor_leave(struct actor *actor)
 {
 	close(actor->socket);
-	supply_destroy(&actor->supply);
+	allocator_destroy(&actor->allocator);
 	mapping_close(&actor->mapping);
 	mapping_close(&actor->box);
 }
 
-static void tell(struct actor *actor, enum news_topic topic, uint32_t index)
+static void tell(struct actor *actor, enum ring_event_kind kind, uint32_t index)
 {
-	news_post(&actor->segment->to_daemon, topic, index);
-	bell_ring(actor->socket);
+	event_ring_post(&actor->segment->to_daemon, kind, index);
+	doorbell_ring(actor->socket);
 }
 
 static void open_flow(struct actor *actor, uint32_t index, uint16_t port)
@@ -79,7 +79,7 @@ static void open_flow(struct actor *actor, uint32_t index, uint16_t port)
 	slot_wipe(&slot->use, sizeof(*slot));
 	slot->to.port = port;
 	slot->use.serial++;
-	writer_init(&actor->writers[index], &slot->queue, &actor->supply);
+	writer_init(&actor->writers[index], &slot->queue, &actor->allocator);
 }
 
 static void write_record(struct actor *actor, uint32_t index, struct input *input)
@@ -95,8 +95,8 @@ static void write_record(struct actor *actor, uint32_t index, struct input *inpu
 		writer_publish(writer, RECORD_MESSAGE, len);
 	slot->largest = MAX(slot->largest, len);
 	slot->wants_box |= how >> 7;
-	tell(actor, NEWS_POOL, 0);
-	tell(actor, NEWS_OUT_SLOT, index);
+	tell(actor, RING_POOL, 0);
+	tell(actor, RING_OUT_SLOT, index);
 }
 
 static void read_record(struct actor *actor, uint32_t index)
@@ -114,7 +114,7 @@ static void read_record(struct actor *actor, uint32_t index)
 		slot->use.freed = slot->use.serial;
 		reader->queue = NULL;
 	}
-	tell(actor, NEWS_IN_SLOT, index);
+	tell(actor, RING_IN_SLOT, index);
 }
 
 static void take_boxes(struct actor *actor)
@@ -138,16 +138,16 @@ static void damage(struct actor *actor, uint32_t index, struct input *input)
 	if (where == 0)
 		input_damage(input, segment, offsetof(struct segment, to_daemon.items));
 	else if (where == 1)
-		input_damage(input, &segment->to_client, offsetof(struct news, items));
+		input_damage(input, &segment->to_client, offsetof(struct event_ring, items));
 	else if (where == 2)
 		input_damage(input, &segment->slots[index].in, sizeof(struct in_slot));
 	else if (where == 3 && actor->box.base)
 		input_damage(input, actor->box.base, sizeof(struct box));
-	else if (where == 4 && actor->supply.arena.reached)
-		input_damage(input, actor->supply.arena.base, BLOCK_BYTES);
+	else if (where == 4 && actor->allocator.arena.reached)
+		input_damage(input, actor->allocator.arena.base, BLOCK_BYTES);
 	else
 		input_damage(input, &segment->slots[index].out, sizeof(struct out_slot));
-	tell(actor, input_take(input, 1) % (NEWS_EVERYTHING + 1), index);
+	tell(actor, input_take(input, 1) % (RING_EVERYTHING + 1), index);
 }
 
 static void take_step(struct input *input)
@@ -164,7 +164,7 @@ static void take_step(struct input *input)
 		damage(actor, index, input);
 	} else if (action == 11) {
 		actor->segment->slots[index].out.closing = CLOSING_ABORT;
-		tell(actor, NEWS_OUT_SLOT, index);
+		tell(actor, RING_OUT_SLOT, index);
 	} else if (action == 12) {
 		actor->segment->closed = index;
 		actor_leave(actor);

@@ -114,7 +114,8 @@ void stage_settle(void)
 	for (int turns = 0; worked; turns++) {
 		assert(turns < TURNS_MAX);
 		event_base_loop(events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
-		worked = clients_poll(clients, now_ns += USEC(100)) || !clients_doze(clients);
+		worked = clients_poll(clients, now_ns += USEC(100)) ||
+			 !clients_prepare_sleep(clients);
 	}
 }
 

@@ -12,8 +12,8 @@ enum { ARENA_BYTES = 64 << 20, WINDOW_MAX = 1 << 20, LEN_BITS_MAX = 20 };
 
 struct queues {
 	struct queue out, in;
-	struct budget budget;
-	struct supply supply;
+	struct grant grant;
+	struct allocator allocator;
 	struct writer writer;
 	struct source source;
 	struct sink_record record;
@@ -44,23 +44,23 @@ static struct arena map_arena(void)
 			       .backed_words = words };
 }
 
-static bool take(struct sink_supply *supply, uint64_t size, enum sink_claim claim,
+static bool take(struct sink_supply *allocator, uint64_t size, enum sink_claim claim,
 		 struct extent *extent)
 {
-	struct pool *pool = &CONTAINER_OF(supply, struct queues, sink_supply)->sink_pool;
+	struct pool *pool = &CONTAINER_OF(allocator, struct queues, sink_supply)->sink_pool;
 
 	return pool_find(pool, 0, size, extent) && !pool_take(pool, *extent);
 }
 
-static void give(struct sink_supply *supply, struct extent extent)
+static void give(struct sink_supply *allocator, struct extent extent)
 {
-	pool_give(&CONTAINER_OF(supply, struct queues, sink_supply)->sink_pool, extent);
+	pool_give(&CONTAINER_OF(allocator, struct queues, sink_supply)->sink_pool, extent);
 }
 
 static void queues_reopen(struct flow *flow)
 {
 	struct queues *queues = flow->memory;
-	struct arena *arena = &queues->supply.arena;
+	struct arena *arena = &queues->allocator.arena;
 
 	source_init(&queues->source, &queues->out, arena->base, &arena->size, flow->confirmed);
 	REQUIRE(flow->world, source_refresh(&queues->source));
@@ -72,16 +72,16 @@ static void queues_open(struct flow *flow)
 		aligned_alloc(_Alignof(struct queues), sizeof(*queues));
 
 	*queues = (struct queues){
-		.budget = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
+		.grant = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
 		.sink_supply = { .arena = map_arena(),
 				 .fragment_max = ARENA_BYTES,
 				 .window_max = WINDOW_MAX,
 				 .take = take,
 				 .give = give },
 	};
-	REQUIRE(flow->world, !supply_init(&queues->supply, map_arena(), &queues->budget));
+	REQUIRE(flow->world, !allocator_init(&queues->allocator, map_arena(), &queues->grant));
 	REQUIRE(flow->world, !pool_init(&queues->sink_pool, (struct extent){ 0, ARENA_BYTES }));
-	writer_init(&queues->writer, &queues->out, &queues->supply);
+	writer_init(&queues->writer, &queues->out, &queues->allocator);
 	reader_init(&queues->reader, &queues->in, &queues->sink_supply.arena, 0, false);
 	queues_reopen(flow);
 }
@@ -90,9 +90,9 @@ static void queues_close(struct flow *flow)
 {
 	struct queues *queues = flow->memory;
 
-	munmap(queues->supply.arena.base, ARENA_BYTES);
+	munmap(queues->allocator.arena.base, ARENA_BYTES);
 	munmap(queues->sink_supply.arena.base, ARENA_BYTES);
-	supply_destroy(&queues->supply);
+	allocator_destroy(&queues->allocator);
 	arena_destroy(&queues->sink_supply.arena);
 	pool_destroy(&queues->sink_pool);
 	free(queues);

@@ -15,7 +15,7 @@ int main(void)
 
 	tcase_set_timeout(tests, 120);
 	add_pool_tests(tests);
-	add_news_tests(tests);
+	add_event_ring_tests(tests);
 	add_copy_tests(tests);
 	add_queue_tests(tests);
 	suite_add_tcase(suite, tests);

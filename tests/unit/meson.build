@@ -4,7 +4,7 @@ test(
     'shm',
     'copy.c',
     'main.c',
-    'news.c',
+    'event_ring.c',
     'pool.c',
     'queue.c',
     dependencies: [check, shm, dependency('threads')],

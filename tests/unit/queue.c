@@ -13,8 +13,8 @@ enum { ARENA_BYTES = 8 << 20, LEN_MAX = 1 << 20, BACKLOG = 512 << 10, MESSAGES =
 
 struct rig {
 	struct mapping mapping;
-	struct budget budget;
-	struct supply supply;
+	struct grant grant;
+	struct allocator allocator;
 	struct arena arena;
 	struct writer writer;
 	struct reader reader;
@@ -28,7 +28,7 @@ static struct rig *rig_open(uint64_t seed, bool polls_headers)
 	uint64_t size = BOX_HEAD_BYTES + ARENA_BYTES;
 	int fd = shared_file_create("queue", size);
 
-	rig = (struct rig){ .budget = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
+	rig = (struct rig){ .grant = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
 			    .seed = ~seed,
 			    .write_seed = seed,
 			    .read_seed = seed };
@@ -37,8 +37,8 @@ static struct rig *rig_open(uint64_t seed, bool polls_headers)
 
 	struct queue *queue = &((struct box *)rig.mapping.base)->queue;
 	rig.arena = mapping_arena(&rig.mapping, BOX_HEAD_BYTES, ARENA_BYTES, 0);
-	ck_assert_int_eq(supply_init(&rig.supply, rig.arena, &rig.budget), 0);
-	writer_init(&rig.writer, queue, &rig.supply);
+	ck_assert_int_eq(allocator_init(&rig.allocator, rig.arena, &rig.grant), 0);
+	writer_init(&rig.writer, queue, &rig.allocator);
 	reader_init(&rig.reader, queue, &rig.arena, 0, polls_headers);
 	return &rig;
 }

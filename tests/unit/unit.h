@@ -7,7 +7,7 @@
 enum { SEEDS = 100 };
 
 void add_pool_tests(TCase *tests);
-void add_news_tests(TCase *tests);
+void add_event_ring_tests(TCase *tests);
 void add_copy_tests(TCase *tests);
 void add_queue_tests(TCase *tests);
 

@@ -5,7 +5,7 @@
 
 #include "shm/word.h"
 
-struct budget {
+struct grant {
 	/* The client's. */
 	word64 wanted;
 	word32 wanted_round;
@@ -22,7 +22,7 @@ struct budget {
 
 /* Each side raises its flag with this, and goes on only if the other's is down. So the daemon never
  * takes the pages of a fragment that is about to enter a table. */
-static inline bool budget_enter(word32 *mine, const word32 *theirs)
+static inline bool grant_enter(word32 *mine, const word32 *theirs)
 {
 	store_relaxed(mine, 1);
 	fence_full();
@@ -32,7 +32,7 @@ static inline bool budget_enter(word32 *mine, const word32 *theirs)
 	return false;
 }
 
-static inline void budget_leave(word32 *mine)
+static inline void grant_leave(word32 *mine)
 {
 	store_release(mine, 0);
 }

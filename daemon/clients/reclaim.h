@@ -4,17 +4,17 @@
 
 #include "daemon/clients/state.h"
 
-int tidy_open(struct clients *clients);
-void tidy_close(struct clients *clients);
-void tidy_schedule(struct clients *clients);
+int reclaim_open(struct clients *clients);
+void reclaim_close(struct clients *clients);
+void reclaim_schedule(struct clients *clients);
 /* Grants what the client's send pool asks for. */
 void client_serve_pool(struct client *client);
 
-static inline void client_mark_untidy(struct client *client)
+static inline void client_mark_reclaimable(struct client *client)
 {
 	client->used_memory = true;
-	if (LISTED(client, in_untidy))
+	if (LISTED(client, in_reclaimable))
 		return;
-	ENLIST(&client->clients->untidy, client, in_untidy);
-	tidy_schedule(client->clients);
+	ENLIST(&client->clients->reclaimable, client, in_reclaimable);
+	reclaim_schedule(client->clients);
 }

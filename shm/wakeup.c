@@ -1,4 +1,4 @@
-#include "shm/watch.h"
+#include "shm/wakeup.h"
 
 #include <linux/membarrier.h>
 #include <sys/socket.h>
@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-uint32_t watch_spares_fence = WATCH_UNTOLD;
+uint32_t wakeup_spares_fence = WAKEUP_UNSEEN;
 static atomic_bool barriers_usable;
 
 static bool membarrier(int command)
@@ -19,7 +19,7 @@ __attribute__((constructor)) static void barriers_register(void)
 {
 	if (membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) &&
 	    membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) {
-		watch_spares_fence = WATCH_HOT;
+		wakeup_spares_fence = WAKEUP_HOT;
 		store_relaxed(&barriers_usable, true);
 	}
 }
@@ -53,8 +53,8 @@ void barrier_in_process(void)
 	barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 }
 
-void bell_ring(int socket)
+void doorbell_ring(int socket)
 {
-	/* A full socket has bells enough, and a closed one has no sleeper. */
+	/* A full socket has doorbells enough, and a closed one has no sleeper. */
 	send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -1,4 +1,4 @@
-#include "daemon/clients/tidy.h"
+#include "daemon/clients/reclaim.h"
 
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
@@ -6,13 +6,13 @@
 #include "daemon/clients/offer.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/polling.h"
-#include "shm/manners.h"
+#include "shm/wait_policy.h"
 
 #define ROUND_NS SEC(1)
 #define TRIM_PAUSE_NS MSEC(1)
 #define TRIM_TIME_NS USEC(500)
 
-void tidy_schedule(struct clients *clients)
+void reclaim_schedule(struct clients *clients)
 {
 	if (!evtimer_pending(clients->round_timer, NULL))
 		timer_start(clients->round_timer, ROUND_NS);
@@ -25,7 +25,7 @@ void client_serve_pool(struct client *client)
 	client->clients->counters.pool_refusals +=
 		!lease_serve(&client->lease, client->clients->config);
 	client_note_progress(client);
-	client_mark_untidy(client);
+	client_mark_reclaimable(client);
 }
 
 /* Returns whether the client needs another round. */
@@ -73,26 +73,26 @@ static void on_round(evutil_socket_t unused, short what, void *argument)
 	struct clients *clients = argument;
 	struct client *next;
 
-	for (struct client *client = TAILQ_FIRST(&clients->untidy); client; client = next) {
+	for (struct client *client = TAILQ_FIRST(&clients->reclaimable); client; client = next) {
 		bool again = end_round(client);
 
-		next = TAILQ_NEXT(client, in_untidy);
+		next = TAILQ_NEXT(client, in_reclaimable);
 		if (!again)
-			DELIST(&clients->untidy, client, in_untidy);
+			DELIST(&clients->reclaimable, client, in_reclaimable);
 	}
-	if (boxes_end_round(clients) || !TAILQ_EMPTY(&clients->untidy))
-		tidy_schedule(clients);
+	if (boxes_end_round(clients) || !TAILQ_EMPTY(&clients->reclaimable))
+		reclaim_schedule(clients);
 	on_trim(-1, 0, clients);
 }
 
-int tidy_open(struct clients *clients)
+int reclaim_open(struct clients *clients)
 {
 	clients->round_timer = evtimer_new(clients->events, on_round, clients);
 	clients->trim_timer = evtimer_new(clients->events, on_trim, clients);
 	return clients->round_timer && clients->trim_timer ? 0 : -ENOMEM;
 }
 
-void tidy_close(struct clients *clients)
+void reclaim_close(struct clients *clients)
 {
 	event_free_if_any(&clients->round_timer);
 	event_free_if_any(&clients->trim_timer);

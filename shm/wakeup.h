@@ -9,23 +9,23 @@
 #include "shm/word.h"
 
 /* Every even value is an epoch. */
-enum { WATCH_HOT = 1, WATCH_CLOSED = 3, WATCH_UNTOLD = 5 };
+enum { WAKEUP_HOT = 1, WAKEUP_CLOSED = 3, WAKEUP_UNSEEN = 5 };
 
-/* WATCH_HOT where barrier_everywhere() reaches this process; otherwise no word's value. */
-extern uint32_t watch_spares_fence __attribute__((visibility("hidden")));
+/* WAKEUP_HOT where barrier_everywhere() reaches this process; otherwise no word's value. */
+extern uint32_t wakeup_spares_fence __attribute__((visibility("hidden")));
 
-static inline void watch_renew(word32 *watch, uint32_t *epoch)
+static inline void wakeup_request(word32 *flag, uint32_t *epoch)
 {
-	store_relaxed(watch, *epoch += 2);
+	store_relaxed(flag, *epoch += 2);
 }
 
-/* Call after publishing. @told starts as WATCH_UNTOLD. */
-static inline bool watch_wants_telling(const word32 *watch, uint32_t *told)
+/* Call after publishing. @told starts as WAKEUP_UNSEEN. */
+static inline bool wakeup_needed(const word32 *flag, uint32_t *told)
 {
 	/* Pairs with the watcher's fence: it sees our news or we see its epoch. */
 	fence_full();
 
-	uint32_t value = load_relaxed(watch);
+	uint32_t value = load_relaxed(flag);
 	if (value == *told || (value & 1))
 		return false;
 	*told = value;
@@ -33,11 +33,11 @@ static inline bool watch_wants_telling(const word32 *watch, uint32_t *told)
 }
 
 /* Call after publishing. True: the watcher polls, and there is nothing more to do. */
-static inline bool watch_is_hot(const word32 *watch)
+static inline bool wakeup_is_hot(const word32 *flag)
 {
 	/* Pairs with barrier_everywhere(), which makes this a full fence when it matters. */
 	fence_compiler();
-	return load_relaxed(watch) == watch_spares_fence;
+	return load_relaxed(flag) == wakeup_spares_fence;
 }
 
 /* Whether the kernel offers the two barriers below. Without them nothing may go hot. */
@@ -47,4 +47,4 @@ void barrier_everywhere(void);
 void barrier_in_process(void);
 
 /* Wakes whoever sleeps on the other end of @socket. Never blocks, whatever they have done. */
-void bell_ring(int socket);
+void doorbell_ring(int socket);
