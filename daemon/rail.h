@@ -46,7 +46,6 @@ struct burst {
 	uint8_t *base;
 	size_t stride;
 	unsigned capacity;
-	uint16_t ticket; /* 0, unless the packets will be read in place */
 };
 
 /* Packets received back to back: each is @packet_len long, except that the last may be shorter.
@@ -75,12 +74,6 @@ struct rail_ops {
 	 * The loan ends with send(), or unused with the next call on the rail. */
 	bool (*claim)(struct route *route, enum channel channel, size_t packet_len,
 		      struct burst *burst);
-	/* Optional. As claim(), for a long run, which the device may then read in place until
-	 * acked() has counted all its bytes. A copy that this host makes of a packet may be read
-	 * even later, and show newer bytes. So each packet there needs a tag, and no secret
-	 * may lie there unsealed. */
-	bool (*claim_long)(struct route *route, size_t packet_len, struct burst *burst);
-	void (*acked)(struct rail *rail, uint16_t ticket, size_t len);
 	/* Sends @count packets from the last claim, all of its length but the last. */
 	void (*send)(struct route *route, enum channel channel, unsigned count, size_t last_len);
 	/* Pushes out whatever send() has held back. */

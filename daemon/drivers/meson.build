@@ -6,7 +6,6 @@ drivers = declare_dependency(
     'udp/outbox.c',
     'udp/shortcut.c',
     'udp/socket.c',
-    'udp/splicer.c',
     'udp/udp.c',
     c_args: strict + ['-DDRIVER_DIR="@0@"'.format(driver_dir)],
     dependencies: [daemon_base, dependency('dl')],

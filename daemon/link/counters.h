@@ -29,7 +29,7 @@
 	X(link_window_high_packets, GAUGE, "Widest span of packets ever in flight on one path")    \
 	X(link_bad_malformed, TOTAL, "Packets that could not be parsed")                           \
 	X(link_bad_session, TOTAL, "Packets for an unknown session or path, as after a restart")   \
-	X(link_bad_tag, TOTAL, "Packets of a link with a wrong tag or checksum")                   \
+	X(link_bad_tag, TOTAL, "Packets of a link with a wrong tag")                               \
 	X(link_bad_key, TOTAL, "Handshake packets that no key of ours opens")                      \
 	X(link_bad_security, TOTAL, "Hellos from a node with another net.security")                \
 	X(link_bad_version, TOTAL, "Handshakes with another protocol version")

@@ -24,15 +24,12 @@ link_sources = files(
   'upkeep.c',
 )
 
-xxhash = dependency('libxxhash')
-
 link = declare_dependency(
   link_with: static_library(
     'link',
     link_sources,
-    c_args: strict + cc.get_supported_arguments('-mprfchw'),
-    dependencies: [crypto, daemon_base, xxhash],
+    c_args: strict,
+    dependencies: [crypto, daemon_base],
   ),
-  dependencies: xxhash,
   include_directories: root,
 )

@@ -9,9 +9,6 @@ enum {
 	TURN_BYTES_MAX = 64 * 1024,
 	/* Bulk moves on to the next path after this much. */
 	SPREAD_BYTES = 32 * 1024,
-	/* A shorter run is cheaper for a driver to copy than to send in place. */
-	LONG_RUN_BYTES = 24 * 1024,
-	PREFETCH_DISTANCE = 4096,
 };
 
 /* A burst while it is being filled. All its packets but the last are @packet_len long. */
@@ -82,18 +79,6 @@ static uint32_t bulk_allowance(struct path *path)
 	return (uint32_t)MIN(packets, window_room(&lane->window));
 }
 
-static bool claim(const struct path *path, enum channel channel, size_t packet_len,
-		  uint32_t allowance, struct burst *burst)
-{
-	const struct rail_ops *ops = path->route->rail->ops;
-
-	if (channel == CHANNEL_DATA && ops->claim_long &&
-	    allowance * packet_len >= LONG_RUN_BYTES &&
-	    out_streams_have_bulk(path->link, LONG_RUN_BYTES))
-		return ops->claim_long(path->route, packet_len, burst);
-	return ops->claim(path->route, channel, packet_len, burst);
-}
-
 static bool batch_open(struct batch *batch, struct path *path, enum channel channel,
 		       size_t packet_len, uint32_t allowance)
 {
@@ -104,7 +89,7 @@ static bool batch_open(struct batch *batch, struct path *path, enum channel chan
 	if (lane->blocked_until_ns)
 		return false;
 	if (!window_reserve(&lane->window) ||
-	    !claim(path, channel, packet_len, allowance, &burst)) {
+	    !path->route->rail->ops->claim(path->route, channel, packet_len, &burst)) {
 		path_on_refusal(path, lane);
 		return false;
 	}
@@ -169,13 +154,6 @@ static uint64_t turn_bytes(const struct path *path)
 	return MIN((uint64_t)path->congestion.window / 4, TURN_BYTES_MAX);
 }
 
-/* Memory that is read in place was last used by another core or a device. */
-static void prefetch_ahead(const struct batch *batch)
-{
-	for (size_t at = 0; batch->burst.ticket && at < batch->packet_len; at += CACHE_LINE)
-		__builtin_prefetch(next_packet(batch) + PREFETCH_DISTANCE + at, 1);
-}
-
 /* The fast way: whole packets, sealed straight from the flow's bytes, under one record. */
 static bool add_run(struct batch *batch, const struct piece *piece)
 {
@@ -192,13 +170,11 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 					      .position = piece->position,
 					      .data_len = (uint16_t)len,
 					      .packet_len = (uint16_t)batch->packet_len,
-					      .ticket = batch->burst.ticket,
 					      .kind = FRAME_DATA });
 	window->bytes_in_flight += count * batch->packet_len;
 	batch->header.type = PACKET_BULK;
 	batch->header.stream = piece->id;
 	for (uint32_t i = 0; i < count; i++) {
-		prefetch_ahead(batch);
 		batch->header.position = piece->position + i * len;
 		seal(batch, (struct slice){ piece->span.bytes + i * len, len });
 	}
@@ -208,8 +184,7 @@ static bool add_run(struct batch *batch, const struct piece *piece)
 
 static struct packet_builder draft_open(const struct batch *batch)
 {
-	static uint8_t aside[PACKET_MAX];
-	uint8_t *body = batch->burst.ticket ? aside : next_packet(batch) + HEADER_LEN;
+	uint8_t *body = next_packet(batch) + HEADER_LEN;
 
 	return (struct packet_builder){
 		.body = body,
@@ -232,7 +207,6 @@ static void draft_seal(struct batch *batch, struct packet_builder *builder, bool
 		struct record *record = window_newest(builder->window);
 
 		record->packet_len = (uint16_t)batch->last_len;
-		record->ticket = batch->burst.ticket;
 		builder->window->bytes_in_flight += batch->last_len;
 	}
 }

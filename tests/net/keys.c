@@ -1,5 +1,4 @@
 /* Closed by default: keys, their rotation, and packets that should not be believed. */
-#include "daemon/drivers/udp/splicer.h"
 #include "tests/net/pump.h"
 #include "tests/net/status.h"
 #include "tests/net/wire.h"
@@ -257,29 +256,6 @@ START_TEST(a_bad_key_file_at_reload_keeps_the_keys_in_use)
 }
 END_TEST
 
-/* Without acknowledgements, the slots would come back only once a second. */
-static bool bulk_reuses_splicer_slots(const struct node *from, const struct node *to)
-{
-	uint64_t before = node_counter(from, "udp_bursts_spliced"), since_ms = now_ms();
-
-	checked_transfer(from, to, (struct checked_stream){ 1, KIB(200), KIB(300) }, 400);
-	return node_counter(from, "udp_bursts_spliced") - before >
-	       SPLICER_SLOTS * (2 + (now_ms() - since_ms) / 1000);
-}
-
-START_TEST(bulk_is_sent_in_place)
-{
-	struct node *nodes[] = { node_new_host(), node_new_host() };
-
-	for (size_t i = 0; i < COUNT_OF(nodes); i++) {
-		node_set(nodes[i], "net.security=%s", _i ? "none" : "encrypt");
-		node_start(nodes[i]);
-	}
-	eventually(bulk_reuses_splicer_slots(nodes[0], nodes[1]));
-	expect(node_counter(nodes[1], "link_bad_tag"), 0);
-}
-END_TEST
-
 int main(int argc, char **argv)
 {
 	harness_need_root();
@@ -289,8 +265,6 @@ int main(int argc, char **argv)
 	harness_add_loop(nothing_is_readable_on_the_wire, 2);
 	harness_add_loop(replayed_or_damaged_packets_disturb_no_live_link, 2);
 	harness_add_loop(a_recording_delivers_nothing_after_a_reboot, 2);
-	if (splicer_suits_kernel())
-		harness_add_loop(bulk_is_sent_in_place, 2);
 	harness_add(rekeying_under_load_and_loss_loses_nothing);
 	harness_add(keys_rotate_with_no_outage);
 	harness_add(a_removed_key_ends_its_links);

@@ -1,5 +1,4 @@
 /* The UDP driver by itself. Each test has a network namespace of its own, with only loopback. */
-#include "daemon/drivers/udp/splicer.h"
 #include "daemon/drivers/udp/udp.h"
 #include "daemon/log.h"
 #include "tests/e2e/harness/harness.h"
@@ -7,10 +6,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 enum { PORT = 7476, PACKET_LEN = 1200 };
-enum { LONG_RUN_PACKETS = 54, LONG_RUN_BYTES = LONG_RUN_PACKETS * PACKET_LEN - PACKET_LEN / 2 };
 
 /* Checks that packets arrive in order and intact. */
 struct sink {
@@ -96,21 +93,6 @@ static bool send_run(struct route *way, unsigned count, size_t len)
 	return true;
 }
 
-static struct burst send_long_run(struct route *way)
-{
-	struct burst burst;
-
-	ck_assert(way->rail->ops->claim_long(way, PACKET_LEN, &burst));
-	send_claimed(way, &burst, LONG_RUN_PACKETS);
-	return burst;
-}
-
-static void acknowledge(struct rail *rail, struct burst burst, size_t len)
-{
-	if (burst.ticket)
-		rail->ops->acked(rail, burst.ticket, len);
-}
-
 static bool check_arrival(struct rail_receiver *receiver, const struct arrival *arrival)
 {
 	struct sink *sink = CONTAINER_OF(receiver, struct sink, receiver);
@@ -188,65 +170,6 @@ START_TEST(runs_arrive_whole_between_the_addresses_asked_for)
 	expect(counter(rail, "udp_send_calls"), 54);
 	expect(counter(rail, "udp_bursts_received"), 53);
 	expect(counter(rail, "udp_packets_received"), packets_sent);
-	finish(way);
-}
-END_TEST
-
-START_TEST(long_runs_are_spliced_in_order_with_the_others)
-{
-	enter_new_host();
-	struct rail *rail = open_rail(layouts[_i].listen[0], layouts[_i].listen[1]);
-	struct route *way = route(rail, layouts[_i].from, layouts[_i].to);
-
-	for (int i = 0; i < 3 * SPLICER_SLOTS; i++) {
-		ck_assert(send_run(way, 1, PACKET_LEN));
-		acknowledge(rail, send_long_run(way), LONG_RUN_BYTES);
-		deliver(rail, rail);
-		ck_assert_str_eq(ip_format(&sink.from).text, layouts[_i].from);
-	}
-	expect(counter(rail, "udp_bursts_spliced"), 3L * SPLICER_SLOTS * splicer_suits_kernel());
-	finish(way);
-}
-END_TEST
-
-/* With _i, enough time passes for the splicer to take new pages. */
-START_TEST(a_run_that_is_not_all_acknowledged_keeps_its_bytes)
-{
-	enter_new_host();
-	struct rail *rail = open_rail("127.0.0.1", NULL), *slow = open_rail("127.0.0.2", NULL);
-	struct route *way = route(rail, NULL, "127.0.0.2"), *other = route(rail, NULL, "127.0.0.3");
-
-	acknowledge(rail, send_long_run(way), LONG_RUN_BYTES - PACKET_LEN);
-	sleep_ms(_i ? 1100 : 0);
-	for (int i = 0; i < 3 * SPLICER_SLOTS; i++)
-		acknowledge(rail, send_long_run(other), LONG_RUN_BYTES);
-	ck_assert_int_ge(counter(rail, "udp_bursts_spliced"),
-			 3L * SPLICER_SLOTS + 1 - (_i ? 0 : 3));
-	packets_sent = LONG_RUN_PACKETS;
-	deliver(rail, slow);
-	slow->ops->close(slow);
-	rail->ops->route_close(other);
-	finish(way);
-}
-END_TEST
-
-START_TEST(a_run_that_cannot_be_spliced_is_copied)
-{
-	enter_new_host();
-	struct rail *rail = open_rail("127.0.0.1", NULL);
-	struct route *way = route(rail, NULL, "127.0.0.1");
-	struct rlimit usual;
-
-	/* So that there can be no pipe. */
-	expect(getrlimit(RLIMIT_NOFILE, &usual), 0);
-	expect(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
-	for (int i = 0; i < 3; i++) {
-		send_long_run(way);
-		deliver(rail, rail);
-	}
-	expect(setrlimit(RLIMIT_NOFILE, &usual), 0);
-	expect(counter(rail, "udp_bursts_spliced"), 0);
-	expect(counter(rail, "udp_bursts_received"), 3);
 	finish(way);
 }
 END_TEST
@@ -486,10 +409,6 @@ int main(int argc, char **argv)
 {
 	harness_need_root();
 	harness_add_loop(runs_arrive_whole_between_the_addresses_asked_for, COUNT_OF(layouts));
-	harness_add_loop(long_runs_are_spliced_in_order_with_the_others, COUNT_OF(layouts));
-	if (splicer_suits_kernel())
-		harness_add_loop(a_run_that_is_not_all_acknowledged_keeps_its_bytes, 2);
-	harness_add(a_run_that_cannot_be_spliced_is_copied);
 	harness_add(lone_packets_share_a_system_call);
 	harness_add(packets_leave_from_an_address_that_is_listened_on);
 	harness_add(a_refused_burst_goes_packet_by_packet);

@@ -1,8 +1,7 @@
 /* Feeds packets to the parser, and to a live link behind it.
  *
  * The link is in clear text. Each packet follows a byte of length and a byte of pause, and its
- * session, number and checksum are made to suit the link. */
-#include "daemon/link/checksum.h"
+ * session and number are made to suit the link. */
 #include "tests/sim/world.h"
 
 enum { FLOW_BYTES = 100000, ROOM_BYTES = 3000 };
@@ -117,7 +116,7 @@ static void check_frames(uint8_t *bytes, size_t len)
 static void inject(struct world *world, const uint8_t *data, size_t len)
 {
 	struct node *victim = &world->nodes[0];
-	AUTO_FREE uint8_t *bytes = memcpy(malloc(len + CHECKSUM_LEN), data, len);
+	AUTO_FREE uint8_t *bytes = memcpy(malloc(len), data, len);
 	struct header header;
 
 	check_frames(bytes, len);
@@ -125,8 +124,6 @@ static void inject(struct world *world, const uint8_t *data, size_t len)
 		header.session = last_to_victim.session;
 		header.number += last_to_victim.number;
 		header_write(bytes, &header);
-		checksum_append(bytes, len);
-		len += CHECKSUM_LEN;
 	}
 	mesh_receive(victim->mesh,
 		     &(struct arrival){ bytes, len, len, world->nodes[1].ports[0].rail.info.ip,

@@ -96,9 +96,8 @@ void wires_carry(struct world *world, const struct packet *packet)
 	uint64_t due_ns = pass_bottleneck(world, port, packet->len);
 	bool is_damaged = world_chance(world, wire->corruption);
 
-	/* A clear handshake has only the UDP checksum to guard it, which drops the packet. */
-	if (!due_ns ||
-	    (is_damaged && !port->node->settings.encrypt && packet->bytes[0] < PACKET_FRAMES))
+	/* Clear text has only the UDP checksum to guard it, which drops the packet. */
+	if (!due_ns || (is_damaged && !port->node->settings.encrypt))
 		return;
 	due_ns += wire->delay_ns + world_below(world, wire->jitter_ns);
 	due_ns = port->last_arrival_ns = MAX(due_ns, port->last_arrival_ns + 1);

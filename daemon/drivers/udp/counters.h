@@ -8,7 +8,6 @@
 	X(udp_bytes_sent, TOTAL, "Bytes handed to kernel UDP")                                     \
 	X(udp_send_calls, TOTAL, "System calls that sent UDP packets")                             \
 	X(udp_bursts_sent, TOTAL, "Runs of packets sent as one, with UDP_SEGMENT")                 \
-	X(udp_bursts_spliced, TOTAL, "Runs that the kernel took without copying them")             \
 	X(udp_bursts_refused, TOTAL,                                                               \
 	  "Runs that the kernel refused, and that went packet by packet")                          \
 	X(udp_send_stalls, TOTAL, "Times that the socket's send buffer filled up")                 \

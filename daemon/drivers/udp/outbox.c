@@ -103,8 +103,7 @@ static void batch_fill(struct batch *batch, const struct outbox *outbox)
 		struct run rest = outbox->runs[i];
 
 		while (rest.bytes.iov_len) {
-			if (rest.envelope->fd != batch->fd || batch->count == BATCH_MAX ||
-			    (rest.spliced && batch->count))
+			if (rest.envelope->fd != batch->fd || batch->count == BATCH_MAX)
 				return;
 			size_t len = message_len(&rest);
 			batch_add(batch, &rest, len);
@@ -174,25 +173,13 @@ static void note_refused(struct outbox *outbox, int error)
 	}
 }
 
-/* As batch_send(), for the front of @outbox. */
-static int send_front(struct outbox *outbox)
-{
-	struct run *run = &outbox->runs[outbox->first];
-	bool splices = run->spliced && message_len(run) > run->packet_len;
-	struct batch batch;
-
-	batch_fill(&batch, outbox);
-	run->spliced = false;
-	if (!splices || !splicer_send(&outbox->splicer, batch.fd, &batch.headers[0].msg_hdr))
-		return batch_send(&batch);
-	outbox->counters->udp_bursts_spliced++;
-	return 1;
-}
-
 void outbox_flush(struct outbox *outbox)
 {
 	while (outbox->first < outbox->end) {
-		int sent = send_front(outbox);
+		struct batch batch;
+
+		batch_fill(&batch, outbox);
+		int sent = batch_send(&batch);
 
 		if (sent == -EAGAIN) {
 			outbox->counters->udp_send_stalls += !outbox->stalled;
@@ -223,21 +210,6 @@ bool outbox_claim(struct outbox *outbox, size_t packet_len, struct burst *burst)
 	return true;
 }
 
-bool outbox_claim_long(struct outbox *outbox, size_t packet_len, struct burst *burst,
-		       uint64_t now_ns)
-{
-	if (!outbox_claim(outbox, packet_len, burst))
-		return false;
-
-	uint8_t *slot = splicer_claim(&outbox->splicer, now_ns);
-	if (slot) {
-		burst->base = slot;
-		burst->ticket = outbox->splicer.ticket;
-		outbox->claimed = *burst;
-	}
-	return true;
-}
-
 void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned count, size_t last_len)
 {
 	const struct burst *claimed = &outbox->claimed;
@@ -249,13 +221,9 @@ void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned coun
 		.envelope = envelope,
 		.bytes = { claimed->base, len },
 		.packet_len = claimed->stride,
-		.spliced = claimed->ticket,
 	};
-	if (claimed->ticket)
-		splicer_commit(&outbox->splicer, len);
-	else
-		outbox->used += roundup(len, 64);
-	if (claimed->ticket || outbox->end == OUTBOX_RUNS || outbox->used > OUTBOX_HOLD_BYTES)
+	outbox->used += roundup(len, 64);
+	if (outbox->end == OUTBOX_RUNS || outbox->used > OUTBOX_HOLD_BYTES)
 		outbox_flush(outbox);
 }
 

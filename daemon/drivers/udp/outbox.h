@@ -5,7 +5,6 @@
 
 #include "daemon/drivers/udp/counters.h"
 #include "daemon/drivers/udp/socket.h"
-#include "daemon/drivers/udp/splicer.h"
 #include "daemon/rail.h"
 
 #include <stdalign.h>
@@ -34,7 +33,6 @@ struct run {
 	struct iovec bytes;
 	size_t packet_len;
 	bool refused; /* as a burst */
-	bool spliced; /* it lies in a slot of the splicer, and is yet to be offered in place */
 };
 
 struct outbox {
@@ -43,7 +41,6 @@ struct outbox {
 	unsigned first, end; /* the runs not yet sent */
 	size_t used;	     /* of bytes */
 	struct burst claimed;
-	struct splicer splicer;
 	bool stalled;
 	alignas(64) uint8_t bytes[OUTBOX_HOLD_BYTES + RUN_BYTES_MAX];
 };
@@ -52,10 +49,8 @@ struct outbox {
 void envelope_init(struct envelope *envelope, const struct udp_socket *sock, const struct ip *from,
 		   const struct ip *to, uint16_t port);
 
-/* These are a rail's claim(), claim_long(), send() and flush(). */
+/* These are a rail's claim(), send() and flush(). */
 bool outbox_claim(struct outbox *outbox, size_t packet_len, struct burst *burst);
-bool outbox_claim_long(struct outbox *outbox, size_t packet_len, struct burst *burst,
-		       uint64_t now_ns);
 void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned count, size_t last_len);
 void outbox_flush(struct outbox *outbox);
 /* Sends or drops what waits for @envelope, so that it may be freed. */

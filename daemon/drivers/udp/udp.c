@@ -123,18 +123,6 @@ static bool claim(struct route *route, enum channel channel, size_t packet_len, 
 	return outbox_claim(&udp_of(route->rail)->outbox, packet_len, burst);
 }
 
-static bool claim_long(struct route *route, size_t packet_len, struct burst *burst)
-{
-	struct udp *udp = udp_of(route->rail);
-
-	return outbox_claim_long(&udp->outbox, packet_len, burst, clock_now_ns());
-}
-
-static void note_acked(struct rail *rail, uint16_t ticket, size_t len)
-{
-	splicer_note_acked(&udp_of(rail)->outbox.splicer, ticket, len);
-}
-
 static void send_claimed(struct route *route, enum channel channel, unsigned count, size_t last_len)
 {
 	struct udp *udp = udp_of(route->rail);
@@ -245,7 +233,6 @@ static bool doze(struct rail *rail)
 	udp->emptied_ns = 0;
 	if (udp->outbox.stalled)
 		return false;
-	splicer_tidy(&udp->outbox.splicer, clock_now_ns());
 	if (udp->shortcut.state == SHORTCUT_OPEN)
 		drain_shortcut(udp);
 	return udp->shortcut.state == SHORTCUT_CLOSED;
@@ -274,7 +261,6 @@ static void close_rail(struct rail *rail)
 		return;
 	}
 	shortcut_close(&udp->shortcut);
-	splicer_close(&udp->outbox.splicer);
 	for (size_t i = 0; i < udp->socket_count; i++)
 		close(udp->sockets[i].fd);
 	if (udp->epoll_fd >= 0)
@@ -288,8 +274,6 @@ static const struct rail_ops udp_ops = {
 	.route_between = route_between,
 	.route_close = route_close,
 	.claim = claim,
-	.claim_long = claim_long,
-	.acked = note_acked,
 	.send = send_claimed,
 	.flush = flush,
 	.poll = poll_sockets,
@@ -391,7 +375,6 @@ int udp_open(struct rail **home, const struct udp_settings *settings)
 	udp->sockets = sockets;
 	udp->epoll_fd = -1;
 	udp->outbox.counters = &udp->counters;
-	udp->outbox.splicer.refused_until_ns = splicer_suits_kernel() ? 0 : NEVER;
 	inbox_init(&udp->inbox, &udp->shortcut, &udp->counters);
 
 	int error = add_sockets(udp, settings);

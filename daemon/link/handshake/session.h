@@ -4,7 +4,6 @@
  * any lane could have sent 2^31 packets under it, so no nonce repeats. */
 #pragma once
 
-#include "daemon/link/checksum.h"
 #include "daemon/link/state.h"
 #include "proto/packet.h"
 
@@ -53,7 +52,7 @@ static inline void session_name_key(struct session *session, const struct mesh_k
 
 static inline size_t session_tag_len(const struct session *session)
 {
-	return session->seal ? AEAD_TAG_LEN : CHECKSUM_LEN;
+	return session->seal ? AEAD_TAG_LEN : 0;
 }
 
 static inline uint64_t nonce_of(const struct header *header)
@@ -70,12 +69,10 @@ static inline size_t session_seal(struct session *session, const struct header *
 	uint8_t *out = packet + header_len;
 
 	session->wear += MAX(body.len, WEAR_MIN);
-	if (session->seal) {
+	if (session->seal)
 		aead_seal(session->seal, nonce_of(header), clear, body, out);
-	} else {
-		memmove(out, body.bytes, body.len);
-		checksum_append(packet, header_len + body.len);
-	}
+	else if (out != body.bytes)
+		memcpy(out, body.bytes, body.len);
 	return header_len + body.len + session_tag_len(session);
 }
 
@@ -89,7 +86,6 @@ static inline bool session_open(struct session *session, const struct header *he
 	if (sealed.len < session_tag_len(session))
 		return false;
 	body->end -= session_tag_len(session);
-	if (!session->open)
-		return checksum_follows(packet, body->end - packet);
-	return aead_open(session->open, nonce_of(header), clear, sealed, body->at);
+	return !session->open ||
+	       aead_open(session->open, nonce_of(header), clear, sealed, body->at);
 }

@@ -51,9 +51,6 @@ static void on_settled(struct window_observer *observer, const struct record *re
 	if (!count)
 		return;
 	mtu_on_data(&path->mtu, record->packet_len, lost);
-	if (record->ticket && !lost && path->route)
-		path->route->rail->ops->acked(path->route->rail, record->ticket,
-					      (size_t)count * record->packet_len);
 	if (lost)
 		tally->lost += count;
 	else

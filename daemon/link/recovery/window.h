@@ -19,7 +19,6 @@ struct record {
 	uint64_t stream, position;
 	uint16_t data_len;   /* in each packet */
 	uint16_t packet_len; /* in only one of a packet's records; 0 in the others */
-	uint16_t ticket;     /* of the burst, beside packet_len */
 	uint8_t kind;
 };
 

@@ -52,13 +52,6 @@ void out_streams_write_news(struct link *link, struct packet_builder *builder)
 	}
 }
 
-bool out_streams_have_bulk(const struct link *link, uint64_t bytes)
-{
-	const struct out_stream *stream = TAILQ_FIRST(&link->out.ready[CHANNEL_DATA]);
-
-	return stream && unsent_bytes(stream) >= bytes;
-}
-
 bool out_streams_peek(struct link *link, enum channel channel, struct piece *piece)
 {
 	struct out_stream *stream;

@@ -52,8 +52,6 @@ uint64_t out_streams_backlog(const struct out_streams *out);
 void out_streams_write_news(struct link *link, struct packet_builder *builder);
 /* False if nothing is ready on @channel. */
 bool out_streams_peek(struct link *link, enum channel channel, struct piece *piece);
-/* Whether the stream that is next on the data channel could send @bytes. */
-bool out_streams_have_bulk(const struct link *link, uint64_t bytes);
 /* The first @len bytes of @piece went out in @chunks parts. A turn lasts @turn_bytes. */
 void out_streams_take(struct link *link, const struct piece *piece, size_t len, uint32_t chunks,
 		      uint64_t turn_bytes);
