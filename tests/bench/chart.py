@@ -47,7 +47,7 @@ def panel(result: Result) -> Iterator[str]:
 def draw(results: list[Result]) -> str:
     parts, top = [], MARGIN
     for first in range(0, len(results), COLUMNS):
-        row = results[first : first + COLUMNS]
+        row = results[first: first + COLUMNS]
         for column, result in enumerate(row):
             parts += [f'<g transform="translate({MARGIN + column * PANEL_WIDTH} {top})">', *panel(result), "</g>"]
         top += (2 + max(len(result.figures) for result in row)) * ROW_HEIGHT + MARGIN
