@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#define DEFAULT_KEY_FILE "/etc/xportd.key"
+
 enum { FIRST_PUBLIC_PORT = 1024 };
 
 enum net_security { SECURITY_ENCRYPT, SECURITY_NONE };

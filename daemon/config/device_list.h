@@ -24,3 +24,7 @@ static inline bool device_is_listed(const struct device_list *list, const char *
 			return true;
 	return false;
 }
+
+/* Logs each item that covers nothing on this host now. That is no error, since one file may serve
+ * many hosts and a device may come later. */
+void device_list_warn_unmatched(const struct device_list *list, const char *setting);

@@ -29,6 +29,7 @@ static const char *parse_ips(const struct setting *setting, char *text, void *fi
 {
 	struct ip_list *list = field;
 
+	text = text_unbracket(text);
 	if (!strcasecmp(text, "all"))
 		return NULL;
 	for (char *item; (item = text_next_item(&text, LIST_SEPARATORS)); list->count++) {
@@ -87,6 +88,7 @@ static const char *parse_devices(const struct setting *setting, char *text, void
 	struct device_list *list = field;
 	const char *problem = NULL;
 
+	text = text_unbracket(text);
 	for (char *item; !problem && (item = text_next_item(&text, LIST_SEPARATORS));) {
 		if (list->count == CONFIG_LIST_MAX)
 			return too_many;
@@ -152,6 +154,7 @@ static const char *parse_reservations(const struct setting *setting, char *text,
 {
 	struct reservation_list *list = field;
 
+	text = text_unbracket(text);
 	for (char *item; (item = text_next_item(&text, ",")); list->count++) {
 		if (list->count == CONFIG_LIST_MAX)
 			return too_many;

@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <strings.h>
 
-enum { QUOTED_MAX = 80, MESSAGE_MAX = 512, FILE_BYTES_MAX = 16 << 20 };
+enum { QUOTED_MAX = 80, MESSAGE_MAX = 512, FILE_BYTES_MAX = 16 << 20, MISTAKES_MAX = 20 };
 
 struct place {
 	const char *source; /* the file, or "-o"; NULL for a default */
@@ -21,7 +21,7 @@ struct loader {
 	struct place here, set_at[SETTINGS_MAX];
 	char *unread; /* the rest of the file */
 	char *value;  /* that of the line which inih is parsing */
-	bool failed;
+	unsigned mistakes;
 };
 
 __attribute__((format(printf, 2, 3))) static void refuse(struct loader *loader, const char *format,
@@ -37,7 +37,7 @@ __attribute__((format(printf, 2, 3))) static void refuse(struct loader *loader, 
 		log_error("%s:%u: %s", loader->here.source, loader->here.line, message);
 	else
 		log_error("%s: %s", loader->here.source ? loader->here.source : "default", message);
-	loader->failed = true;
+	loader->mistakes++;
 }
 
 static const char *key_of(const char *name)
@@ -120,6 +120,10 @@ static char *next_line(char *buffer, int size, void *argument)
 
 	if (!line)
 		return NULL;
+	if (loader->mistakes >= MISTAKES_MAX) {
+		refuse(loader, "too many mistakes to read on; is this the right file?");
+		return NULL;
+	}
 	loader->here.line++;
 	*buffer = '\0';
 	if (strchr(text_trim(line), '\r')) {
@@ -158,14 +162,8 @@ static int take_pair(void *argument, const char *section, const char *key, const
 
 static void parse_text(struct loader *loader, char *text)
 {
-	static const char byte_order_mark[] = "\ufeff", no_break_space[] = "\u00a0";
-
-	/* Lines pasted from a web page have these, and nobody can see them. */
-	for (char *at = text; (at = strstr(at, no_break_space));)
-		memset(at, ' ', strlen(no_break_space));
+	text_drop_invisible(text);
 	loader->unread = text;
-	if (!strncmp(text, byte_order_mark, strlen(byte_order_mark)))
-		loader->unread += strlen(byte_order_mark);
 
 	int bad_line = ini_parse_stream(next_line, loader, take_pair, loader);
 	loader->here.line = (unsigned)MAX(bad_line, 0);
@@ -203,6 +201,8 @@ static void read_override(struct loader *loader, const char *override)
 	char *value = name;
 
 	loader->here = (struct place){ .source = "-o" };
+	if (value)
+		text_drop_invisible(value);
 	strsep(&value, "=");
 	if (value)
 		assign_by_name(loader, text_trim(name), value);
@@ -243,12 +243,12 @@ bool config_load(struct config *config, const struct config_sources *sources)
 		read_file(&loader, sources->file, sources->file_is_optional);
 	for (size_t i = 0; i < sources->override_count; i++)
 		read_override(&loader, sources->overrides[i]);
-	for (size_t i = 0; setting_tables[i] && !loader.failed; i++) {
+	for (size_t i = 0; setting_tables[i] && !loader.mistakes; i++) {
 		struct conflict conflict = setting_tables[i]->check(config);
 
 		if (conflict.problem)
 			refuse_conflict(&loader, conflict);
 	}
 	memcpy(config->net.key_source, config->net.key_file, sizeof(config->net.key_source));
-	return !loader.failed;
+	return !loader.mistakes;
 }

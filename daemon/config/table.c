@@ -21,7 +21,7 @@ static const struct setting rows[] = {
 
 	{ "net.listen", &type_ips, FIELD(net.listen), .fallback = "all" },
 	{ "net.port", &type_count, FIELD(net.port), .fallback = "7476", .min = 1, .max = 65535 },
-	{ "net.key_file", &type_path, FIELD(net.key_file), .fallback = "/etc/xportd.key",
+	{ "net.key_file", &type_path, FIELD(net.key_file), .fallback = DEFAULT_KEY_FILE,
 	  .live = true },
 	{ "net.security", &type_choice, FIELD(net.security), .fallback = "encrypt",
 	  WORDS("encrypt", "none") },

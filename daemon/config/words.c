@@ -66,6 +66,7 @@ static const char *parse_set(const struct setting *setting, char *text, void *fi
 {
 	unsigned *set = field;
 
+	text = text_unbracket(text);
 	if (!strcasecmp(text, "auto"))
 		return NULL;
 	for (const char *item; (item = text_next_item(&text, LIST_SEPARATORS));) {

@@ -1,7 +1,8 @@
 /* Cluster keys, and the text file that holds them.
  *
  * The file has one key to a line, as 32 bytes in base64. "#" starts a comment. Blank lines, spaces,
- * CRLF and a byte order mark mean nothing. The first key is offered, and any is accepted. */
+ * quotes, CRLF and invisible characters mean nothing. The first key is offered, and any is
+ * accepted. */
 #pragma once
 
 #include "daemon/crypto/aead.h"
@@ -33,8 +34,11 @@ int key_from_secret(struct cluster_key *key, const struct secret *secret);
 /* The key's line in the file, without the newline. */
 struct key_text key_format(const struct cluster_key *key);
 
-/* Reads at least one key, or fails and fills @error: -ENOENT if there is no file, -EPERM if users
- * other than its owner may use it, -EINVAL for its contents, or what open() said. It reads @source,
- * which may be a copy, but names @path as the file to mend. */
+/* Whether @path is /dev/null or a link to it, which says that the node is meant to have no key. */
+bool key_file_is_null(const char *path);
+
+/* Reads at least one key, or fails and fills @error: -ENOENT if there is no file or it is null,
+ * -ENOLINK for a dangling link, -EPERM if it is open to others, -EINVAL for its contents, or what
+ * open() said. It reads @source, which may be a copy, but names @path as the file to mend. */
 int keyring_load(struct keyring *ring, const char *source, const char *path,
 		 struct key_error *error);

@@ -5,7 +5,7 @@ ipsec_mb = cc.find_library(
   required: get_option('ipsec_mb'),
 )
 
-crypto_sources = files('aead.c', 'key.c', 'libcrypto.c', 'noise.c')
+crypto_sources = files('aead.c', 'key.c', 'key_access.c', 'libcrypto.c', 'noise.c')
 crypto_args = []
 if ipsec_mb.found()
   crypto_sources += files('ipsec_mb.c')
@@ -19,7 +19,7 @@ crypto = declare_dependency(
     crypto_sources,
     include_directories: root,
     c_args: strict + crypto_args,
-    dependencies: [libcrypto, ipsec_mb],
+    dependencies: [config_text, libcrypto, ipsec_mb],
   ),
   include_directories: root,
 )

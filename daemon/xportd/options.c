@@ -1,5 +1,6 @@
 #include "daemon/xportd/options.h"
 
+#include "daemon/config/device_list.h"
 #include "daemon/crypto/key.h"
 #include "daemon/log.h"
 
@@ -82,6 +83,13 @@ struct options options_parse(int argc, char **argv, const char **overrides)
 	return options;
 }
 
+/* Whoever names a key file expects the network to open. */
+static bool may_lack_key(const struct config *config)
+{
+	return !strcmp(config->net.key_file, DEFAULT_KEY_FILE) ||
+	       key_file_is_null(config->net.key_file);
+}
+
 static bool keys_are_sound(const struct config *config)
 {
 	struct keyring ring;
@@ -89,9 +97,12 @@ static bool keys_are_sound(const struct config *config)
 
 	int r = keyring_load(&ring, config->net.key_source, config->net.key_file, &error);
 	explicit_bzero(&ring, sizeof(ring));
-	if (!r || r == -ENOENT)
+	if (!r || (r == -ENOENT && may_lack_key(config)))
 		return true;
-	log_error("%s", error.text);
+	log_error("%s (net.key_file)%s", error.text,
+		  r == -ENOENT
+			  ? "; make it with `xportctl keygen`, or name /dev/null for no network"
+			  : "");
 	return false;
 }
 
@@ -99,6 +110,8 @@ bool options_load(const struct options *options, struct config *config)
 {
 	if (!config_load(config, &options->sources))
 		return false;
+	device_list_warn_unmatched(&config->net.include, "net.include");
+	device_list_warn_unmatched(&config->net.exclude, "net.exclude");
 	if (options->key_copy)
 		snprintf(config->net.key_source, sizeof(config->net.key_source), "%s",
 			 options->key_copy);

@@ -1,5 +1,7 @@
 #include "daemon/xportd/prepare.h"
 
+#include "daemon/crypto/key.h"
+#include "daemon/crypto/key_access.h"
 #include "daemon/log.h"
 #include "daemon/store/socket_file.h"
 #include "daemon/util.h"
@@ -11,8 +13,19 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-/* The folder is the daemon's, so nothing in it is trusted: the copy is a new file, then renamed.
- * It keeps the original's mode, by which the daemon refuses a key that others can read. */
+/* The copy of a key that is open to others is marked by its mode, so that the daemon refuses it. */
+static mode_t mode_of_copy(int original, const struct stat *file)
+{
+	struct key_exposure exposure;
+
+	if (!key_file_is_exposed(original, &exposure))
+		return S_IRUSR | S_IWUSR;
+	if (!(file->st_mode & S_IROTH))
+		log_error("the key file is open to %s", exposure.who);
+	return (file->st_mode & DEFFILEMODE) | S_IRUSR | S_IROTH;
+}
+
+/* The folder is the daemon's, so nothing in it is trusted: the copy is a new file, then renamed. */
 static int copy_into(int folder, const char *name, int original)
 {
 	static const char draft[] = ".draft";
@@ -27,7 +40,7 @@ static int copy_into(int folder, const char *name, int original)
 		return -EPERM;
 	if (sendfile(copy, original, NULL, (size_t)file.st_size) < 0 ||
 	    fchown(copy, owner.st_uid, owner.st_gid) < 0 ||
-	    fchmod(copy, (file.st_mode & DEFFILEMODE) | S_IRUSR) < 0 ||
+	    fchmod(copy, mode_of_copy(original, &file)) < 0 ||
 	    renameat(folder, draft, folder, name) < 0)
 		return -errno;
 	return 0;
@@ -45,11 +58,12 @@ static int copy_key(const char *from, const char *to)
 		return -errno;
 
 	AUTO_CLOSE int original = open(from, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	if (original >= 0)
+	if (original < 0 && errno != ENOENT)
+		return -errno;
+	if (original >= 0 && !key_file_is_null(from))
 		return copy_into(folder, basename(name), original);
-	if (errno == ENOENT)
-		unlinkat(folder, basename(name), 0);
-	return errno == ENOENT ? 0 : -errno;
+	unlinkat(folder, basename(name), 0);
+	return 0;
 }
 
 int prepare(const struct options *options)

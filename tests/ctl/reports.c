@@ -191,7 +191,7 @@ START_TEST(with_no_key_it_says_how_to_make_one)
 {
 	struct node *node = node_new();
 
-	expect(unlink("key"), 0);
+	shell("ln -sf /dev/null key");
 	node_enter(node_start(node));
 	require(status_says("^network: closed: there is no key in /"), "status does not say so");
 	expect_output(1, "xportctl ping 127.0.0.2", "sudo xportctl keygen ");

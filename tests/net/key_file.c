@@ -31,6 +31,8 @@ static const char *const same_files[] = {
 	COUNTING "\n" ZEROS,
 	"\xef\xbb\xbf" COUNTING "\r\n" ZEROS "\r\n",
 	"\xef\xbb\xbf# new\n\n \t" COUNTING " \t# since May\r\n   \n" ZEROS "#old\n#" ZEROS,
+	COUNTING "\u00a0\n\u200b" ZEROS "\u00a0\r\n",
+	"\"" COUNTING "\"\n\u201c" ZEROS "\u201d",
 };
 
 START_TEST(layout_means_nothing)
@@ -50,9 +52,11 @@ static const struct {
 } bad_files[] = {
 	{ "", "keys: holds no key" },
 	{ "# " ZEROS "\n\n", "keys: holds no key" },
-	{ ZEROS "\n\nsecret\n", "keys:3: not a key" },
-	{ ZEROS " " ZEROS, "keys:1: not a key" },
-	{ "A" ZEROS, "keys:1: not a key" },
+	{ ZEROS "\n\nsecret\n", "keys:3: not a key: it is too short" },
+	{ ZEROS " " ZEROS, "keys:1: not a key: it has more than one word" },
+	{ ZEROS "\u2003", "keys:1: not a key: it has a character that is not ASCII" },
+	{ ZEROS " # new\r" ZEROS "\r", "keys:1: lines must end with LF" },
+	{ "A" ZEROS, "keys:1: not a key: it is too long" },
 	{ "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA", "keys:1: not a key" },
 	{ "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==", "keys:1: not a key" },
 	{ "AAAAAAAAAAAAAAAAAAAA!AAAAAAAAAAAAAAAAAAAAAA=", "keys:1: not a key" },
@@ -70,11 +74,12 @@ END_TEST
 
 START_TEST(a_file_open_to_others_is_refused)
 {
-	static const mode_t modes[] = { 0640, 0604, 0620, 0602 };
+	static const mode_t modes[] = { 0644, 0604, 0622, 0602 };
 
 	for (size_t i = 0; i < COUNT_OF(modes); i++) {
 		expect(load(ZEROS, modes[i]), -EPERM);
-		expect_error(text("keys: others can read or change it (mode %04o)", modes[i]));
+		expect_error(
+			text("keys: others can read or change it (mode %04o: any user)", modes[i]));
 	}
 	expect(load(ZEROS, 0400), 0);
 }

@@ -9,19 +9,20 @@
 
 static const struct checked_stream mixed = { .seed = 1, .max_len = KIB(16) };
 
-/* A host whose key file, NAME.key, is its own and does not exist yet. */
+/* A host whose key file, NAME.key, is its own and has no key yet. */
 static struct node *host_without_key(void)
 {
 	struct node *node = node_new_host();
 
 	node_set(node, "net.key_file=%s/%s.key", shell("printf %%s \"$PWD\""), node->name);
+	shell("ln -s /dev/null %s.key", node->name);
 	return node;
 }
 
 /* @files names the files that hold the keys, in order. */
 static void give_keys(const struct node *node, const char *files)
 {
-	shell("umask 077; cat %s >%s.key", files, node->name);
+	shell("umask 077; cat %s >next.key; mv next.key %s.key", files, node->name);
 }
 
 static void reload_keys(const struct node *node, const char *files)
@@ -77,7 +78,8 @@ START_TEST(a_stranger_gets_no_reply_and_is_counted)
 	struct node *member = node_start(node_new_host()), *stranger = host_without_key();
 	struct tap *tap = tap_open(member);
 
-	shell("xportctl keygen %s.key", stranger->name);
+	shell("xportctl keygen other");
+	give_keys(stranger, "other");
 	node_set(stranger, "net.security=%s", _i ? "none" : "encrypt");
 	expect_unreachable(node_start(stranger), member);
 	eventually(status_number(member, "/bad_sources/address=10.77.0.2/packets"));

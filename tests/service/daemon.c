@@ -22,12 +22,17 @@ static const struct {
 	{ "-c absent --check", EX_CONFIG, "absent: No such file" },
 	{ "-o net.key_file=exposed --check", EX_CONFIG, "exposed: others can read" },
 	{ "-o net.key_file=exposed", EX_CONFIG, "exposed: others can read" },
-	{ "-o net.key_file=absent --check", 0, "" },
+	{ "-o net.key_file=absent --check", EX_CONFIG, "absent: No such file" },
+	{ "-o net.key_file=absent", EX_CONFIG, "absent: No such file" },
+	{ "-o net.key_file=dangling --check", EX_CONFIG, "dangling: a symbolic link that leads" },
+	{ "-o net.key_file=/dev/null --check", 0, "" },
+	{ "-o net.key_file=/dev/null -o net.exclude=lo,eht0 --check", 0,
+	  "net.exclude: \"eht0\" matches no interface" },
 };
 
 START_TEST(each_command_line_has_its_status_and_words)
 {
-	shell("xportctl keygen - >exposed && chmod 640 exposed");
+	shell("xportctl keygen - >exposed && chmod 644 exposed && ln -s absent dangling");
 	expect(shell_status("xportd -c /dev/null %s >out.log 2>&1", commands[_i].arguments),
 	       commands[_i].status);
 	ck_assert_ptr_nonnull(strstr(shell("cat out.log"), commands[_i].output));
@@ -39,7 +44,7 @@ START_TEST(a_second_daemon_is_refused_and_disturbs_nothing)
 	struct node *node = node_start(node_new());
 
 	node_enter(node);
-	expect(shell_status("xportd -c /dev/null -o net.key_file=absent 2>second.log"), 1);
+	expect(shell_status("xportd -c /dev/null -o net.key_file=/dev/null 2>second.log"), 1);
 	ck_assert_ptr_nonnull(strstr(shell("cat second.log"), text("process %d", node->pid)));
 	checked_transfer(node, node, (struct checked_stream){ 1, 0, 1000, 0 }, 100);
 }

@@ -1,13 +1,14 @@
 service_tests = {}
-foreach name : ['daemon', 'in_step', 'settings', 'store']
+foreach name : ['daemon', 'in_step', 'key_access', 'old_files', 'settings', 'store']
   program = executable(
     name,
     name + '.c',
-    dependencies: [harness, config, store],
+    dependencies: [harness, config, crypto, store],
     c_args: '-DSOURCE_ROOT="\'@0@\'"'.format(meson.project_source_root()),
   )
   service_tests += {name: program}
-  test(name, program, depends: programs, suite: 'service', timeout: 600)
+  suites = name == 'key_access' ? ['service', 'root'] : 'service'
+  test(name, program, depends: programs, suite: suites, timeout: 600)
 endforeach
 test('store-users', service_tests['store'], args: '--root', suite: ['service', 'root'])
 

@@ -1,4 +1,5 @@
 /* The settings parser: what reads the same, what is refused and how, and what a reload keeps. */
+#include "daemon/config/device_list.h"
 #include "daemon/config/setting.h"
 #include "tests/e2e/harness/harness.h"
 
@@ -57,6 +58,75 @@ START_TEST(every_spelling_reads_the_same)
 	ck_assert_uint_eq(config.net.peer_timeout_ns, SEC(90));
 	ck_assert_uint_eq(config.net.socket_buffer, KIB(1536));
 	ck_assert_uint_eq(config.net.drivers, DRIVER_UDP | DRIVER_DAPL);
+}
+END_TEST
+
+static const char *const device_spellings[] = {
+	"eth0, ib[01]",
+	"\u201ceth0\u201d, \u2018ib[01]\u2019",
+	"\u201ceth0, ib[01]\" # it's \u201cfine\u201d",
+	"[eth0, ib[01]]",
+	"[ \"eth0\",'ib[01]' ]",
+	"{eth0 ib[01]}",
+	"eth\u200b0,\u00a0\u200eib[01]\u2060",
+};
+
+START_TEST(every_spelling_of_a_list_names_the_same_devices)
+{
+	ck_assert(load(&config, text("[net]\nexclude = %s\n", device_spellings[_i]), NULL));
+	ck_assert(load(&other, "", "net.exclude=\u200beth0 ib[01]"));
+	ck_assert_uint_eq(config.net.exclude.count, 2);
+	ck_assert_str_eq(config.net.exclude.items[0].name, "eth0");
+	ck_assert_str_eq(config.net.exclude.items[1].name, "ib[01]");
+	ck_assert_mem_eq(&config, &other, sizeof(config));
+}
+END_TEST
+
+START_TEST(a_pattern_keeps_its_brackets)
+{
+	ck_assert(load(&config, "[net]\nexclude = [ei]*[0-9]\nlisten = [::1] [::2]\n", NULL));
+	ck_assert_str_eq(config.net.exclude.items[0].name, "[ei]*[0-9]");
+	ck_assert_uint_eq(config.net.listen.count, 2);
+}
+END_TEST
+
+START_TEST(only_names_that_match_nothing_get_a_warning)
+{
+	ck_assert(load(&config, "[net]\nexclude = lo, l?, 127.0.0.0/8, lo0, 192.0.2.77", NULL));
+	device_list_warn_unmatched(&config.net.exclude, "x");
+	ck_assert_str_eq(shell("cat settings.log"),
+			 "xportd: x: \"lo0\" matches no interface or RDMA device of this host\n"
+			 "xportd: x: this host has no address in the subnet of 192.0.2.77\n");
+}
+END_TEST
+
+static const struct {
+	const char *written, *path;
+} paths[] = {
+	{ "/home/o'neil/k # it's mine", "/home/o'neil/k" },
+	{ "'/home/o'neil/k' # it's mine", "/home/o'neil/k" },
+	{ "\"/home/o'neil/k #2\" ; \"mine\"", "/home/o'neil/k #2" },
+	{ "/home/o\u2019neil/k # it\u2019s mine", "/home/o\u2019neil/k" },
+	{ "\u201c/a #b\u201d", "/a #b" },
+	{ "/the dogs' k#1 # the cats'", "/the dogs' k#1" },
+};
+
+START_TEST(an_apostrophe_is_no_quote)
+{
+	ck_assert(load(&config, text("[net]\nkey_file = %s\n", paths[_i].written), NULL));
+	ck_assert_str_eq(config.net.key_file, paths[_i].path);
+	ck_assert(load(&other, printed(&config), NULL));
+	ck_assert_str_eq(other.net.key_file, paths[_i].path);
+}
+END_TEST
+
+START_TEST(the_wrong_file_gets_a_screenful_of_errors)
+{
+	log_to_file();
+	shell("yes 'Jan 2 10:00:01 node1 cron: started' | head -n 450000 >syslog");
+	ck_assert(!config_load(&config, &(struct config_sources){ "syslog", false, NULL, 0 }));
+	ck_assert_str_eq(shell("wc -l <settings.log"), "21\n");
+	assert_logged("is this the right file?");
 }
 END_TEST
 
@@ -182,6 +252,12 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_add_loop(every_spelling_reads_the_same, COUNT_OF(spellings));
+	harness_add_loop(every_spelling_of_a_list_names_the_same_devices,
+			 COUNT_OF(device_spellings));
+	harness_add(a_pattern_keeps_its_brackets);
+	harness_add(only_names_that_match_nothing_get_a_warning);
+	harness_add_loop(an_apostrophe_is_no_quote, COUNT_OF(paths));
+	harness_add(the_wrong_file_gets_a_screenful_of_errors);
 	harness_add(long_lines_are_read_whole);
 	harness_add_loop(a_mistake_is_refused_with_its_place_and_cause, COUNT_OF(mistakes));
 	harness_add(only_the_default_file_may_be_missing);
