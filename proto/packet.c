@@ -16,18 +16,18 @@ static const struct layout {
 	[FRAME_PADDING] = { 1, false, { 0 } },
 	[FRAME_ACK] = { 15, true, { 1, 4, 4, 2, 1, 2 } },
 	[FRAME_WAKE] = { 1, false, { 0 } },
-	[FRAME_OFFER] = { 47, true, { 8, 8, 8, 8, 2, 2, 8, 1, 1 } },
+	[FRAME_OFFER] = { 59, true, { 8, 8, 8, 8, 2, 2, 8, 1, 1, 2, 4, 4, 2 } },
 	[FRAME_DATA] = { DATA_FRAME_OVERHEAD, true, { 8, 8, 2 } },
 	[FRAME_NEED] = { 41, false, { 8, 8, 8, 8, 8 } },
 	[FRAME_CLOSE] = { 10, false, { 8, 1 } },
-	[FRAME_ACCEPT] = { 37, false, { 8, 8, 4, 8, 8 } },
+	[FRAME_ACCEPT] = { 41, false, { 8, 8, 4, 8, 8, 4 } },
 	[FRAME_CREDIT] = { 25, false, { 8, 8, 8 } },
 	[FRAME_END] = { 26, false, { 8, 1, 8, 8 } },
 	[FRAME_FORGOT] = { 9, false, { 8 } },
 };
 
 static const int causes[] = { 0,      EPROTO, ECONNRESET, ECONNREFUSED, EMSGSIZE,
-			      ENOMEM, EDQUOT, ENOBUFS,	  EHOSTUNREACH };
+			      ENOMEM, EDQUOT, ENOBUFS,	  EHOSTUNREACH, EACCES };
 
 /* Each case has a constant width, which makes it one store or load. */
 static uint8_t *put(uint8_t *at, uint64_t value, size_t width)
@@ -83,7 +83,8 @@ static bool is_well_formed(const struct frame *frame)
 	if (frame->type == FRAME_ACK)
 		return frame->ack.channel <= 1 && frame->ack.len % ACK_RANGE_LEN == 0;
 	if (frame->type == FRAME_OFFER)
-		return frame->offer.len == IP_LEN;
+		return frame->offer.len >= IP_LEN && frame->offer.len <= OFFER_TAIL_MAX &&
+		       frame->offer.len % GROUP_LEN == 0;
 	return true;
 }
 

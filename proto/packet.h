@@ -4,6 +4,8 @@
  * is given, whatever the bytes are. Integers are little-endian. */
 #pragma once
 
+#include "proto/credentials.h"
+
 #include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -53,7 +55,8 @@ enum frame_type {
 	FRAME_TYPES,
 };
 
-enum { FRAME_FIELDS_MAX = 9, DATA_FRAME_OVERHEAD = 19, ACK_RANGE_LEN = 4, IP_LEN = 16 };
+enum { FRAME_FIELDS_MAX = 13, DATA_FRAME_OVERHEAD = 19, ACK_RANGE_LEN = 4, IP_LEN = 16 };
+enum { GROUP_LEN = 4, OFFER_TAIL_MAX = IP_LEN + CREDENTIALS_GROUPS_MAX * GROUP_LEN };
 
 /* Each frame's fields, in their order on the wire. A `len` is that of the tail. */
 struct frame {
@@ -66,7 +69,7 @@ struct frame {
 		} ack;
 		struct {
 			uint64_t stream, flow_id, from_incarnation, to_incarnation, from_port,
-				to_port, position, resumes, len;
+				to_port, position, resumes, watches, topic, from_user, to_user, len;
 		} offer;
 		struct {
 			uint64_t stream, position, len;
@@ -78,7 +81,7 @@ struct frame {
 			uint64_t stream, ending;
 		} close;
 		struct {
-			uint64_t stream, incarnation, message_max, position, credit;
+			uint64_t stream, incarnation, message_max, position, credit, user;
 		} accept;
 		struct {
 			uint64_t stream, arrived, credit;
@@ -87,7 +90,7 @@ struct frame {
 			uint64_t stream, cause, position, consumed;
 		} end;
 	};
-	const uint8_t *tail; /* an ACK's ranges, an offer's address, or data */
+	const uint8_t *tail; /* an ACK's ranges, an offer's address and groups, or data */
 };
 
 /* An ACK's era is its sender's clock, in nanoseconds, shifted right by this. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/ip.h"
+#include "proto/credentials.h"
 
 #include <stddef.h>
 
@@ -19,7 +20,11 @@ struct stream_offer {
 	uint64_t flow_id; /* rises with each flow of the sending node, also across restarts */
 	uint64_t from_incarnation;
 	uint64_t to_incarnation; /* 0: whoever holds the port */
+	uint32_t to_user;	 /* the user tag that the holder must have, or 0 */
 	uint16_t from_port, to_port;
+	uint16_t topic; /* 0 unless it is for a feed */
+	bool watches;	/* it carries nothing, and only waits for the holder's end */
+	struct credentials sender;
 	struct ip to;
 	uint64_t position; /* confirmed so far; any value at a flow's start */
 	bool resumes;	   /* the flow was accepted before, so the receiver must know it */
@@ -29,6 +34,7 @@ struct stream_accept {
 	uint64_t incarnation;
 	uint32_t message_max;
 	uint64_t position; /* the receiver has all before this */
+	uint32_t uid;
 };
 
 /* How a receiver ends or refuses a flow. */

@@ -95,7 +95,7 @@ static struct frame news_of(const struct in_stream *stream)
 				       .credit = { stream->id, stream->arrived, stream->credit } };
 	return (struct frame){ .type = FRAME_ACCEPT,
 			       .accept = { stream->id, accept->incarnation, accept->message_max,
-					   accept->position, stream->credit } };
+					   accept->position, stream->credit, accept->uid } };
 }
 
 void in_streams_write_news(struct link *link, struct packet_builder *builder)
@@ -187,12 +187,19 @@ static struct stream_offer offer_of(const struct frame *frame)
 	struct stream_offer offer = { .flow_id = frame->offer.flow_id,
 				      .from_incarnation = frame->offer.from_incarnation,
 				      .to_incarnation = frame->offer.to_incarnation,
+				      .to_user = (uint32_t)frame->offer.to_user,
 				      .from_port = (uint16_t)frame->offer.from_port,
 				      .to_port = (uint16_t)frame->offer.to_port,
+				      .topic = (uint16_t)frame->offer.topic,
+				      .watches = frame->offer.watches,
+				      .sender.uid = (uint32_t)frame->offer.from_user,
 				      .position = frame->offer.position,
 				      .resumes = frame->offer.resumes };
 
 	memcpy(offer.to.bytes, frame->tail, IP_LEN);
+	for (size_t at = IP_LEN; at < frame->offer.len; at += GROUP_LEN)
+		offer.sender.groups[offer.sender.group_count++] =
+			(uint32_t)wire_load(frame->tail + at, GROUP_LEN);
 	return offer;
 }
 

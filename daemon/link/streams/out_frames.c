@@ -3,16 +3,21 @@
 
 #include <errno.h>
 
-static struct frame offer_frame(const struct out_stream *stream)
+static struct frame offer_frame(const struct out_stream *stream, uint8_t tail[OFFER_TAIL_MAX])
 {
 	const struct stream_offer *offer = &stream->offer;
+	size_t len = IP_LEN;
 
+	memcpy(tail, offer->to.bytes, IP_LEN);
+	for (uint32_t i = 0; i < offer->sender.group_count; i++, len += GROUP_LEN)
+		wire_store(tail + len, offer->sender.groups[i], GROUP_LEN);
 	return (struct frame){
 		.type = FRAME_OFFER,
 		.offer = { stream->id, offer->flow_id, offer->from_incarnation,
 			   offer->to_incarnation, offer->from_port, offer->to_port, offer->position,
-			   offer->resumes, IP_LEN },
-		.tail = offer->to.bytes,
+			   offer->resumes, offer->watches, offer->topic, offer->sender.uid,
+			   offer->to_user, len },
+		.tail = tail,
 	};
 }
 
@@ -39,9 +44,11 @@ void out_streams_write_news(struct link *link, struct packet_builder *builder)
 		}
 		struct frame frame = { .type = FRAME_CLOSE,
 				       .close = { stream->id, stream->ending } };
+		uint8_t tail[OFFER_TAIL_MAX];
 
 		if (type != FRAME_CLOSE)
-			frame = type == FRAME_OFFER ? offer_frame(stream) : need_frame(stream);
+			frame = type == FRAME_OFFER ? offer_frame(stream, tail)
+						    : need_frame(stream);
 		if (!packet_builder_add(builder, &frame))
 			return;
 		stream->may_be_known = true;
@@ -130,6 +137,7 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 {
 	if (stream->state == OUT_STREAM_OFFERING) {
 		struct stream_accept accept = { .incarnation = frame->accept.incarnation,
+						.uid = (uint32_t)frame->accept.user,
 						.message_max = (uint32_t)frame->accept.message_max,
 						.position = frame->accept.position };
 
