@@ -1,13 +1,13 @@
 #include "daemon/loop.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/clients/clients.h"
 #include "daemon/clients/inspect.h"
 #include "daemon/config/config.h"
-#include "daemon/log.h"
 #include "daemon/net/net.h"
 #include "daemon/report/report.h"
-#include "daemon/store/store.h"
-#include "daemon/util.h"
+#include "daemon/state/store.h"
 #include "shm/wait_policy.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* xportd: one daemon for each node. */
-#include "daemon/log.h"
-#include "daemon/store/keeper.h"
-#include "daemon/util.h"
-#include "daemon/xportd/prepare.h"
-#include "daemon/xportd/service.h"
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
+#include "daemon/service/prepare.h"
+#include "daemon/service/service.h"
+#include "daemon/state/keeper.h"
 
 #include <sysexits.h>
 

@@ -2,7 +2,7 @@ libevent = dependency('libevent_core')
 
 # Each folder declares a dependency of its own name.
 daemon_base = declare_dependency(
-  link_with: static_library('base', 'ip.c', 'log.c', include_directories: root, c_args: strict),
+  link_with: static_library('base', 'base/ip.c', 'base/log.c', include_directories: root, c_args: strict),
   include_directories: root,
 )
 subdir('config')
@@ -10,7 +10,7 @@ subdir('crypto')
 subdir('link')
 subdir('drivers')
 subdir('net')
-subdir('store')
+subdir('state')
 subdir('report')
 subdir('clients')
 
@@ -22,9 +22,9 @@ loop = declare_dependency(
 xportd = executable(
   'xportd',
   'main.c',
-  'xportd/options.c',
-  'xportd/prepare.c',
-  'xportd/service.c',
+  'service/options.c',
+  'service/prepare.c',
+  'service/service.c',
   dependencies: [config, control, crypto, libsystemd, loop, store],
   c_args: [strict, '-DCONFIG_PATH="@0@"'.format(config_path)],
   install: true,

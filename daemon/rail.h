@@ -2,8 +2,8 @@
  * this and the link uses it; neither sees more of the other. One thread; no call may block. */
 #pragma once
 
-#include "daemon/counters.h"
-#include "daemon/ip.h"
+#include "daemon/base/counters.h"
+#include "daemon/base/ip.h"
 
 #include <stddef.h>
 

@@ -1,8 +1,8 @@
 #include "daemon/clients/allotment.h"
 
+#include "daemon/base/util.h"
 #include "daemon/clients/quota.h"
 #include "daemon/config/config.h"
-#include "daemon/util.h"
 #include "shm/wait_policy.h"
 
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/polling.h"
 #include "daemon/clients/reclaim.h"
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
 #define IDLE_NS MSEC(500)
 #define SEARCH_EVERY_NS MSEC(100)

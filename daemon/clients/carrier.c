@@ -1,6 +1,6 @@
 #include "daemon/clients/carrier.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "shm/copy.h"
 
 #include <errno.h>

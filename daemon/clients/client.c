@@ -1,12 +1,12 @@
 #include "daemon/clients/client.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/offer.h"
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/polling.h"
 #include "daemon/clients/reclaim.h"
-#include "daemon/log.h"
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 #include "shm/wait_policy.h"
 
 #include <poll.h>

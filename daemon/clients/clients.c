@@ -1,3 +1,4 @@
+#include "daemon/base/log.h"
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
@@ -7,7 +8,6 @@
 #include "daemon/clients/outbound.h"
 #include "daemon/clients/reclaim.h"
 #include "daemon/clients/restore.h"
-#include "daemon/log.h"
 
 static struct clients *clients_new(const struct config *config, struct event_base *events,
 				   struct store *store)

@@ -1,8 +1,8 @@
 #include "daemon/clients/inbox.h"
 
+#include "daemon/base/util.h"
 #include "daemon/clients/quota.h"
 #include "daemon/config/config.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 

@@ -1,10 +1,10 @@
 #include "daemon/clients/inspect.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/outbound.h"
-#include "daemon/log.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* Read-only views of endpoints and their flows, for reports. */
 #pragma once
 
-#include "daemon/counters.h"
-#include "daemon/ip.h"
+#include "daemon/base/counters.h"
+#include "daemon/base/ip.h"
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 #include "daemon/clients/ledger.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "proto/control.h"
 
 #include <errno.h>

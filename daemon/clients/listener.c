@@ -1,7 +1,7 @@
 #include "daemon/clients/listener.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/client.h"
-#include "daemon/log.h"
 
 #include <fcntl.h>
 

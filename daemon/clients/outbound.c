@@ -1,11 +1,11 @@
 #include "daemon/clients/outbound.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
 #include "daemon/clients/out_slots.h"
 #include "daemon/clients/polling.h"
 #include "daemon/clients/reclaim.h"
-#include "daemon/log.h"
 #include "daemon/net/net.h"
 
 #define BACKLOG_MAX MIB(16)

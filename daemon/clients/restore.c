@@ -1,13 +1,13 @@
 #include "daemon/clients/restore.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/box_grant.h"
 #include "daemon/clients/client.h"
 #include "daemon/clients/inbound.h"
 #include "daemon/clients/out_slots.h"
 #include "daemon/clients/outbound.h"
-#include "daemon/log.h"
 #include "daemon/net/net.h"
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
 #define LEDGER_NAME "ledger"
 

@@ -1,6 +1,8 @@
 /* The objects that the modules of this folder share. What must last of each is in its record. */
 #pragma once
 
+#include "daemon/base/counters.h"
+#include "daemon/base/util.h"
 #include "daemon/clients/carrier.h"
 #include "daemon/clients/clients.h"
 #include "daemon/clients/inbox.h"
@@ -8,8 +10,6 @@
 #include "daemon/clients/quota.h"
 #include "daemon/clients/source.h"
 #include "daemon/config/config.h"
-#include "daemon/counters.h"
-#include "daemon/util.h"
 #include "shm/slot_table.h"
 #include "shm/wait_policy.h"
 #include "shm/wakeup.h"

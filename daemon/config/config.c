@@ -1,6 +1,6 @@
 /* What is done to all settings at once: listing, printing and comparing. */
+#include "daemon/base/log.h"
 #include "daemon/config/setting.h"
-#include "daemon/log.h"
 
 const struct setting_table *const setting_tables[] = { &core_settings, &dapl_settings, NULL };
 

@@ -1,5 +1,5 @@
 #include "daemon/config/device_list.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #include <glob.h>
 #include <ifaddrs.h>

@@ -1,7 +1,7 @@
 /* The values of settings that are more than a number. */
 #pragma once
 
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* Reads the defaults, the file and the overrides, and reports each mistake with its place. */
+#include "daemon/base/log.h"
 #include "daemon/config/setting.h"
 #include "daemon/config/text.h"
-#include "daemon/log.h"
 
 #include <assert.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
  * the test that holds etc/xportd.conf and xportd.conf(5) to it. */
 #pragma once
 
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
-#include "daemon/util.h"
 
 struct setting;
 

@@ -1,7 +1,7 @@
 #include "daemon/config/text.h"
 
+#include "daemon/base/util.h"
 #include "daemon/config/lists.h"
-#include "daemon/util.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* AES-GCM on x86, with the vector instructions that libcrypto 3.0 leaves unused. */
+#include "daemon/base/util.h"
 #include "daemon/crypto/backend.h"
-#include "daemon/util.h"
 
 #include <intel-ipsec-mb.h>
 #include <openssl/crypto.h>

@@ -1,7 +1,7 @@
 #include "daemon/crypto/key.h"
+#include "daemon/base/util.h"
 #include "daemon/config/text.h"
 #include "daemon/crypto/key_access.h"
-#include "daemon/util.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* AES-GCM on any processor. */
+#include "daemon/base/util.h"
 #include "daemon/crypto/backend.h"
-#include "daemon/util.h"
 
 #include <openssl/evp.h>
 

@@ -1,5 +1,5 @@
 #include "daemon/drivers/loader.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <dlfcn.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 /* What the mesh counts. */
 #pragma once
 
-#include "daemon/counters.h"
+#include "daemon/base/counters.h"
 
 #define LINK_COUNTERS(X)                                                                           \
 	X(links, GAUGE, "Links to other nodes")                                                    \

@@ -1,6 +1,6 @@
 #include "daemon/link/link.h"
+#include "daemon/base/log.h"
 #include "daemon/link/handshake/initiator.h"
-#include "daemon/log.h"
 
 /* The least that holds a full ACK and some data. */
 enum { PACKET_SIZE_MIN = 576 };

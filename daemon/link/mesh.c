@@ -1,6 +1,6 @@
+#include "daemon/base/log.h"
 #include "daemon/link/handshake/initiator.h"
 #include "daemon/link/handshake/responder.h"
-#include "daemon/log.h"
 
 #include <errno.h>
 

@@ -1,12 +1,12 @@
 /* What all links of a mesh share. Private to this folder. */
 #pragma once
 
+#include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
 #include "daemon/crypto/noise.h"
 #include "daemon/link/counters.h"
 #include "daemon/link/handshake/bad_sources.h"
 #include "daemon/link/timers.h"
-#include "daemon/util.h"
 
 #include <sys/queue.h>
 

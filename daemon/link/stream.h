@@ -6,7 +6,7 @@
  * next turn. So a callback may make any call here. Errors are positive errnos. */
 #pragma once
 
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 #include "proto/credentials.h"
 
 #include <stddef.h>

@@ -1,6 +1,6 @@
 #include "daemon/link/timers.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 static void place(struct timers *timers, struct timer *timer, uint32_t index)
 {

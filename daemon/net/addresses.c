@@ -1,5 +1,5 @@
 #include "daemon/net/addresses.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

@@ -1,5 +1,5 @@
 #include "daemon/net/devices.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "daemon/net/hardware.h"
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/drivers/loader.h"
-#include "daemon/log.h"
 #include "daemon/net/policy.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 #include <glob.h>

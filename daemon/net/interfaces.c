@@ -1,5 +1,5 @@
 #include "daemon/net/interfaces.h"
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/net/policy.h"
 
 /* A link-local IPv6 address means nothing without its interface, which a peer cannot know. */

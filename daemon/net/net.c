@@ -1,12 +1,12 @@
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
 #include "daemon/crypto/noise.h"
-#include "daemon/log.h"
 #include "daemon/net/hardware.h"
 #include "daemon/net/inspect.h"
 #include "daemon/net/interfaces.h"
 #include "daemon/net/policy.h"
 #include "daemon/net/poller.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 /* The daemon's network side: keys, drivers and the mesh, joined to the event loop. */
 #pragma once
 
-#include "daemon/counters.h"
+#include "daemon/base/counters.h"
 #include "daemon/link/stream.h"
 
 struct config;

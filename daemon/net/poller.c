@@ -1,5 +1,5 @@
 #include "daemon/net/poller.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -2,7 +2,7 @@
  * written out while it is valid, and nothing is kept. */
 #pragma once
 
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 #include "daemon/report/report.h"
 #include "proto/report.pb-c.h"
 

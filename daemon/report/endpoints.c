@@ -1,6 +1,6 @@
+#include "daemon/base/util.h"
 #include "daemon/clients/inspect.h"
 #include "daemon/report/draft.h"
-#include "daemon/util.h"
 
 struct endpoint_writer {
 	struct clients_visitor visitor;

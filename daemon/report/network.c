@@ -1,7 +1,7 @@
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
 #include "daemon/net/inspect.h"
 #include "daemon/report/draft.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
+#include "daemon/base/util.h"
 #include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
 #include "daemon/report/draft.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 

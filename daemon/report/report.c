@@ -1,9 +1,9 @@
 #include "daemon/report/report.h"
+#include "daemon/base/util.h"
 #include "daemon/clients/inspect.h"
 #include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
 #include "daemon/report/draft.h"
-#include "daemon/util.h"
 #include "shm/clock.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* What the benchmark's programs share. The driver gives them their settings in the environment. */
 #pragma once
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* The libfabric driver through daemon/rail.h, with no daemon. Usage: fabric PROVIDER [TEST] */
+#include "daemon/base/log.h"
 #include "daemon/config/config.h"
 #include "daemon/drivers/driver.h"
-#include "daemon/log.h"
 #include "tests/drivers/usnic/card.h"
 #include "tests/e2e/harness/harness.h"
 

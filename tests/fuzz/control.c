@@ -1,7 +1,7 @@
 /* Control messages. The input is a list of datagrams, each after a byte that says which connection
  * gets it and a byte of length. The daemon reads each as a request, and a client as a notice. */
 #include "proto/control.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/stage.h"
 

@@ -1,7 +1,7 @@
 /* The daemon, while two clients write anything to their segments and boxes. The input is a list of
  * steps: what an honest client does, one word of damage, a restart, or time passing. */
 #include "shm/segment.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "proto/control.h"
 #include "shm/reader.h"
 #include "shm/wakeup.h"

@@ -1,10 +1,10 @@
 #include "tests/fuzz/stage.h"
 
+#include "daemon/base/log.h"
 #include "daemon/clients/state.h"
-#include "daemon/log.h"
 #include "daemon/net/net.h"
 #include "daemon/report/report.h"
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The UDP driver by itself. Each test has a network namespace of its own, with only loopback. */
+#include "daemon/base/log.h"
 #include "daemon/drivers/udp/udp.h"
-#include "daemon/log.h"
 #include "tests/e2e/harness/harness.h"
 
 #include <poll.h>

@@ -1,8 +1,8 @@
 /* The descriptor store with a real keeper. This program plays the daemon, and is its keeper too. */
 #include "daemon/config/config.h"
-#include "daemon/store/keeper.h"
-#include "daemon/store/note.h"
-#include "daemon/store/unix_socket.h"
+#include "daemon/state/keeper.h"
+#include "daemon/state/note.h"
+#include "daemon/state/unix_socket.h"
 #include "proto/control.h"
 #include "tests/e2e/harness/harness.h"
 

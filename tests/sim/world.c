@@ -1,6 +1,6 @@
 #include "tests/sim/world.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "proto/packet.h"
 
 #include <inttypes.h>

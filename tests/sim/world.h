@@ -4,10 +4,10 @@
  * answers to 10.p.128.0 + n + 1 too. All that a wire does to packets, it does on the way in. */
 #pragma once
 
+#include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
 #include "daemon/link/inspect.h"
 #include "daemon/link/timers.h"
-#include "daemon/util.h"
 
 #include <sys/queue.h>
 

@@ -6,9 +6,9 @@
  * connections_expire(). */
 #pragma once
 
+#include "daemon/base/util.h"
 #include "daemon/drivers/dapl/adapter.h"
 #include "daemon/drivers/dapl/credits.h"
-#include "daemon/util.h"
 
 #include <uthash.h>
 

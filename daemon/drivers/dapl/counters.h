@@ -1,7 +1,7 @@
 /* The uDAPL driver's counters. */
 #pragma once
 
-#include "daemon/counters.h"
+#include "daemon/base/counters.h"
 
 #define DAPL_COUNTERS(X)                                                                           \
 	X(dapl_sent_messages, TOTAL, "Packets sent over uDAPL by send and receive")                \

@@ -1,6 +1,6 @@
 #include "daemon/drivers/dapl/credits.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 static const bool costs[][CREDIT_COUNT] = {
 	[TRANSFER_PACKET] = { [CREDIT_MESSAGE] = true },

@@ -1,7 +1,7 @@
 #include "daemon/drivers/dapl/memory.h"
 
+#include "daemon/base/util.h"
 #include "daemon/drivers/dapl/status.h"
-#include "daemon/util.h"
 
 #include <sys/mman.h>
 

@@ -1,9 +1,9 @@
 /* The module's entry: makes a rail of each adapter in the DAT registry that may be used. */
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
 #include "daemon/config/device_list.h"
 #include "daemon/drivers/dapl/adapter.h"
 #include "daemon/drivers/dapl/status.h"
-#include "daemon/util.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "daemon/drivers/fabric/addresses.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <pthread.h>
 #include <rdma/fi_errno.h>

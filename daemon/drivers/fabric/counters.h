@@ -1,7 +1,7 @@
 /* What one libfabric rail counts. */
 #pragma once
 
-#include "daemon/counters.h"
+#include "daemon/base/counters.h"
 
 #define FABRIC_COUNTERS(X)                                                                         \
 	X(fabric_packets_sent, TOTAL, "Packets that a libfabric device accepted")                  \

@@ -1,7 +1,7 @@
 #include "daemon/drivers/fabric/device.h"
 
+#include "daemon/base/util.h"
 #include "daemon/drivers/fabric/endpoint.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 #include <rdma/fi_errno.h>

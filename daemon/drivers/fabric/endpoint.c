@@ -1,8 +1,8 @@
 #include "daemon/drivers/fabric/endpoint.h"
 
+#include "daemon/base/util.h"
 #include "daemon/drivers/fabric/completions.h"
 #include "daemon/drivers/fabric/pool.h"
-#include "daemon/util.h"
 
 #include <assert.h>
 #include <rdma/fi_cm.h>

@@ -1,8 +1,8 @@
 /* The libfabric driver's entry: finds the devices that the settings allow, and opens each. */
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
 #include "daemon/drivers/fabric/device.h"
 #include "daemon/drivers/fabric/interface.h"
-#include "daemon/util.h"
 
 #include <errno.h>
 #include <ifaddrs.h>

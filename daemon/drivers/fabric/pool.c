@@ -1,6 +1,6 @@
 #include "daemon/drivers/fabric/pool.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <sys/mman.h>

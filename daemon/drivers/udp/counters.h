@@ -1,7 +1,7 @@
 /* What kernel UDP counts. */
 #pragma once
 
-#include "daemon/counters.h"
+#include "daemon/base/counters.h"
 
 #define UDP_COUNTERS(X)                                                                            \
 	X(udp_packets_sent, TOTAL, "Packets handed to kernel UDP")                                 \

@@ -1,5 +1,5 @@
 #include "daemon/drivers/udp/inbox.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <netinet/udp.h>
 

@@ -1,5 +1,5 @@
 #include "daemon/drivers/udp/outbox.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <netinet/udp.h>

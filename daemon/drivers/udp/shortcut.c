@@ -1,5 +1,5 @@
 #include "daemon/drivers/udp/shortcut.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 enum {
 	/* Opening and closing cost about as much as this many packets save. */

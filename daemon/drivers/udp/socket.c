@@ -1,6 +1,6 @@
 #include "daemon/drivers/udp/socket.h"
-#include "daemon/log.h"
-#include "daemon/util.h"
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <linux/sock_diag.h>

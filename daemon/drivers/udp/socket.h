@@ -1,7 +1,7 @@
 /* One bound UDP socket, and what the kernel knows of routes. */
 #pragma once
 
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 
 #include <stddef.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 #include "daemon/drivers/udp/udp.h"
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/drivers/udp/inbox.h"
 #include "daemon/drivers/udp/outbox.h"
-#include "daemon/log.h"
-#include "daemon/util.h"
 #include "shm/clock.h"
 
 #include <errno.h>

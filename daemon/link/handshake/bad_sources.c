@@ -1,6 +1,6 @@
 #include "daemon/link/handshake/bad_sources.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #define HALF_LIFE_NS SEC(10)
 

@@ -1,6 +1,6 @@
 #include "daemon/link/paths/mtu.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 enum {
 	STRIKES = 3,

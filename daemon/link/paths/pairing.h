@@ -2,7 +2,7 @@
  * greetings, so they agree. */
 #pragma once
 
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 #include "proto/packet.h"
 
 enum { NO_RAIL = -1, PATHS_MAX = GREETING_RAILS_MAX + 1 };

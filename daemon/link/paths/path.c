@@ -1,5 +1,5 @@
+#include "daemon/base/log.h"
 #include "daemon/link/link.h"
-#include "daemon/log.h"
 
 #define SILENCE_NS MSEC(300)
 #define BLOCKED_MIN_NS USEC(4)

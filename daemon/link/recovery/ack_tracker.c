@@ -1,6 +1,6 @@
 #include "daemon/link/recovery/ack_tracker.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 enum {
 	ACK_EVERY_PACKETS = 64,

@@ -1,7 +1,7 @@
 #include "daemon/link/recovery/congestion.h"
 
+#include "daemon/base/util.h"
 #include "daemon/link/recovery/ack_tracker.h"
-#include "daemon/util.h"
 
 enum {
 	INITIAL_BYTES = 24000,

@@ -1,7 +1,7 @@
 /* A path's round trip, and the delays that scale with it. RFC 9002 is the model. */
 #pragma once
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <stdbool.h>
 

@@ -2,7 +2,7 @@
  * above the index of a slot that the sender reuses. */
 #pragma once
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <stdbool.h>
 #include <string.h>

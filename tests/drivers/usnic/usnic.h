@@ -4,7 +4,7 @@
  * has no use for are absent, and crash. */
 #pragma once
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "tests/drivers/usnic/card.h"
 
 #include <pthread.h>

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 #include "tests/e2e/harness/node.h"
 #include "tests/e2e/harness/process.h"
 #include "tests/e2e/harness/stream.h"

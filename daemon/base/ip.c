@@ -1,4 +1,4 @@
-#include "daemon/ip.h"
+#include "daemon/base/ip.h"
 
 #include <arpa/inet.h>
 

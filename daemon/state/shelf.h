@@ -1,7 +1,7 @@
 /* Descriptors by name, in the order of their arrival. A shelf never closes one. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
 #include <stdbool.h>
 #include <uthash.h>

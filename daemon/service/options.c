@@ -1,8 +1,8 @@
-#include "daemon/xportd/options.h"
+#include "daemon/service/options.h"
 
+#include "daemon/base/log.h"
 #include "daemon/config/device_list.h"
 #include "daemon/crypto/key.h"
-#include "daemon/log.h"
 
 #include <errno.h>
 #include <getopt.h>

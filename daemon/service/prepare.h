@@ -2,7 +2,7 @@
  * before each start and each reload. */
 #pragma once
 
-#include "daemon/xportd/options.h"
+#include "daemon/service/options.h"
 
 /* Copies net.key_file to the key copy, for the owner of the copy's folder, and gives the control
  * socket its group and mode. Mistakes in the settings or the keys are left for the daemon to

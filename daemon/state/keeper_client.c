@@ -1,9 +1,9 @@
 /* The daemon's side of the keeper: starting one, and taking over from one. */
-#include "daemon/store/keeper.h"
+#include "daemon/state/keeper.h"
 
-#include "daemon/store/note.h"
-#include "daemon/store/unix_socket.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
+#include "daemon/state/note.h"
+#include "daemon/state/unix_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
  * their connections. */
 #pragma once
 
-#include "daemon/store/shelf.h"
+#include "daemon/state/shelf.h"
 
 #include <sys/un.h>
 

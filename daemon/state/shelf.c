@@ -1,4 +1,4 @@
-#include "daemon/store/shelf.h"
+#include "daemon/state/shelf.h"
 
 #include <errno.h>
 

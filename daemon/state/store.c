@@ -1,13 +1,13 @@
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
-#include "daemon/log.h"
-#include "daemon/store/keeper.h"
-#include "daemon/store/note.h"
-#include "daemon/store/socket_file.h"
-#include "daemon/store/systemd.h"
-#include "daemon/store/unix_socket.h"
-#include "daemon/util.h"
+#include "daemon/state/keeper.h"
+#include "daemon/state/note.h"
+#include "daemon/state/socket_file.h"
+#include "daemon/state/systemd.h"
+#include "daemon/state/unix_socket.h"
 
 #include <errno.h>
 #include <event2/event.h>

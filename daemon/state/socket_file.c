@@ -1,9 +1,9 @@
-#include "daemon/store/socket_file.h"
+#include "daemon/state/socket_file.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
-#include "daemon/log.h"
-#include "daemon/store/unix_socket.h"
-#include "daemon/util.h"
+#include "daemon/state/unix_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* What is particular to systemd: how descriptors come from it, and where notes go. */
 #pragma once
 
-#include "daemon/store/shelf.h"
+#include "daemon/state/shelf.h"
 
 /* systemd hands all names back in one environment variable, and the kernel refuses to start a
  * program with one over 128 KiB. So names are shortened for it, and their room is counted. */

@@ -2,7 +2,7 @@
  * the words of sd_notify(3). Keepers outlive upgrades, so these words never change. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/state/store.h"
 
 /* Each is followed by a name. */
 #define NOTE_PUT "FDSTORE=1\nFDPOLL=0\nFDNAME="

@@ -1,9 +1,9 @@
-#include "daemon/xportd/service.h"
+#include "daemon/service/service.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/loop.h"
-#include "daemon/store/store.h"
-#include "daemon/util.h"
+#include "daemon/state/store.h"
 #include "proto/control.h"
 
 #include <errno.h>

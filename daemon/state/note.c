@@ -1,6 +1,6 @@
-#include "daemon/store/note.h"
+#include "daemon/state/note.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <string.h>

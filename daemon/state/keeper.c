@@ -1,9 +1,9 @@
 /* The keeper process. */
-#include "daemon/store/keeper.h"
+#include "daemon/state/keeper.h"
 
-#include "daemon/store/note.h"
-#include "daemon/store/unix_socket.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
+#include "daemon/state/note.h"
+#include "daemon/state/unix_socket.h"
 #include "shm/clock.h"
 
 #include <errno.h>

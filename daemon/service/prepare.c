@@ -1,10 +1,10 @@
-#include "daemon/xportd/prepare.h"
+#include "daemon/service/prepare.h"
 
+#include "daemon/base/log.h"
+#include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
 #include "daemon/crypto/key_access.h"
-#include "daemon/log.h"
-#include "daemon/store/socket_file.h"
-#include "daemon/util.h"
+#include "daemon/state/socket_file.h"
 #include "proto/control.h"
 
 #include <errno.h>

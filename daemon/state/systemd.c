@@ -1,8 +1,8 @@
-#include "daemon/store/systemd.h"
+#include "daemon/state/systemd.h"
 
-#include "daemon/store/note.h"
-#include "daemon/store/unix_socket.h"
-#include "daemon/util.h"
+#include "daemon/base/util.h"
+#include "daemon/state/note.h"
+#include "daemon/state/unix_socket.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "daemon/store/unix_socket.h"
+#include "daemon/state/unix_socket.h"
 
-#include "daemon/util.h"
+#include "daemon/base/util.h"
 
 #include <errno.h>
 #include <limits.h>
