@@ -5,6 +5,7 @@ endif
 briefly = ['-max_total_time=10', '-max_len=400', '-len_control=0']
 fuzzers = {
   'control': ['stage.c'],
+  'log': [],
   'queue': [],
   'segment': ['stage.c'],
 }

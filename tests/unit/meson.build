@@ -3,6 +3,7 @@ test(
   executable(
     'shm',
     'copy.c',
+    'log.c',
     'main.c',
     'event_ring.c',
     'pool.c',
