@@ -249,12 +249,12 @@ int noise_read_answer(struct noise *noise, struct slice message, uint8_t *payloa
 	return split(&draft, noise, &keys->send, &keys->receive);
 }
 
-void noise_warm_up(void)
+int noise_self_test(void)
 {
 	const struct secret any = { { 1 } };
 	struct noise noise = { .ephemeral = { { 9 } } };
 	struct noise_keys keys;
 	uint8_t message[NOISE_OVERHEAD];
 
-	noise_write_answer(&noise, &any, nothing, message, &keys);
+	return noise_write_answer(&noise, &any, nothing, message, &keys);
 }

@@ -22,8 +22,9 @@ struct noise_keys {
 	struct secret send, receive;
 };
 
-/* Lets the libraries set themselves up, which takes milliseconds, ahead of any handshake. */
-void noise_warm_up(void);
+/* Fails if the libraries lack an algorithm. It also lets them set themselves up, which takes
+ * milliseconds, ahead of any handshake. */
+int noise_self_test(void);
 
 /* Both sides start here. Start once per key, and copy the result for each handshake. */
 int noise_start(struct noise *noise, const struct secret *psk, struct slice prologue);

@@ -2,9 +2,11 @@ drivers = declare_dependency(
   link_with: static_library(
     'drivers',
     'loader.c',
+    'udp/connected.c',
     'udp/inbox.c',
     'udp/outbox.c',
-    'udp/shortcut.c',
+    'udp/routes.c',
+    'udp/routing.c',
     'udp/socket.c',
     'udp/udp.c',
     c_args: strict + ['-DDRIVER_DIR="@0@"'.format(driver_dir)],

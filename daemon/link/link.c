@@ -177,7 +177,8 @@ static bool open_paths(struct link *link, const struct meeting *meeting)
 	ends[meeting->side] = (struct pairing_end){ meeting->ours, link->local };
 	ends[!meeting->side] = (struct pairing_end){ meeting->theirs, link->remote };
 	pairing_solve(&pairing, ends);
-	link->route = home->ops->route_between(home, &link->local, &link->remote);
+	link->route =
+		home->ops->route_between(home, &(struct ends){ link->local, link->remote, 0 });
 	link->paths = link->route ? calloc(pairing.count, sizeof(*link->paths)) : NULL;
 	if (!link->paths)
 		return false;

@@ -27,6 +27,7 @@ static bool read_address(struct host_address *address, const struct ifaddrs *ent
 	/* A labelled address is listed as "eth0:label". */
 	snprintf(address->interface, sizeof(address->interface), "%.*s",
 		 (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+	address->ifindex = (int)if_nametoindex(address->interface);
 	return true;
 }
 

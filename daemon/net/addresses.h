@@ -9,6 +9,7 @@ struct host_address {
 	struct ip ip;
 	uint8_t prefix_bits; /* over all 128 bits */
 	unsigned flags;	     /* the interface's: IFF_UP and so on */
+	int ifindex;
 	char interface[IF_NAMESIZE];
 };
 

@@ -12,6 +12,7 @@ struct device {
 	char name[RAIL_NAME_MAX]; /* empty where it stands for the whole driver */
 	char unused[256];	  /* empty if it has a rail */
 	struct rail *rail;
+	int ifindex; /* of a kernel interface */
 };
 
 TAILQ_HEAD(devices, device);

@@ -41,7 +41,8 @@ static struct rail *open_rail(struct rail *home, const struct addresses *address
 	struct rail_info info = { 0 };
 
 	address_describe(addresses, address, &info);
-	return udp_open_interface(home, address->interface, &info, address_mtu(addresses, address));
+	return udp_open_interface(home, address->interface, address->ifindex, &info,
+				  address_mtu(addresses, address));
 }
 
 /* Leaves in @interfaces only the rails that would be opened just so today. */
@@ -51,7 +52,8 @@ static void drop_outdated(struct devices *interfaces, struct mesh *mesh, struct 
 	for (struct device *device = TAILQ_FIRST(interfaces), *next; device; device = next) {
 		const struct host_address *address =
 			device->rail ? addresses_find(addresses, &device->rail->info.ip) : NULL;
-		const char *why = address && !strcmp(address->interface, device->name)
+		const char *why = address && address->ifindex == device->ifindex &&
+						  !strcmp(address->interface, device->name)
 					  ? why_unused(address, config)
 					  : "its address is gone";
 		struct rail *fresh = why ? NULL : open_rail(home, addresses, address);
@@ -78,8 +80,10 @@ void interfaces_sync(struct devices *interfaces, struct mesh *mesh, struct rail 
 		    find(interfaces, at->interface))
 			continue;
 		struct rail *rail = open_rail(home, addresses, at);
-		if (rail && devices_add(interfaces, mesh, "udp", rail))
-			log_info("using %s at %s", at->interface, ip_format(&at->ip).text);
+		if (!rail || !devices_add(interfaces, mesh, "udp", rail))
+			continue;
+		TAILQ_LAST(interfaces, devices)->ifindex = at->ifindex;
+		log_info("using %s at %s", at->interface, ip_format(&at->ip).text);
 	}
 	for (const struct host_address *at = addresses->items; at < end; at++)
 		if (can_reach_peers(at) && !find(interfaces, at->interface))

@@ -21,6 +21,7 @@ struct net {
 	struct event *addresses_changed;
 	char fingerprints[KEYS_MAX][KEY_FINGERPRINT_LEN + 1];
 	size_t key_count;
+	struct udp_policy udp_policy;
 
 	/* These are empty while the network is closed. */
 	struct mesh *mesh;
@@ -113,16 +114,29 @@ static int poll_rails(struct net *net)
 	return poller_add(&net->poller, net->home, net->events) < 0 ? out_of_memory() : 0;
 }
 
+static bool excludes(struct udp_policy *policy, const char *interface, const struct ip *ip)
+{
+	const struct net *net = CONTAINER_OF(policy, struct net, udp_policy);
+
+	return policy_excludes(net->config, &net->addresses, interface, ip);
+}
+
 static int open_network(struct net *net, const struct config *config, const struct keyring *ring)
 {
 	struct udp_settings udp = policy_udp_settings(config);
 	struct mesh_settings settings = mesh_settings_of(config);
-	int error = udp_open(&net->home, &udp);
 
+	if (settings.encrypt && noise_self_test() < 0) {
+		log_error(
+			"cannot encrypt: OpenSSL offers no X25519 or SHA-256, as in FIPS mode; let "
+			"OPENSSL_CONF name a configuration with its default provider");
+		return -ENOTSUP;
+	}
+	if (config->net.include.count || config->net.exclude.count)
+		udp.policy = &net->udp_policy;
+	int error = udp_open(&net->home, &udp);
 	if (error)
 		return error;
-	if (settings.encrypt)
-		noise_warm_up();
 	net->mesh = mesh_new(&settings, net->home, net->host, net->node_id, &kernel_random);
 	error = net->mesh ? use_keys(net, ring) : out_of_memory();
 	if (!error)
@@ -209,7 +223,9 @@ int net_open(struct net **opened, const struct config *config, struct event_base
 
 	if (!net)
 		return out_of_memory();
-	*net = (struct net){ .events = events, .host = host, .node_id = node_id };
+	*net = (struct net){
+		.events = events, .host = host, .node_id = node_id, .udp_policy = { excludes }
+	};
 	hardware_init(&net->hardware, &net->addresses);
 	TAILQ_INIT(&net->interfaces);
 
@@ -266,7 +282,7 @@ uint64_t net_doze(struct net *net, uint64_t now_ns)
 {
 	uint64_t deadline_ns = net->mesh ? mesh_deadline(net->mesh) : NEVER;
 
-	return deadline_ns <= now_ns || poller_doze(&net->poller) ? deadline_ns : now_ns;
+	return deadline_ns <= now_ns || poller_prepare_sleep(&net->poller) ? deadline_ns : now_ns;
 }
 
 void net_visit_counters(const struct net *net, struct counter_visitor *visitor)

@@ -60,12 +60,12 @@ bool poller_poll(struct poller *poller, struct mesh *mesh, uint64_t now_ns)
 	return worked;
 }
 
-bool poller_doze(struct poller *poller)
+bool poller_prepare_sleep(struct poller *poller)
 {
 	for (size_t i = 0; i < poller->count; i++) {
 		struct polled_rail *polled = &poller->rails[i];
 
-		if (!polled->rail->ops->doze(polled->rail))
+		if (!polled->rail->ops->prepare_sleep(polled->rail))
 			return false;
 		if (polled->readable && !polled->watched && event_add(polled->readable, NULL) < 0)
 			return false;

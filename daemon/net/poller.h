@@ -29,4 +29,4 @@ void poller_clear(struct poller *poller);
 /* Passes what has arrived to @mesh, and returns whether there was any work. */
 bool poller_poll(struct poller *poller, struct mesh *mesh, uint64_t now_ns);
 /* False: a rail has work, so do not sleep. */
-bool poller_doze(struct poller *poller);
+bool poller_prepare_sleep(struct poller *poller);

@@ -261,7 +261,7 @@ START_TEST(a_packet_wakes_a_dozing_rail)
 
 	struct pollfd wait = { b.rail->wait_fd, POLLIN, 0 };
 	for (unsigned round = 0; round < 2 * CHANNEL_COUNT; round++) {
-		eventually(!turn(&b) && b.rail->ops->doze(b.rail));
+		eventually(!turn(&b) && b.rail->ops->prepare_sleep(b.rail));
 		expect(poll(&wait, 1, 0), 0);
 		send_all(round % CHANNEL_COUNT, 1, 100, 100);
 		expect(poll(&wait, 1, PATIENCE_MS), 1);
@@ -376,8 +376,8 @@ START_TEST(sends_stop_when_credit_ends)
 	expect(counter(&a, "fabric_send_stalls"), 1);
 	expect(try_send(&a, CHANNEL_PRIORITY, 1, 10, 10), 1);
 	/* A sender that waits for credit keeps the loop up, but a stuck card alone does not. */
-	ck_assert(!a.rail->ops->doze(a.rail));
-	ck_assert(a.rail->ops->doze(a.rail));
+	ck_assert(!a.rail->ops->prepare_sleep(a.rail));
+	ck_assert(a.rail->ops->prepare_sleep(a.rail));
 	card->sends_stuck = false;
 	send_all(CHANNEL_DATA, SEND_QUEUE, 1000, 1000);
 	await_arrivals(2 * SEND_QUEUE + 1);
@@ -436,11 +436,11 @@ START_TEST(a_failed_card_is_given_up)
 {
 	prepare();
 	connect_sides();
-	ck_assert(b.rail->ops->doze(b.rail));
+	ck_assert(b.rail->ops->prepare_sleep(b.rail));
 	send_all(CHANNEL_DATA, 1, 10, 10);
 	card->failed = true;
 	turn(&a);
-	ck_assert(!turn(&b) && b.rail->ops->doze(b.rail));
+	ck_assert(!turn(&b) && b.rail->ops->prepare_sleep(b.rail));
 	expect(poll(&(struct pollfd){ b.rail->wait_fd, POLLIN, 0 }, 1, 0), 0);
 	send_all(CHANNEL_DATA, 2 * SEND_QUEUE, 10, 10);
 	expect(counter(&a, "fabric_send_errors"), 2 * SEND_QUEUE);
@@ -455,7 +455,7 @@ START_TEST(a_card_without_interrupts_is_polled)
 	connect_sides();
 	expect(b.rail->wait_fd, -1);
 	expect(b.rail->info.speed_mbps, CARD_SPEED_MBPS);
-	ck_assert(b.rail->ops->doze(b.rail));
+	ck_assert(b.rail->ops->prepare_sleep(b.rail));
 	close_sides();
 }
 END_TEST

@@ -14,6 +14,7 @@ struct sink {
 	struct rail_receiver receiver;
 	uint64_t packets;
 	struct ip from, to;
+	uint16_t port;
 	bool disowns; /* them, as a link does a stranger's */
 };
 
@@ -59,9 +60,7 @@ static struct rail *open_rail(const char *first, const char *second)
 
 static struct route *route(struct rail *rail, const char *from, const char *to)
 {
-	struct ip ends[] = { ip(from), ip(to) };
-
-	return rail->ops->route_between(rail, &ends[0], &ends[1]);
+	return rail->ops->route_between(rail, &(struct ends){ ip(from), ip(to) });
 }
 
 static void finish(struct route *way)
@@ -83,7 +82,7 @@ static void send_claimed(struct route *way, const struct burst *burst, unsigned 
 }
 
 /* False: the driver has no room. */
-static bool send_run(struct route *way, unsigned count, size_t len)
+static bool send_burst(struct route *way, unsigned count, size_t len)
 {
 	struct burst burst;
 
@@ -105,6 +104,7 @@ static bool check_arrival(struct rail_receiver *receiver, const struct arrival *
 	}
 	sink->from = arrival->from;
 	sink->to = arrival->to;
+	sink->port = arrival->port;
 	return !sink->disowns;
 }
 
@@ -152,7 +152,7 @@ static const struct {
 	{ { "fd00::1", "fd00::2" }, "fd00::1", "fd00::2", 1452 },
 };
 
-START_TEST(runs_arrive_whole_between_the_addresses_asked_for)
+START_TEST(bursts_arrive_whole_between_the_addresses_asked_for)
 {
 	enter_new_host();
 	struct rail *rail = open_rail(layouts[_i].listen[0], layouts[_i].listen[1]);
@@ -160,8 +160,8 @@ START_TEST(runs_arrive_whole_between_the_addresses_asked_for)
 
 	expect(way->packet_max, layouts[_i].packet_max);
 	for (unsigned count = 1; count <= 54; count++) {
-		ck_assert(send_run(way, count, PACKET_LEN));
-		ck_assert(rail->ops->doze(rail));
+		ck_assert(send_burst(way, count, PACKET_LEN));
+		ck_assert(rail->ops->prepare_sleep(rail));
 		expect(poll(&(struct pollfd){ rail->wait_fd, POLLIN, 0 }, 1, PATIENCE_MS), 1);
 		deliver(rail, rail);
 		ck_assert_str_eq(ip_format(&sink.from).text, layouts[_i].from);
@@ -181,7 +181,7 @@ START_TEST(lone_packets_share_a_system_call)
 	struct route *way = route(rail, NULL, "127.0.0.1");
 
 	for (int i = 0; i < 200; i++)
-		ck_assert(send_run(way, 1, PACKET_LEN));
+		ck_assert(send_burst(way, 1, PACKET_LEN));
 	deliver(rail, rail);
 	ck_assert_int_lt(counter(rail, "udp_send_calls"), 10);
 	finish(way);
@@ -195,7 +195,7 @@ START_TEST(packets_leave_from_an_address_that_is_listened_on)
 		    *peer = open_rail("127.1.0.2", NULL);
 	struct route *way = route(rail, NULL, "127.1.0.2");
 
-	ck_assert(send_run(way, 1, PACKET_LEN));
+	ck_assert(send_burst(way, 1, PACKET_LEN));
 	deliver(rail, peer);
 	ck_assert_str_eq(ip_format(&sink.from).text, "127.1.0.1");
 	ck_assert_ptr_null(route(rail, NULL, "fd00::1"));
@@ -214,7 +214,7 @@ START_TEST(a_refused_burst_goes_packet_by_packet)
 	/* The kernel will not segment without checksums. */
 	expect(setsockopt(rail->wait_fd, SOL_SOCKET, SO_NO_CHECK, &(int){ 1 }, sizeof(int)), 0);
 	for (int i = 0; i < 5; i++) {
-		ck_assert(send_run(way, 3, PACKET_LEN) && send_run(way, 50, PACKET_LEN));
+		ck_assert(send_burst(way, 3, PACKET_LEN) && send_burst(way, 50, PACKET_LEN));
 		deliver(rail, rail);
 	}
 	expect(counter(rail, "udp_bursts_refused"), 1);
@@ -230,10 +230,10 @@ START_TEST(what_cannot_leave_is_counted_and_blocks_nothing)
 	struct route *way = route(rail, NULL, _i ? "fd00::1" : "127.0.0.1");
 	struct route *nowhere = route(rail, NULL, _i ? "fd01::1" : "10.77.0.1");
 
-	ck_assert(send_run(way, 1, 4000) && send_run(nowhere, 3, PACKET_LEN) &&
-		  send_run(way, 2, 4000));
+	ck_assert(send_burst(way, 1, 4000) && send_burst(nowhere, 3, PACKET_LEN) &&
+		  send_burst(way, 2, 4000));
 	packets_sent = 0;
-	ck_assert(send_run(way, 5, PACKET_LEN));
+	ck_assert(send_burst(way, 5, PACKET_LEN));
 	rail->ops->route_close(nowhere);
 	deliver(rail, rail);
 	expect(counter(rail, "udp_too_big"), 3);
@@ -243,33 +243,67 @@ START_TEST(what_cannot_leave_is_counted_and_blocks_nothing)
 }
 END_TEST
 
-START_TEST(a_full_socket_holds_packets_back)
+/* The slow queue holds far more than two sockets do, so the overflow socket is replaced too. */
+START_TEST(a_full_socket_is_not_waited_for)
+{
+	struct ip listen[] = { ip(layouts[_i].listen[0]), ip(layouts[_i].listen[1]) };
+	struct rail *rail;
+
+	enter_new_host();
+	shell("tc qdisc add dev lo root tbf rate 20mbit burst 2k limit 10m");
+	expect(udp_open(&rail,
+			&(struct udp_settings){ listen,
+						!!layouts[_i].listen[0] + !!layouts[_i].listen[1],
+						PORT, KIB(64) }),
+	       0);
+	struct route *way = route(rail, layouts[_i].from, layouts[_i].to);
+	size_t fds = process_fd_count(getpid());
+
+	/* A stall of this process must not let the receive buffer run over. */
+	for (int fd = 0; fd < (int)fds + 8; fd++)
+		setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &(int){ MIB(4) }, sizeof(int));
+	for (int i = 0; i < 400; i++)
+		ck_assert(send_burst(way, 2, PACKET_LEN));
+	ck_assert(rail->ops->prepare_sleep(rail));
+	expect(counter(rail, "udp_packets_sent"), 800);
+	ck_assert_int_gt(counter(rail, "udp_send_stalls"), 0);
+	expect(process_fd_count(getpid()), fds + 1);
+	deliver(rail, rail);
+	ck_assert_str_eq(ip_format(&sink.from).text, layouts[_i].from);
+	expect(sink.port, 0);
+	finish(way);
+}
+END_TEST
+
+START_TEST(a_burst_stays_below_the_segment_limit_of_older_kernels)
 {
 	enter_new_host();
-	shell("tc qdisc add dev lo root tbf rate 2mbit burst 2k limit 10m");
 	struct rail *rail = open_rail(NULL, NULL);
-	struct route *way = route(rail, NULL, "127.0.0.1"),
-		     *closed = route(rail, NULL, "127.0.0.1");
+	struct route *way = route(rail, NULL, "127.0.0.1");
+	struct burst burst;
 
-	expect(setsockopt(rail->wait_fd, SOL_SOCKET, SO_SNDBUF, &(int){ 8192 }, sizeof(int)), 0);
-	while (send_run(way, 1, PACKET_LEN))
-		;
-	rail->ops->route_close(closed);
-	deliver(rail, rail);
-	ck_assert_int_gt(counter(rail, "udp_send_stalls"), 0);
-	expect(counter(rail, "udp_send_errors"), 0);
-	ck_assert(rail->ops->doze(rail));
-	while (send_run(way, 1, PACKET_LEN))
-		;
-	rail->ops->route_close(way);
-	ck_assert(rail->ops->doze(rail));
-	rail->ops->close(rail);
+	ck_assert(rail->ops->claim(way, CHANNEL_DATA, 548, &burst));
+	ck_assert_uint_le(burst.capacity * 548 + 48, 64 * 548UL);
+	finish(way);
+}
+END_TEST
+
+/* What ICMP has claimed shows in the same place as a route's own figure. */
+START_TEST(an_mtu_that_is_claimed_for_a_route_is_no_ceiling)
+{
+	enter_new_host();
+	shell("ip link add near up mtu 9000 type veth peer name far && ip link set far up && "
+	      "ip addr add 10.77.0.1/24 dev near && ip route add 10.77.0.2 dev near mtu 1300");
+	struct route *way = route(open_rail(NULL, NULL), NULL, "10.77.0.2");
+
+	expect(way->packet_max, 9000 - 28);
+	finish(way);
 }
 END_TEST
 
 static void pass_packet(struct route *way, struct rail *to)
 {
-	ck_assert(send_run(way, 1, PACKET_LEN));
+	ck_assert(send_burst(way, 1, PACKET_LEN));
 	deliver(way->rail, to);
 	to->ops->poll(to, &sink.receiver);
 }
@@ -279,11 +313,11 @@ static int socket_count(void)
 	return (int)strtol(shell("ss -Hanu | wc -l"), NULL, 10);
 }
 
-static void earn_shortcut(struct route *way, struct rail *rail)
+static void earn_connected_socket(struct route *way, struct rail *rail)
 {
 	for (int64_t before = counter(rail, "udp_shortcuts");
 	     counter(rail, "udp_shortcuts") == before;) {
-		require(packets_sent < 10000, "no shortcut was opened");
+		require(packets_sent < 10000, "no socket was connected");
 		pass_packet(way, rail);
 	}
 }
@@ -296,41 +330,41 @@ START_TEST(the_busiest_peer_gets_a_socket_until_sleep)
 	struct route *back = route(rail, layouts[_i].to, layouts[_i].from);
 	int listeners = socket_count();
 
-	earn_shortcut(way, rail);
+	earn_connected_socket(way, rail);
 	pass_packet(way, rail);
-	ck_assert(send_run(back, 20, PACKET_LEN));
+	ck_assert(send_burst(back, 20, PACKET_LEN));
 	deliver(rail, rail);
 	ck_assert_str_eq(ip_format(&sink.from).text, layouts[_i].to);
 	ck_assert_str_eq(ip_format(&sink.to).text, layouts[_i].from);
 	log_set_level(LOG_CRIT);
 	expect(try_open(&second, layouts[_i].to, NULL), -EADDRINUSE);
 
-	ck_assert(send_run(way, 20, PACKET_LEN));
-	while (!rail->ops->doze(rail))
+	ck_assert(send_burst(way, 20, PACKET_LEN));
+	while (!rail->ops->prepare_sleep(rail))
 		rail->ops->poll(rail, &sink.receiver);
 	expect(socket_count(), listeners);
-	ck_assert(send_run(way, 1, PACKET_LEN) && rail->ops->doze(rail));
+	ck_assert(send_burst(way, 1, PACKET_LEN) && rail->ops->prepare_sleep(rail));
 	expect(poll(&(struct pollfd){ rail->wait_fd, POLLIN, 0 }, 1, PATIENCE_MS), 1);
 	deliver(rail, rail);
-	earn_shortcut(way, rail);
+	earn_connected_socket(way, rail);
 	rail->ops->route_close(back);
 	finish(way);
 }
 END_TEST
 
-START_TEST(a_shortcut_takes_runs_whole_once_it_has_seen_one)
+START_TEST(a_connected_socket_takes_bursts_whole_once_it_has_seen_one)
 {
 	enter_new_host();
 	struct rail *rail = open_rail(NULL, NULL);
 	struct route *way = route(rail, "127.0.0.2", "127.0.0.1");
 
-	earn_shortcut(way, rail);
+	earn_connected_socket(way, rail);
 	for (int i = 0; i < 50; i++)
 		pass_packet(way, rail);
 	ck_assert_str_eq(ip_format(&sink.from).text, "127.0.0.2");
 	ck_assert_str_eq(ip_format(&sink.to).text, "127.0.0.1");
 	for (int i = 0; i < 10; i++) {
-		ck_assert(send_run(way, 30, PACKET_LEN));
+		ck_assert(send_burst(way, 30, PACKET_LEN));
 		deliver(rail, rail);
 	}
 	ck_assert_int_ge(counter(rail, "udp_bursts_received"), 9);
@@ -352,24 +386,24 @@ START_TEST(a_stranger_gets_no_socket)
 }
 END_TEST
 
-START_TEST(a_closing_shortcut_reorders_nothing)
+START_TEST(a_closing_connected_socket_reorders_nothing)
 {
 	enter_new_host();
 	struct rail *rail = open_rail(NULL, NULL);
 	struct route *way = route(rail, "127.0.0.2", "127.0.0.1");
 
-	earn_shortcut(way, rail);
+	earn_connected_socket(way, rail);
 	pass_packet(way, rail);
 	for (int i = 0; i < 400; i++)
-		ck_assert(send_run(way, 1, PACKET_LEN));
-	ck_assert(!rail->ops->doze(rail));
-	ck_assert(send_run(way, 1, PACKET_LEN));
+		ck_assert(send_burst(way, 1, PACKET_LEN));
+	ck_assert(!rail->ops->prepare_sleep(rail));
+	ck_assert(send_burst(way, 1, PACKET_LEN));
 	deliver(rail, rail);
 	finish(way);
 }
 END_TEST
 
-START_TEST(other_peers_are_heard_and_end_the_shortcut)
+START_TEST(other_peers_are_heard_and_end_the_connected_socket)
 {
 	enter_new_host();
 	struct rail *rail = open_rail(_i ? "127.0.0.1" : NULL, _i ? "127.0.0.2" : NULL);
@@ -377,7 +411,7 @@ START_TEST(other_peers_are_heard_and_end_the_shortcut)
 	struct route *other = route(rail, "127.0.0.1", "127.0.0.1");
 	int listeners = socket_count();
 
-	earn_shortcut(busy, rail);
+	earn_connected_socket(busy, rail);
 	expect(socket_count(), listeners + 1);
 	for (int i = 0; i < 200; i++) {
 		pass_packet(i % 2 ? busy : other, rail);
@@ -397,6 +431,8 @@ START_TEST(a_taken_port_or_a_foreign_address_is_named)
 	ck_assert(freopen("errors.log", "w", stderr) && !setvbuf(stderr, NULL, _IONBF, 0));
 	expect(try_open(&second, NULL, NULL), -EADDRINUSE);
 	expect(try_open(&second, "127.0.0.2", "fd01::1"), -EADDRNOTAVAIL);
+	expect(try_open(&second, "fe80::1", NULL), -EINVAL);
+	shell("grep 'fe80::1 (net.listen).*link-local' errors.log");
 	shell("grep 'all addresses.*7476 (net.port): Address already in use' errors.log");
 	shell("grep 'fd01::1 (net.listen).*no interface has that address' errors.log");
 	rail->ops->close(rail);
@@ -408,17 +444,19 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_need_root();
-	harness_add_loop(runs_arrive_whole_between_the_addresses_asked_for, COUNT_OF(layouts));
+	harness_add_loop(bursts_arrive_whole_between_the_addresses_asked_for, COUNT_OF(layouts));
 	harness_add(lone_packets_share_a_system_call);
 	harness_add(packets_leave_from_an_address_that_is_listened_on);
 	harness_add(a_refused_burst_goes_packet_by_packet);
 	harness_add_loop(what_cannot_leave_is_counted_and_blocks_nothing, 2);
-	harness_add(a_full_socket_holds_packets_back);
+	harness_add_loop(a_full_socket_is_not_waited_for, COUNT_OF(layouts));
+	harness_add(a_burst_stays_below_the_segment_limit_of_older_kernels);
+	harness_add(an_mtu_that_is_claimed_for_a_route_is_no_ceiling);
 	harness_add_loop(the_busiest_peer_gets_a_socket_until_sleep, COUNT_OF(layouts));
-	harness_add(a_shortcut_takes_runs_whole_once_it_has_seen_one);
+	harness_add(a_connected_socket_takes_bursts_whole_once_it_has_seen_one);
 	harness_add(a_stranger_gets_no_socket);
-	harness_add(a_closing_shortcut_reorders_nothing);
-	harness_add_loop(other_peers_are_heard_and_end_the_shortcut, 2);
+	harness_add(a_closing_connected_socket_reorders_nothing);
+	harness_add_loop(other_peers_are_heard_and_end_the_connected_socket, 2);
 	harness_add(a_taken_port_or_a_foreign_address_is_named);
 	return harness_run(argc, argv);
 }

@@ -128,8 +128,9 @@ static struct route *route_open(struct rail *rail, const struct rail_info *remot
 	return new_route(rail, CONTAINER_OF(rail, struct port, rail), rail->info.ip, remote->ip);
 }
 
-static struct route *route_between(struct rail *rail, const struct ip *from, const struct ip *to)
+static struct route *route_between(struct rail *rail, const struct ends *ends)
 {
+	const struct ip *from = &ends->local, *to = &ends->remote;
 	struct node *node = CONTAINER_OF(rail, struct node, home);
 	struct port *port = &node->ports[to->bytes[13] < node->port_count ? to->bytes[13] : 0];
 

@@ -62,7 +62,7 @@ static const struct rail_ops ops = {
 	.send = send_packets,
 	.flush = flush,
 	.poll = progress_poll,
-	.doze = progress_doze,
+	.prepare_sleep = progress_doze,
 	.visit_counters = visit_counters,
 	.close = close_rail,
 };

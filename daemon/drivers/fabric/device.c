@@ -160,7 +160,7 @@ static const struct rail_ops device_ops = {
 	.send = route_send,
 	.flush = device_flush,
 	.poll = device_poll,
-	.doze = device_doze,
+	.prepare_sleep = device_doze,
 	.visit_counters = device_visit_counters,
 	.close = device_close,
 };
@@ -266,6 +266,7 @@ int device_open(struct rail **rail, const struct device_plan *plan, struct drive
 	device->host = host;
 	device->rail = (struct rail){ .ops = &device_ops, .info = plan->rail, .wait_fd = -1 };
 	device->rail.info.kind = plan->provider->kind;
+	device->rail.info.tier = plan->provider->hardware ? TIER_HARDWARE : TIER_EMULATED;
 	device->rail.info.packet_max = provider_packet_max(plan->provider, plan->info);
 	if (speed_mbps)
 		device->rail.info.speed_mbps = speed_mbps;

@@ -1,14 +1,12 @@
 #include "daemon/drivers/udp/inbox.h"
 #include "daemon/base/util.h"
 
-#include <netinet/udp.h>
-
 enum {
 	/* One call brings about this much, so that it is still in the cache when it is read. */
 	CALL_BYTES = 128 * 1024,
 	POLL_CALLS = 4,
 	/* Fewer may be just an answer, an ACK and a probe. */
-	RUN_PACKETS_MIN = 4,
+	BURST_PACKETS_MIN = 4,
 };
 
 static void reset_header(struct inbox *inbox, unsigned i)
@@ -25,9 +23,9 @@ static void reset_header(struct inbox *inbox, unsigned i)
 	};
 }
 
-void inbox_init(struct inbox *inbox, struct shortcut *shortcut, struct udp_counters *counters)
+void inbox_init(struct inbox *inbox, struct connected *connected, struct udp_counters *counters)
 {
-	inbox->shortcut = shortcut;
+	inbox->connected = connected;
 	inbox->counters = counters;
 	inbox->batch = INBOX_SLOTS;
 	for (unsigned i = 0; i < INBOX_SLOTS; i++) {
@@ -63,6 +61,10 @@ static struct arrival take_arrival(struct inbox *inbox, unsigned i, const struct
 	};
 
 	ip_from_sockaddr(&arrival.from, &inbox->slots[i].from.any);
+	/* Both families keep the port in one place. */
+	uint16_t port = ntohs(inbox->slots[i].from.v4.sin_port);
+
+	arrival.port = port == sock->port ? 0 : port;
 	for (struct cmsghdr *at = CMSG_FIRSTHDR(header); at; at = CMSG_NXTHDR(header, at))
 		read_control(at, &arrival);
 	reset_header(inbox, i);
@@ -78,7 +80,7 @@ static void pass_on(struct inbox *inbox, const struct arrival *arrival,
 	counters->udp_packets_received += howmany(arrival->len, arrival->packet_len);
 	counters->udp_bursts_received += arrival->len > arrival->packet_len;
 	if (receiver->receive(receiver, arrival))
-		shortcut_count_arrival(inbox->shortcut, arrival);
+		connected_count_arrival(inbox->connected, arrival);
 }
 
 /* Passes on @count filled slots, and sizes the next call by them. */
@@ -88,8 +90,8 @@ static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket
 	size_t longest = CALL_BYTES / INBOX_SLOTS;
 
 	inbox->counters->udp_receive_calls++;
-	if (count >= RUN_PACKETS_MIN)
-		shortcut_note_run(inbox->shortcut);
+	if (count >= BURST_PACKETS_MIN)
+		connected_note_burst(inbox->connected);
 	for (unsigned i = 0; i < count; i++) {
 		struct arrival arrival = take_arrival(inbox, i, sock);
 
@@ -118,17 +120,17 @@ bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,
 }
 
 /* The kernel has no address or control message to copy out, which is a third of the call. */
-static bool receive_by_shortcut(struct inbox *inbox, struct rail_receiver *receiver)
+static bool receive_connected(struct inbox *inbox, struct rail_receiver *receiver)
 {
-	const struct shortcut *shortcut = inbox->shortcut;
-	ssize_t len = recv(shortcut->sock.fd, inbox->bytes[0], sizeof(inbox->bytes[0]), 0);
+	const struct connected *connected = inbox->connected;
+	ssize_t len = recv(connected->sock.fd, inbox->bytes[0], sizeof(inbox->bytes[0]), 0);
 
 	if (len <= 0)
 		return !len;
 	inbox->counters->udp_receive_calls++;
 	pass_on(inbox,
-		&(struct arrival){ inbox->bytes[0], len, len, shortcut->ends.remote,
-				   shortcut->ends.local },
+		&(struct arrival){ inbox->bytes[0], len, len, connected->ends.remote,
+				   connected->ends.local, connected->ends.port },
 		receiver);
 	return true;
 }
@@ -136,8 +138,8 @@ static bool receive_by_shortcut(struct inbox *inbox, struct rail_receiver *recei
 bool inbox_receive_one(struct inbox *inbox, const struct udp_socket *sock,
 		       struct rail_receiver *receiver)
 {
-	if (sock == &inbox->shortcut->sock && !sock->coalesces)
-		return receive_by_shortcut(inbox, receiver);
+	if (sock == &inbox->connected->sock && !sock->coalesces)
+		return receive_connected(inbox, receiver);
 
 	ssize_t len = recvmsg(sock->fd, &inbox->headers[0].msg_hdr, 0);
 

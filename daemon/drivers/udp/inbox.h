@@ -1,7 +1,8 @@
-/* Room for what one recvmmsg() brings: single packets, or runs that UDP_GRO has joined. */
+/* Room for what one recvmmsg() brings: single packets, or bursts that UDP_GRO has joined. */
 #pragma once
 
-#include "daemon/drivers/udp/shortcut.h"
+#include "daemon/drivers/udp/connected.h"
+#include "daemon/drivers/udp/counters.h"
 
 #include <stdalign.h>
 
@@ -16,8 +17,8 @@ struct inbox_slot {
 
 struct inbox {
 	struct udp_counters *counters;
-	struct shortcut *shortcut; /* is told of each peer's arrival */
-	unsigned batch;		   /* how many slots the next call may fill */
+	struct connected *connected; /* is told of each peer's arrival */
+	unsigned batch;		     /* how many slots the next call may fill */
 	struct mmsghdr headers[INBOX_SLOTS];
 	struct inbox_slot slots[INBOX_SLOTS];
 	/* Only what packets touch becomes resident. The odd length spreads the slots over the
@@ -25,7 +26,7 @@ struct inbox {
 	alignas(64) uint8_t bytes[INBOX_SLOTS][65536 + 1536];
 };
 
-void inbox_init(struct inbox *inbox, struct shortcut *shortcut, struct udp_counters *counters);
+void inbox_init(struct inbox *inbox, struct connected *connected, struct udp_counters *counters);
 /* Each passes a bounded amount from @sock to @receiver, and returns whether there was any. Where
  * there is likely no more than one, asking for one is cheaper. */
 bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,

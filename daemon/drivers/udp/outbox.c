@@ -2,7 +2,6 @@
 #include "daemon/base/util.h"
 
 #include <errno.h>
-#include <netinet/udp.h>
 
 enum { BATCH_MAX = 64 };
 
@@ -33,60 +32,60 @@ static size_t put_control(uint8_t *at, int level, int type, const void *data, si
 	return CMSG_SPACE(len);
 }
 
-static size_t put_source(uint8_t *at, const struct ip *from)
+static size_t put_source(uint8_t *at, const struct ends *ends, int ifindex)
 {
 	union socket_address source;
 
-	if (ip_is_v4(from)) {
-		socket_address_set(&source, AF_INET, from, 0);
-		struct in_pktinfo info = { .ipi_spec_dst = source.v4.sin_addr };
+	if (ip_is_v4(&ends->remote)) {
+		socket_address_set(&source, AF_INET, &ends->local, 0);
+		struct in_pktinfo info = { ifindex, .ipi_spec_dst = source.v4.sin_addr };
 		return put_control(at, SOL_IP, IP_PKTINFO, &info, sizeof(info));
 	}
-	socket_address_set(&source, AF_INET6, from, 0);
-	struct in6_pktinfo info = { .ipi6_addr = source.v6.sin6_addr };
+	socket_address_set(&source, AF_INET6, &ends->local, 0);
+	struct in6_pktinfo info = { source.v6.sin6_addr, ifindex };
 	return put_control(at, SOL_IPV6, IPV6_PKTINFO, &info, sizeof(info));
 }
 
-void envelope_init(struct envelope *envelope, const struct udp_socket *sock, const struct ip *from,
-		   const struct ip *to, uint16_t port)
+void destination_init(struct destination *destination, const struct udp_socket *listener,
+		      const struct ends *ends, int ifindex)
 {
-	*envelope = (struct envelope){ .fd = sock->fd, .segments = sock->segments };
+	*destination = (struct destination){ .listener = listener, .segments = listener->segments };
 	/* A socket of both families takes either form, and IPv4's is the shorter way. */
-	envelope->to_len =
-		socket_address_set(&envelope->to, ip_is_v4(to) ? AF_INET : AF_INET6, to, port);
-	if (!ip_is_none(from))
-		envelope->control_len = put_source(envelope->control, from);
+	destination->to_len =
+		socket_address_set(&destination->to, ip_is_v4(&ends->remote) ? AF_INET : AF_INET6,
+				   &ends->remote, ends->port ?: listener->port);
+	destination->control_len = put_source(destination->control, ends, ifindex);
 }
 
-/* How much of @run its next message takes. */
-static size_t message_len(const struct run *run)
+/* How much of @burst its next message takes. */
+static size_t message_len(const struct queued_burst *burst)
 {
-	if (run->envelope->segments && !run->refused)
-		return run->bytes.iov_len;
-	return MIN(run->bytes.iov_len, run->packet_len);
+	if (burst->destination->segments && !burst->refused)
+		return burst->bytes.iov_len;
+	return MIN(burst->bytes.iov_len, burst->packet_len);
 }
 
-static void run_advance(struct run *run, size_t len)
+static void burst_advance(struct queued_burst *burst, size_t len)
 {
-	run->bytes.iov_base = (uint8_t *)run->bytes.iov_base + len;
-	run->bytes.iov_len -= len;
+	burst->bytes.iov_base = (uint8_t *)burst->bytes.iov_base + len;
+	burst->bytes.iov_len -= len;
 }
 
-static void batch_add(struct batch *batch, const struct run *run, size_t len)
+static void batch_add(struct batch *batch, const struct queued_burst *burst, bool addressed)
 {
-	struct envelope *envelope = run->envelope;
+	struct destination *destination = burst->destination;
 	struct message *message = &batch->messages[batch->count];
-	size_t control_len = envelope->control_len;
+	size_t control_len = addressed ? destination->control_len : 0;
 
-	message->bytes = (struct iovec){ run->bytes.iov_base, len };
-	memcpy(message->control, envelope->control, sizeof(envelope->control));
-	if (len > run->packet_len)
+	message->bytes = (struct iovec){ burst->bytes.iov_base, message_len(burst) };
+	memcpy(message->control, destination->control, sizeof(destination->control));
+	if (message->bytes.iov_len > burst->packet_len)
 		control_len +=
 			put_control(message->control + control_len, SOL_UDP, UDP_SEGMENT,
-				    &(uint16_t){ (uint16_t)run->packet_len }, sizeof(uint16_t));
+				    &(uint16_t){ (uint16_t)burst->packet_len }, sizeof(uint16_t));
 	batch->headers[batch->count++].msg_hdr = (struct msghdr){
-		.msg_name = envelope->to_len ? &envelope->to : NULL,
-		.msg_namelen = envelope->to_len,
+		.msg_name = addressed ? &destination->to : NULL,
+		.msg_namelen = addressed ? destination->to_len : 0,
 		.msg_iov = &message->bytes,
 		.msg_iovlen = 1,
 		.msg_control = message->control,
@@ -97,17 +96,14 @@ static void batch_add(struct batch *batch, const struct run *run, size_t len)
 /* Takes messages from the front of @outbox, for as long as they share a socket. */
 static void batch_fill(struct batch *batch, const struct outbox *outbox)
 {
-	batch->fd = outbox->runs[outbox->first].envelope->fd;
+	batch->fd = outbox->bursts[outbox->first].fd;
 	batch->count = 0;
 	for (unsigned i = outbox->first; i < outbox->end; i++) {
-		struct run rest = outbox->runs[i];
-
-		while (rest.bytes.iov_len) {
-			if (rest.envelope->fd != batch->fd || batch->count == BATCH_MAX)
+		for (struct queued_burst rest = outbox->bursts[i]; rest.bytes.iov_len;
+		     burst_advance(&rest, message_len(&rest))) {
+			if (rest.fd != batch->fd || batch->count == BATCH_MAX)
 				return;
-			size_t len = message_len(&rest);
-			batch_add(batch, &rest, len);
-			run_advance(&rest, len);
+			batch_add(batch, &rest, rest.fd == rest.destination->listener->fd);
 		}
 	}
 }
@@ -125,32 +121,31 @@ static int batch_send(struct batch *batch)
 	if (first->msg_controllen)
 		result = sendmsg(batch->fd, first, 0);
 	else
-		result = sendto(batch->fd, first->msg_iov->iov_base, first->msg_iov->iov_len, 0,
-				first->msg_name, first->msg_namelen);
+		result = send(batch->fd, first->msg_iov->iov_base, first->msg_iov->iov_len, 0);
 	return result < 0 ? -errno : 1;
 }
 
 /* Takes the first message off @outbox, and returns how many packets it held. */
 static size_t pop_message(struct outbox *outbox)
 {
-	struct run *run = &outbox->runs[outbox->first];
-	size_t len = message_len(run);
+	struct queued_burst *burst = &outbox->bursts[outbox->first];
+	size_t len = message_len(burst);
 
-	run_advance(run, len);
-	if (!run->bytes.iov_len)
+	burst_advance(burst, len);
+	if (!burst->bytes.iov_len)
 		outbox->first++;
-	return howmany(len, run->packet_len);
+	return howmany(len, burst->packet_len);
 }
 
 static void note_sent(struct outbox *outbox)
 {
 	struct udp_counters *counters = outbox->counters;
-	const struct run *run = &outbox->runs[outbox->first];
+	const struct queued_burst *burst = &outbox->bursts[outbox->first];
 
 	/* Packets pass where their burst did not, so the fault lies with bursts. */
-	if (run->refused && run->bytes.iov_len > run->packet_len)
-		run->envelope->segments = false;
-	counters->udp_bytes_sent += message_len(run);
+	if (burst->refused && burst->bytes.iov_len > burst->packet_len)
+		burst->destination->segments = false;
+	counters->udp_bytes_sent += message_len(burst);
 	size_t packets = pop_message(outbox);
 	counters->udp_packets_sent += packets;
 	counters->udp_bursts_sent += packets > 1;
@@ -159,18 +154,40 @@ static void note_sent(struct outbox *outbox)
 static void note_refused(struct outbox *outbox, int error)
 {
 	struct udp_counters *counters = outbox->counters;
-	struct run *run = &outbox->runs[outbox->first];
+	struct queued_burst *burst = &outbox->bursts[outbox->first];
 
 	/* EIO: IPsec, or a device without checksum offload. EINVAL: that, or on older kernels the
 	 * MTU. */
-	if (message_len(run) > run->packet_len && (error == EIO || error == EINVAL)) {
-		run->refused = true;
+	if (message_len(burst) > burst->packet_len && (error == EIO || error == EINVAL)) {
+		burst->refused = true;
 		counters->udp_bursts_refused++;
 	} else if (error == EMSGSIZE) {
 		counters->udp_too_big += pop_message(outbox);
 	} else {
 		counters->udp_send_errors += pop_message(outbox);
 	}
+}
+
+/* As batch_send(), for the first message alone. */
+static int send_by_overflow(struct outbox *outbox, struct batch *batch)
+{
+	const struct queued_burst *burst = &outbox->bursts[outbox->first];
+	bool is_v6 = burst->destination->to.any.sa_family == AF_INET6;
+	int *fd = &outbox->overflow_fds[is_v6];
+
+	outbox->counters->udp_send_stalls++;
+	batch->fd = *fd;
+	batch->count = 0;
+	batch_add(batch, burst, true);
+	int sent = *fd < 0 ? -EAGAIN : batch_send(batch);
+
+	if (sent != -EAGAIN)
+		return sent;
+	/* What a socket has queued still leaves once it is closed. */
+	close_if_valid(fd);
+	batch->fd = *fd =
+		udp_socket_open_sender(burst->destination->listener, is_v6 ? REACH_V6 : REACH_V4);
+	return *fd < 0 ? -ENOBUFS : batch_send(batch);
 }
 
 void outbox_flush(struct outbox *outbox)
@@ -181,11 +198,8 @@ void outbox_flush(struct outbox *outbox)
 		batch_fill(&batch, outbox);
 		int sent = batch_send(&batch);
 
-		if (sent == -EAGAIN) {
-			outbox->counters->udp_send_stalls += !outbox->stalled;
-			outbox->stalled = true;
-			return;
-		}
+		if (sent == -EAGAIN)
+			sent = send_by_overflow(outbox, &batch);
 		if (sent < 0)
 			note_refused(outbox, -sent);
 		else
@@ -195,45 +209,45 @@ void outbox_flush(struct outbox *outbox)
 	}
 	outbox->first = outbox->end = 0;
 	outbox->used = 0;
-	outbox->stalled = false;
 }
 
-bool outbox_claim(struct outbox *outbox, size_t packet_len, struct burst *burst)
+void outbox_init(struct outbox *outbox, struct udp_counters *counters)
 {
-	if (outbox->stalled)
-		return false;
-	*burst = outbox->claimed = (struct burst){
+	outbox->counters = counters;
+	outbox->overflow_fds[0] = outbox->overflow_fds[1] = -1;
+}
+
+void outbox_close(struct outbox *outbox)
+{
+	for (size_t i = 0; i < COUNT_OF(outbox->overflow_fds); i++)
+		close_if_valid(&outbox->overflow_fds[i]);
+}
+
+struct burst outbox_claim(struct outbox *outbox, size_t packet_len)
+{
+	outbox->claimed = (struct burst){
 		.base = outbox->bytes + outbox->used,
 		.stride = packet_len,
-		.capacity = MIN(RUN_BYTES_MAX / (unsigned)packet_len, RUN_PACKETS_MAX),
+		.capacity = MIN(BURST_BYTES_MAX / (unsigned)packet_len, BURST_SEGMENTS_MAX),
 	};
-	return true;
+	return outbox->claimed;
 }
 
-void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned count, size_t last_len)
+void outbox_send(struct outbox *outbox, struct destination *destination, int fd, unsigned count,
+		 size_t last_len)
 {
 	const struct burst *claimed = &outbox->claimed;
 	size_t len = (count - 1) * claimed->stride + last_len;
 
 	if (!count || !len)
 		return;
-	outbox->runs[outbox->end++] = (struct run){
-		.envelope = envelope,
+	outbox->bursts[outbox->end++] = (struct queued_burst){
+		.destination = destination,
+		.fd = fd,
 		.bytes = { claimed->base, len },
 		.packet_len = claimed->stride,
 	};
 	outbox->used += roundup(len, 64);
-	if (outbox->end == OUTBOX_RUNS || outbox->used > OUTBOX_HOLD_BYTES)
+	if (outbox->end == OUTBOX_BURSTS || outbox->used > OUTBOX_HOLD_BYTES)
 		outbox_flush(outbox);
-}
-
-void outbox_release(struct outbox *outbox, const struct envelope *envelope)
-{
-	outbox_flush(outbox);
-
-	unsigned kept = outbox->first;
-	for (unsigned i = outbox->first; i < outbox->end; i++)
-		if (outbox->runs[i].envelope != envelope)
-			outbox->runs[kept++] = outbox->runs[i];
-	outbox->end = kept;
 }

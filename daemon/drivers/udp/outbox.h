@@ -1,6 +1,11 @@
-/* Packets on their way to the kernel. A run of them for one route leaves as one UDP_SEGMENT burst,
- * and short runs wait to share a sendmmsg(). A full socket holds packets back; any other refusal
- * is counted, and is loss. */
+/* Packets on their way to the kernel. A burst for one route leaves as one UDP_SEGMENT message, and
+ * short bursts wait to share a sendmmsg(). Whatever the kernel refuses is counted, and is loss.
+ *
+ * A full socket is never waited for. The kernel charges a packet to its socket until it has left
+ * the device, so packets that wait for a dead host's ARP reply, or in a slow interface's queue,
+ * would hold up every other peer. What a socket has no room for leaves by an *overflow* socket on
+ * the same port, which is replaced when it fills in turn. Congestion control, and not the send
+ * buffer, bounds what is queued. */
 #pragma once
 
 #include "daemon/drivers/udp/counters.h"
@@ -10,48 +15,52 @@
 #include <stdalign.h>
 
 enum {
-	OUTBOX_RUNS = 32,
-	/* With its headers a run must fit an IP packet, and stay under a device's gso_max_size. */
-	RUN_BYTES_MAX = 65000,
-	RUN_PACKETS_MAX = 64,
+	OUTBOX_BURSTS = 32,
+	/* With its headers a burst must fit an IP packet, and stay under a device's gso_max_size.
+	 */
+	BURST_BYTES_MAX = 65000,
+	/* The kernel's limit is 64, but older ones count the headers against it. */
+	BURST_SEGMENTS_MAX = 63,
 	/* Holding more than this saves little, and lets it fall out of the cache. */
 	OUTBOX_HOLD_BYTES = 16384,
 };
 
 /* How packets leave for one destination. */
-struct envelope {
-	int fd;
-	bool segments;	  /* cleared once the kernel refuses a burst */
-	socklen_t to_len; /* 0 on a connected socket */
+struct destination {
+	const struct udp_socket *listener;
+	bool segments; /* cleared once the kernel refuses a burst */
+	socklen_t to_len;
 	union socket_address to;
 	size_t control_len;
 	alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
-struct run {
-	struct envelope *envelope;
+struct queued_burst {
+	struct destination *destination;
+	int fd; /* the listener's, or that of a socket connected to the destination */
 	struct iovec bytes;
 	size_t packet_len;
-	bool refused; /* as a burst */
+	bool refused; /* as one message */
 };
 
 struct outbox {
 	struct udp_counters *counters;
-	struct run runs[OUTBOX_RUNS];
-	unsigned first, end; /* the runs not yet sent */
+	struct queued_burst bursts[OUTBOX_BURSTS];
+	unsigned first, end; /* the bursts not yet sent */
 	size_t used;	     /* of bytes */
 	struct burst claimed;
-	bool stalled;
-	alignas(64) uint8_t bytes[OUTBOX_HOLD_BYTES + RUN_BYTES_MAX];
+	int overflow_fds[2]; /* for IPv4 and IPv6; -1 until needed */
+	alignas(64) uint8_t bytes[OUTBOX_HOLD_BYTES + BURST_BYTES_MAX];
 };
 
-/* @from is none where the socket's own address, or the kernel's choice, will do. */
-void envelope_init(struct envelope *envelope, const struct udp_socket *sock, const struct ip *from,
-		   const struct ip *to, uint16_t port);
+/* The kernel picks the source if @ends has none, and the interface if @ifindex is 0. */
+void destination_init(struct destination *destination, const struct udp_socket *listener,
+		      const struct ends *ends, int ifindex);
 
-/* These are a rail's claim(), send() and flush(). */
-bool outbox_claim(struct outbox *outbox, size_t packet_len, struct burst *burst);
-void outbox_send(struct outbox *outbox, struct envelope *envelope, unsigned count, size_t last_len);
+void outbox_init(struct outbox *outbox, struct udp_counters *counters);
+void outbox_close(struct outbox *outbox);
+/* These are a rail's claim(), send() and flush(). Flush before a destination or @fd goes. */
+struct burst outbox_claim(struct outbox *outbox, size_t packet_len);
+void outbox_send(struct outbox *outbox, struct destination *destination, int fd, unsigned count,
+		 size_t last_len);
 void outbox_flush(struct outbox *outbox);
-/* Sends or drops what waits for @envelope, so that it may be freed. */
-void outbox_release(struct outbox *outbox, const struct envelope *envelope);

@@ -4,8 +4,10 @@
 
 #include <errno.h>
 #include <linux/sock_diag.h>
-#include <net/ethernet.h>
-#include <netinet/udp.h>
+
+#ifndef SO_BINDTOIFINDEX
+#define SO_BINDTOIFINDEX 62
+#endif
 
 bool ip_is_wildcard(const struct ip *ip)
 {
@@ -74,9 +76,9 @@ static int open_bound(struct udp_socket *sock, const struct ip *ip, enum socket_
 		.family = family,
 		.reach = reach,
 		.ip = bound,
+		.port = port,
 		/* A kernel that predates it would ignore the control message and send one giant. */
 		.segments = set_option(fd, SOL_UDP, UDP_SEGMENT, 0),
-
 	};
 	sock->fd = take_fd(&fd);
 	return 0;
@@ -99,16 +101,33 @@ void udp_socket_coalesce(struct udp_socket *sock)
 
 /* The port is shared only for the moment, so that it stays ours alone. */
 int udp_socket_open_beside(struct udp_socket *sock, const struct udp_socket *listener,
-			   const struct ip *ip, uint16_t port)
+			   const struct ip *ip)
 {
 	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, 1);
-	int error = open_bound(sock, ip, reach_of(ip), port, true);
+	int error = open_bound(sock, ip, reach_of(ip), listener->port, true);
 	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, 0);
 	if (error)
 		return error;
 	set_option(sock->fd, SOL_SOCKET, SO_REUSEPORT, 0);
 	udp_socket_size_buffers(sock, listener->buffer_size, false);
 	return 0;
+}
+
+/* It is bound to a multicast group that nobody joins, so it never takes a packet from the listener.
+ * The group follows the listener's address, since other daemons may have the port at theirs. */
+int udp_socket_open_sender(const struct udp_socket *listener, enum socket_reach reach)
+{
+	struct udp_socket sock;
+	struct ip group;
+
+	ip_parse(&group, reach == REACH_V4 ? "239.0.0.0" : "ff15::");
+	memcpy(group.bytes + V4_OFFSET + 1, listener->ip.bytes + V4_OFFSET + 1, 3);
+	return udp_socket_open_beside(&sock, listener, &group) ?: sock.fd;
+}
+
+bool udp_socket_pin(const struct udp_socket *sock, int ifindex)
+{
+	return !ifindex || set_option(sock->fd, SOL_SOCKET, SO_BINDTOIFINDEX, ifindex);
 }
 
 bool udp_socket_connect(const struct udp_socket *sock, const struct ip *ip, uint16_t port)
@@ -150,23 +169,4 @@ uint64_t udp_socket_drops(const struct udp_socket *sock)
 
 	getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, memory, &len);
 	return memory[SK_MEMINFO_DROPS];
-}
-
-struct kernel_route kernel_route_find(const struct ip *from, const struct ip *to, uint16_t port)
-{
-	struct kernel_route route = { .mtu = ETHERMTU };
-	sa_family_t family = ip_is_v4(to) ? AF_INET : AF_INET6;
-	AUTO_CLOSE int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	union socket_address address;
-	socklen_t len = socket_address_set(&address, family, to, port);
-
-	if (fd < 0 || (!ip_is_none(from) && bind_to(fd, family, from, 0) < 0) ||
-	    connect(fd, &address.any, len) < 0 || getsockname(fd, &address.any, &len) < 0)
-		return route;
-	ip_from_sockaddr(&route.source, &address.any);
-	int mtu = family == AF_INET ? get_option(fd, SOL_IP, IP_MTU)
-				    : get_option(fd, SOL_IPV6, IPV6_MTU);
-	if (mtu > 0)
-		route.mtu = mtu;
-	return route;
 }

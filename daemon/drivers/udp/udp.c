@@ -3,6 +3,8 @@
 #include "daemon/base/util.h"
 #include "daemon/drivers/udp/inbox.h"
 #include "daemon/drivers/udp/outbox.h"
+#include "daemon/drivers/udp/routes.h"
+#include "daemon/drivers/udp/routing.h"
 #include "shm/clock.h"
 
 #include <errno.h>
@@ -19,19 +21,20 @@ static const uint64_t moment_ns = USEC(25);
 struct udp_rail {
 	struct rail rail;
 	struct udp *udp;
+	struct interface interface; /* all zero in the home rail */
 };
 
 struct udp {
 	struct udp_rail home;
 	uint16_t port;
 	struct udp_socket *sockets;
-	size_t socket_count;
+	struct routes routes;
 	int epoll_fd; /* only where there are several sockets */
 	struct udp_counters counters;
 	uint64_t polled_ns;
 	uint64_t emptied_ns; /* when a poll last found nothing */
 	uint64_t listeners_polled_ns;
-	struct shortcut shortcut;
+	struct connected connected;
 	struct outbox outbox;
 	struct inbox inbox;
 };
@@ -39,7 +42,8 @@ struct udp {
 struct udp_route {
 	struct route route;
 	struct ends ends;
-	struct envelope envelope;
+	int ifindex;
+	struct destination destination;
 };
 
 static struct udp *udp_of(const struct rail *rail)
@@ -59,78 +63,57 @@ static uint32_t packet_max_for(const struct ip *ip, unsigned mtu)
 	return MIN(mtu - headers_len, UDP_PACKET_MAX);
 }
 
-static const struct udp_socket *socket_at(const struct udp *udp, const struct ip *ip)
+static struct route *route_between(struct rail *rail, const struct ends *ends)
 {
-	for (size_t i = 0; i < udp->socket_count; i++) {
-		const struct udp_socket *sock = &udp->sockets[i];
+	struct udp_rail *ours = CONTAINER_OF(rail, struct udp_rail, rail);
+	struct egress egress;
 
-		if (ip_is_none(&sock->ip) ? sock->reach & reach_of(ip) : ip_equal(&sock->ip, ip))
-			return sock;
-	}
-	return NULL;
-}
-
-/* The socket whose address shares the longest prefix with @to. */
-static const struct udp_socket *socket_nearest(const struct udp *udp, const struct ip *to)
-{
-	for (int bits = 128; bits >= 0; bits--) {
-		for (size_t i = 0; i < udp->socket_count; i++) {
-			const struct udp_socket *sock = &udp->sockets[i];
-
-			if ((sock->reach & reach_of(to)) && ip_same_subnet(&sock->ip, to, bits))
-				return sock;
-		}
-	}
-	return NULL;
-}
-
-static struct route *route_between(struct rail *rail, const struct ip *from, const struct ip *to)
-{
-	struct udp *udp = udp_of(rail);
-	struct kernel_route found = kernel_route_find(from, to, udp->port);
-	const struct ip *source = ip_is_none(from) ? &found.source : from;
-	const struct udp_socket *sock = ip_is_none(source) ? NULL : socket_at(udp, source);
-
-	/* The peer will answer to the source, so it must be one that we listen on. */
-	if (!sock && ip_is_none(from))
-		sock = socket_nearest(udp, to);
-	if (!sock || (!ip_is_none(from) && reach_of(from) != reach_of(to)))
+	if (!routes_choose(&ours->udp->routes, &ends->local, &ends->remote, &egress))
 		return NULL;
 
 	struct udp_route *route = malloc(sizeof(*route));
 	if (!route)
 		return NULL;
-	route->route = (struct route){ .rail = rail, .packet_max = packet_max_for(to, found.mtu) };
-	route->ends = (struct ends){ ip_is_none(&sock->ip) ? *source : sock->ip, *to };
-	envelope_init(&route->envelope, sock, ip_is_none(&sock->ip) ? from : &(struct ip){ 0 }, to,
-		      udp->port);
+	*route = (struct udp_route){
+		.route = { rail, packet_max_for(&ends->remote, egress.mtu), egress.excluded },
+		.ends = { egress.source, ends->remote, ends->port },
+		.ifindex = egress.ifindex,
+	};
+	/* An interface's own rail leaves by it, whatever the routing table says. */
+	if (ours->interface.ifindex) {
+		route->route = (struct route){ .rail = rail };
+		route->ifindex = ours->interface.ifindex;
+	}
+	destination_init(&route->destination, egress.listener, &route->ends, route->ifindex);
 	return &route->route;
 }
 
 static struct route *route_open(struct rail *rail, const struct rail_info *remote)
 {
-	return route_between(rail, &rail->info.ip, &remote->ip);
+	return route_between(rail, &(struct ends){ rail->info.ip, remote->ip, 0 });
 }
 
 static void route_close(struct route *route)
 {
-	outbox_release(&udp_of(route->rail)->outbox, &udp_route_of(route)->envelope);
+	outbox_flush(&udp_of(route->rail)->outbox);
 	free(route);
 }
 
 static bool claim(struct route *route, enum channel channel, size_t packet_len, struct burst *burst)
 {
-	return outbox_claim(&udp_of(route->rail)->outbox, packet_len, burst);
+	*burst = outbox_claim(&udp_of(route->rail)->outbox, packet_len);
+	return true;
 }
 
 static void send_claimed(struct route *route, enum channel channel, unsigned count, size_t last_len)
 {
 	struct udp *udp = udp_of(route->rail);
 	struct udp_route *ours = udp_route_of(route);
-	bool takes_shortcut = shortcut_joins(&udp->shortcut, &ours->ends);
+	const struct udp_socket *sock = connected_takes(&udp->connected, &ours->ends, ours->ifindex)
+						? &udp->connected.sock
+						: ours->destination.listener;
 
-	outbox_send(&udp->outbox, takes_shortcut ? &udp->shortcut.envelope : &ours->envelope, count,
-		    last_len);
+	outbox_send(&udp->outbox, &ours->destination, sock->fd, count, last_len);
 }
 
 static void flush(struct rail *rail)
@@ -148,7 +131,7 @@ static bool receive(struct udp *udp, const struct udp_socket *sock, struct rail_
 static bool poll_listeners(struct udp *udp, struct rail_receiver *receiver)
 {
 	udp->listeners_polled_ns = udp->polled_ns;
-	if (udp->socket_count == 1)
+	if (udp->routes.listener_count == 1)
 		return receive(udp, udp->sockets, receiver);
 
 	struct epoll_event ready[READY_MAX];
@@ -158,53 +141,53 @@ static bool poll_listeners(struct udp *udp, struct rail_receiver *receiver)
 	return count > 0;
 }
 
-static void drain_shortcut(struct udp *udp)
+static void drain_connected(struct udp *udp)
 {
-	outbox_release(&udp->outbox, &udp->shortcut.envelope);
-	shortcut_drain(&udp->shortcut, udp->port);
+	outbox_flush(&udp->outbox);
+	connected_drain(&udp->connected);
 }
 
-static bool poll_open_shortcut(struct udp *udp, struct rail_receiver *receiver)
+static bool poll_open_connected(struct udp *udp, struct rail_receiver *receiver)
 {
-	bool found = receive(udp, &udp->shortcut.sock, receiver);
+	bool found = receive(udp, &udp->connected.sock, receiver);
 
 	if (found)
-		udp->shortcut.heard_ns = udp->polled_ns;
+		udp->connected.heard_ns = udp->polled_ns;
 	if (udp->polled_ns - udp->listeners_polled_ns >= moment_ns)
 		found |= poll_listeners(udp, receiver);
 	return found;
 }
 
-static bool poll_draining_shortcut(struct udp *udp, struct rail_receiver *receiver)
+static bool poll_draining_connected(struct udp *udp, struct rail_receiver *receiver)
 {
-	if (receive(udp, &udp->shortcut.sock, receiver))
+	if (receive(udp, &udp->connected.sock, receiver))
 		return true;
-	udp->counters.udp_receive_drops += udp_socket_drops(&udp->shortcut.sock);
-	shortcut_close(&udp->shortcut);
+	udp->counters.udp_receive_drops += udp_socket_drops(&udp->connected.sock);
+	connected_close(&udp->connected);
 	return poll_listeners(udp, receiver);
 }
 
 /* When the peer changes sockets the old one is emptied first, so that no packet is overtaken. */
 static bool poll_in_order(struct udp *udp, struct rail_receiver *receiver)
 {
-	struct shortcut *shortcut = &udp->shortcut;
+	struct connected *connected = &udp->connected;
 
-	if (shortcut->state == SHORTCUT_OPEN)
-		return poll_open_shortcut(udp, receiver);
-	if (shortcut->state == SHORTCUT_DRAINING)
-		return poll_draining_shortcut(udp, receiver);
+	if (connected->state == CONNECTED_OPEN)
+		return poll_open_connected(udp, receiver);
+	if (connected->state == CONNECTED_DRAINING)
+		return poll_draining_connected(udp, receiver);
 	if (poll_listeners(udp, receiver))
 		return true;
-	if (shortcut->state == SHORTCUT_OPENING) {
-		shortcut->state = SHORTCUT_OPEN;
+	if (connected->state == CONNECTED_OPENING) {
+		connected->state = CONNECTED_OPEN;
 		/* So that what others sent before it was connected is read with its address. */
 		udp->emptied_ns = 0;
-		return poll_open_shortcut(udp, receiver);
+		return poll_open_connected(udp, receiver);
 	}
-	if (shortcut_is_earned(shortcut)) {
-		shortcut_open(shortcut, socket_at(udp, &shortcut->ends.local), udp->port,
-			      udp->polled_ns);
-		udp->counters.udp_shortcuts += shortcut->state == SHORTCUT_OPENING;
+	if (connected_is_earned(connected)) {
+		connected_open(connected, routes_listener_at(&udp->routes, &connected->ends.local),
+			       udp->polled_ns);
+		udp->counters.udp_shortcuts += connected->state == CONNECTED_OPENING;
 	}
 	return false;
 }
@@ -214,28 +197,24 @@ static bool poll_sockets(struct rail *rail, struct rail_receiver *receiver)
 	struct udp *udp = udp_of(rail);
 
 	udp->polled_ns = clock_now_ns();
-	if (udp->outbox.stalled)
-		outbox_flush(&udp->outbox);
 
 	bool found = poll_in_order(udp, receiver);
 	udp->emptied_ns = found ? 0 : udp->polled_ns;
-	if (shortcut_is_spent(&udp->shortcut, udp->polled_ns))
-		drain_shortcut(udp);
+	if (connected_is_spent(&udp->connected, udp->polled_ns))
+		drain_connected(udp);
 	return found;
 }
 
-static bool doze(struct rail *rail)
+static bool prepare_sleep(struct rail *rail)
 {
 	struct udp *udp = udp_of(rail);
 
 	flush(rail);
-	udp->shortcut.lead = 0;
+	udp->connected.lead = 0;
 	udp->emptied_ns = 0;
-	if (udp->outbox.stalled)
-		return false;
-	if (udp->shortcut.state == SHORTCUT_OPEN)
-		drain_shortcut(udp);
-	return udp->shortcut.state == SHORTCUT_CLOSED;
+	if (udp->connected.state == CONNECTED_OPEN)
+		drain_connected(udp);
+	return udp->connected.state == CONNECTED_CLOSED;
 }
 
 static void visit_counters(const struct rail *rail, struct counter_visitor *visitor)
@@ -245,10 +224,10 @@ static void visit_counters(const struct rail *rail, struct counter_visitor *visi
 
 	if (rail != &udp->home.rail)
 		return;
-	for (size_t i = 0; i < udp->socket_count; i++)
+	for (size_t i = 0; i < udp->routes.listener_count; i++)
 		now.udp_receive_drops += udp_socket_drops(&udp->sockets[i]);
-	if (udp->shortcut.state != SHORTCUT_CLOSED)
-		now.udp_receive_drops += udp_socket_drops(&udp->shortcut.sock);
+	if (udp->connected.state != CONNECTED_CLOSED)
+		now.udp_receive_drops += udp_socket_drops(&udp->connected.sock);
 	UDP_COUNTERS(COUNTER_VISIT)
 }
 
@@ -257,11 +236,15 @@ static void close_rail(struct rail *rail)
 	struct udp *udp = udp_of(rail);
 
 	if (rail != &udp->home.rail) {
+		TAILQ_REMOVE(&udp->routes.interfaces,
+			     &CONTAINER_OF(rail, struct udp_rail, rail)->interface, entry);
 		free(rail);
 		return;
 	}
-	shortcut_close(&udp->shortcut);
-	for (size_t i = 0; i < udp->socket_count; i++)
+	connected_close(&udp->connected);
+	outbox_close(&udp->outbox);
+	close_if_valid(&udp->routes.netlink_fd);
+	for (size_t i = 0; i < udp->routes.listener_count; i++)
 		close(udp->sockets[i].fd);
 	if (udp->epoll_fd >= 0)
 		close(udp->epoll_fd);
@@ -277,7 +260,7 @@ static const struct rail_ops udp_ops = {
 	.send = send_claimed,
 	.flush = flush,
 	.poll = poll_sockets,
-	.doze = doze,
+	.prepare_sleep = prepare_sleep,
 	.visit_counters = visit_counters,
 	.close = close_rail,
 };
@@ -300,10 +283,17 @@ enum udp_cover udp_covers(const struct udp_settings *settings, const struct ip *
 	return wildcard_reach(settings) & reach_of(ip) ? COVER_WILDCARD : COVER_NONE;
 }
 
+static const char *why_not_bound(const struct ip *ip, int error)
+{
+	if (ip_is_link_local(ip))
+		return "a link-local address names no interface; use a global or unique local one";
+	return error == -EADDRNOTAVAIL ? "no interface has that address" : strerror(-error);
+}
+
 static int add_socket(struct udp *udp, const struct ip *ip, enum socket_reach reach,
 		      size_t buffer_size)
 {
-	struct udp_socket *sock = &udp->sockets[udp->socket_count];
+	struct udp_socket *sock = &udp->sockets[udp->routes.listener_count];
 	int error = udp_socket_open(sock, ip, reach, udp->port);
 
 	if (error == -EAFNOSUPPORT && reach == REACH_BOTH)
@@ -311,11 +301,10 @@ static int add_socket(struct udp *udp, const struct ip *ip, enum socket_reach re
 	if (error) {
 		log_error("cannot listen on %s (net.listen), UDP port %u (net.port): %s",
 			  ip_is_none(ip) ? "all addresses" : ip_format(ip).text, udp->port,
-			  error == -EADDRNOTAVAIL ? "no interface has that address"
-						  : strerror(-error));
+			  why_not_bound(ip, error));
 		return error;
 	}
-	bool first = !udp->socket_count++;
+	bool first = !udp->routes.listener_count++;
 	udp_socket_size_buffers(sock, buffer_size, first);
 	if (first && !(sock->segments && sock->coalesces))
 		log_warning("the kernel refuses %s, so bulk transfers will be slower",
@@ -333,7 +322,7 @@ static int add_sockets(struct udp *udp, const struct udp_settings *settings)
 	for (size_t i = 0; !error && i < settings->listen_count; i++) {
 		const struct ip *ip = &settings->listen[i];
 
-		if (!ip_is_wildcard(ip) && !socket_at(udp, ip))
+		if (!ip_is_wildcard(ip) && !routes_listener_at(&udp->routes, ip))
 			error = add_socket(udp, ip, reach_of(ip), settings->buffer_size);
 	}
 	return error;
@@ -342,7 +331,7 @@ static int add_sockets(struct udp *udp, const struct udp_settings *settings)
 static int watch_sockets(struct udp *udp)
 {
 	udp->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	for (size_t i = 0; i < udp->socket_count; i++) {
+	for (size_t i = 0; i < udp->routes.listener_count; i++) {
 		struct epoll_event event = { .events = EPOLLIN, .data.ptr = &udp->sockets[i] };
 
 		if (udp->epoll_fd < 0 ||
@@ -368,37 +357,49 @@ int udp_open(struct rail **home, const struct udp_settings *settings)
 		return -ENOMEM;
 	}
 	udp->home = (struct udp_rail){
-		.rail = { &udp_ops, { .kind = RAIL_UDP, .packet_max = UDP_PACKET_MAX }, "any" },
+		.rail = { &udp_ops,
+			  { RAIL_UDP, TIER_KERNEL, .packet_max = UDP_PACKET_MAX },
+			  "any",
+			  .one_queue = true },
 		.udp = udp,
 	};
 	udp->port = settings->port;
 	udp->sockets = sockets;
 	udp->epoll_fd = -1;
-	udp->outbox.counters = &udp->counters;
-	inbox_init(&udp->inbox, &udp->shortcut, &udp->counters);
+	udp->routes = (struct routes){ routing_open(), settings->policy, sockets };
+	TAILQ_INIT(&udp->routes.interfaces);
+	outbox_init(&udp->outbox, &udp->counters);
+	inbox_init(&udp->inbox, &udp->connected, &udp->counters);
 
-	int error = add_sockets(udp, settings);
-	if (!error && udp->socket_count > 1)
+	int error = MIN(udp->routes.netlink_fd, 0);
+	if (error)
+		log_error("cannot ask the kernel for routes: %s", strerror(-error));
+	else
+		error = add_sockets(udp, settings);
+	if (!error && udp->routes.listener_count > 1)
 		error = watch_sockets(udp);
 	if (error) {
 		close_rail(&udp->home.rail);
 		return error;
 	}
-	udp->home.rail.wait_fd = udp->socket_count > 1 ? udp->epoll_fd : sockets[0].fd;
+	udp->home.rail.wait_fd = udp->routes.listener_count > 1 ? udp->epoll_fd : sockets[0].fd;
 	*home = &udp->home.rail;
 	return 0;
 }
 
-struct rail *udp_open_interface(struct rail *home, const char *name, const struct rail_info *info,
-				unsigned mtu)
+struct rail *udp_open_interface(struct rail *home, const char *name, int ifindex,
+				const struct rail_info *info, unsigned mtu)
 {
-	struct udp_rail *interface = malloc(sizeof(*interface));
+	struct udp_rail *ours = malloc(sizeof(*ours));
 
-	if (!interface)
+	if (!ours)
 		return NULL;
-	*interface = (struct udp_rail){ { &udp_ops, *info, "", home->wait_fd }, udp_of(home) };
-	interface->rail.info.kind = RAIL_UDP;
-	interface->rail.info.packet_max = packet_max_for(&info->ip, mtu);
-	snprintf(interface->rail.name, sizeof(interface->rail.name), "%s", name);
-	return &interface->rail;
+	*ours = (struct udp_rail){ *home, udp_of(home), { .info = &ours->rail.info, ifindex } };
+	ours->rail.info = *info;
+	ours->rail.info.kind = RAIL_UDP;
+	ours->rail.info.tier = TIER_KERNEL;
+	ours->rail.info.packet_max = packet_max_for(&info->ip, mtu);
+	snprintf(ours->rail.name, sizeof(ours->rail.name), "%s", name);
+	TAILQ_INSERT_TAIL(&ours->udp->routes.interfaces, &ours->interface, entry);
+	return &ours->rail;
 }

@@ -68,7 +68,8 @@ static struct route *hello_route(struct link *link)
 			if (link->paths[i].is_udp && !link->paths[i].silent)
 				return link->paths[i].route;
 	if (!link->route)
-		link->route = home->ops->route_between(home, &link->local, &link->remote);
+		link->route = home->ops->route_between(
+			home, &(struct ends){ link->local, link->remote, 0 });
 	if (!link->route)
 		link_set_error(link, "net.listen has no address that can reach it");
 	return link->route;

@@ -103,7 +103,8 @@ static struct answer *make_answer(struct mesh *mesh, struct caller *caller, uint
 static void reply(struct mesh *mesh, const struct arrival *arrival, const struct letter *letter)
 {
 	struct rail *home = mesh->home;
-	struct route *route = home->ops->route_between(home, &arrival->to, &arrival->from);
+	struct route *route = home->ops->route_between(
+		home, &(struct ends){ arrival->to, arrival->from, arrival->port });
 
 	if (!route)
 		return;

@@ -243,7 +243,7 @@ bool take_turns(int ms)
 			continue;
 		struct rail *rail = side->rails[0];
 		side->asleep = !rail->ops->poll(rail, &side->receiver) && !side->restless &&
-			       rail->ops->doze(rail);
+			       rail->ops->prepare_sleep(rail);
 		any = true;
 	}
 	return any;
