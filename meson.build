@@ -1,7 +1,7 @@
 project(
   'xport',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'sysconfdir=/etc'],
@@ -10,6 +10,8 @@ project(
 cc = meson.get_compiler('c')
 root = include_directories('.')
 driver_dir = get_option('prefix') / get_option('libdir') / 'xport'
+# Under any other prefix, an installation touches nothing outside that prefix.
+system_prefix = get_option('prefix') in ['/', '/usr', '/usr/local']
 
 add_project_arguments(
   '-D_GNU_SOURCE',

@@ -1,4 +1,6 @@
 sample_config = files('xportd.conf')
 
 install_data(sample_config, install_dir: get_option('datadir') / 'doc/xport/examples')
-meson.add_install_script('install-config', sample_config, config_path)
+if system_prefix or config_path.startswith(get_option('prefix') + '/')
+  meson.add_install_script('install-config', sample_config, config_path)
+endif

@@ -23,6 +23,9 @@ libclient_objects = static_library(
   dependencies: [shm, control],
 )
 parts = [libclient_objects, shm_library, control_library, control_pb_library]
+if get_option('wheel')
+  subdir_done()
+endif
 
 shared = shared_library(
   'xportclient',
@@ -56,7 +59,10 @@ import('pkgconfig').generate(
   shared,
   name: 'xportclient',
   description: 'Reliable, ordered messages between processes',
+  requires_private: protobuf_c,
+  libraries_private: ['-pthread'],
 )
+subdir('cmake')
 
 libxportclient = declare_dependency(link_with: shared, include_directories: [root, '.'])
 

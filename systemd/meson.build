@@ -13,6 +13,6 @@ configure_file(
 )
 install_data('xportd.socket', install_dir: unit_dir)
 install_data('xport.sysusers', rename: 'xport.conf', install_dir: sysusers_dir)
-if get_option('prefix') in ['/usr', '/usr/local']
+if system_prefix
   meson.add_install_script('register', get_option('prefix') / sysusers_dir / 'xport.conf')
 endif
