@@ -78,13 +78,21 @@ bool frame_write(struct cursor *cursor, const struct frame *frame)
 	return true;
 }
 
+static bool offer_tail_is_well_formed(const struct frame *frame)
+{
+	uint64_t fixed = IP_LEN + (frame->offer.topic ? OFFER_TERMS * TERM_LEN : 0);
+	uint64_t groups = frame->offer.len - fixed;
+
+	return frame->offer.len >= fixed && groups % GROUP_LEN == 0 &&
+	       groups / GROUP_LEN <= CREDENTIALS_GROUPS_MAX;
+}
+
 static bool is_well_formed(const struct frame *frame)
 {
 	if (frame->type == FRAME_ACK)
 		return frame->ack.channel <= 1 && frame->ack.len % ACK_RANGE_LEN == 0;
 	if (frame->type == FRAME_OFFER)
-		return frame->offer.len >= IP_LEN && frame->offer.len <= OFFER_TAIL_MAX &&
-		       frame->offer.len % GROUP_LEN == 0;
+		return offer_tail_is_well_formed(frame);
 	return true;
 }
 

@@ -56,7 +56,8 @@ enum frame_type {
 };
 
 enum { FRAME_FIELDS_MAX = 13, DATA_FRAME_OVERHEAD = 19, ACK_RANGE_LEN = 4, IP_LEN = 16 };
-enum { GROUP_LEN = 4, OFFER_TAIL_MAX = IP_LEN + CREDENTIALS_GROUPS_MAX * GROUP_LEN };
+enum { GROUP_LEN = 4, OFFER_TERMS = 5, TERM_LEN = 8 };
+enum { OFFER_TAIL_MAX = IP_LEN + OFFER_TERMS * TERM_LEN + CREDENTIALS_GROUPS_MAX * GROUP_LEN };
 
 /* Each frame's fields, in their order on the wire. A `len` is that of the tail. */
 struct frame {
@@ -90,7 +91,7 @@ struct frame {
 			uint64_t stream, cause, position, consumed;
 		} end;
 	};
-	const uint8_t *tail; /* an ACK's ranges, an offer's address and groups, or data */
+	const uint8_t *tail; /* an ACK's ranges, an offer's address, terms and groups, or data */
 };
 
 /* An ACK's era is its sender's clock, in nanoseconds, shifted right by this. */

@@ -38,7 +38,7 @@ static int read_point(const struct log *log, uint64_t position, bool after, stru
 	if (position % 8 || position < log->origin.position)
 		return -EPROTO;
 
-	uint64_t header = load_relaxed((const word64 *)log_at(log, position));
+	uint64_t header = load_relaxed((const word64 *)log_address(log, position));
 	uint64_t near = load_relaxed(&log->head->sequence);
 
 	if (!log_still_holds(log, position))

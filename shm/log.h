@@ -54,7 +54,7 @@ static inline uint64_t log_message_max(uint64_t size)
 	return size / 4;
 }
 
-static inline uint8_t *log_at(const struct log *log, uint64_t position)
+static inline uint8_t *log_address(const struct log *log, uint64_t position)
 {
 	return log->ring + (position & (log->size - 1));
 }

@@ -19,7 +19,7 @@ int log_reader_peek(struct log_reader *reader, uint64_t end)
 	reader->readable = 0;
 	if (end <= position)
 		return -EAGAIN;
-	reader->cursor = log_at(log, position);
+	reader->cursor = log_address(log, position);
 
 	uint64_t header = load_relaxed((const word64 *)reader->cursor);
 	uint32_t len = record_len_of(header);

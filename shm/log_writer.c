@@ -22,7 +22,7 @@ int log_writer_start(struct log_writer *writer, const struct log *log)
 	*writer = (struct log_writer){ .log = *log };
 	if (log_find(log, LOG_END, &writer->end) < 0)
 		return -EPROTO;
-	writer->cursor = log_at(log, writer->end.position);
+	writer->cursor = log_address(log, writer->end.position);
 	writer->cleared = writer->end.position;
 	store_relaxed(&log->head->sequence, writer->end.sequence);
 	store_release(&log->head->tail, writer->end.position);
@@ -45,7 +45,7 @@ static void mark_chunks_passed(const struct log_writer *writer)
 static int populate(const struct log_writer *writer, uint64_t end)
 {
 	const struct log *log = &writer->log;
-	uint8_t *from = log_at(log, writer->cleared);
+	uint8_t *from = log_address(log, writer->cleared);
 	size_t before = (uintptr_t)from % getpagesize();
 
 	if (writer->cleared - log->origin.position >= log->size)
@@ -88,7 +88,7 @@ int log_writer_clear(struct log_writer *writer, uint64_t size, uint64_t limit)
 		announce_overwrite(log, end - MIN(end, log->size));
 		writer->cleared = end;
 	}
-	writer->cursor = log_at(log, position);
+	writer->cursor = log_address(log, position);
 	writer->room = writer->cleared - position;
 	return 0;
 }
@@ -101,7 +101,7 @@ int log_writer_take_in(struct log_writer *writer, uint64_t arrived)
 	int r = 0;
 
 	while (end.position + RECORD_HEADER <= arrived) {
-		uint64_t header = load_relaxed((const word64 *)log_at(log, end.position));
+		uint64_t header = load_relaxed((const word64 *)log_address(log, end.position));
 		uint32_t len = record_len_of(header);
 
 		if (header != log_header(end.sequence, len) || len > log_message_max(log->size))

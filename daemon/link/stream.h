@@ -7,7 +7,7 @@
 #pragma once
 
 #include "daemon/base/ip.h"
-#include "proto/credentials.h"
+#include "proto/packet.h"
 
 #include <stddef.h>
 
@@ -22,8 +22,9 @@ struct stream_offer {
 	uint64_t to_incarnation; /* 0: whoever holds the port */
 	uint32_t to_user;	 /* the user tag that the holder must have, or 0 */
 	uint16_t from_port, to_port;
-	uint16_t topic; /* 0 unless it is for a feed */
-	bool watches;	/* it carries nothing, and only waits for the holder's end */
+	uint16_t topic;		     /* 0 unless it is for a feed */
+	bool watches;		     /* it carries nothing, and only waits for the holder's end */
+	uint64_t terms[OFFER_TERMS]; /* of a feed; carried only with a topic */
 	struct credentials sender;
 	struct ip to;
 	uint64_t position; /* confirmed so far; any value at a flow's start */
@@ -95,7 +96,16 @@ struct stream_host {
 
 	/* A handshake showed who is at @ip. A node keeps its id until it loses its ledger. */
 	void (*node_met)(struct stream_host *host, const struct ip *ip, uint64_t node_id);
+
+	/* If set, it gets every call for a stream whose offer has a topic. */
+	struct stream_host *feeds;
 };
+
+static inline struct stream_host *stream_host_for(struct stream_host *host,
+						  const struct stream_offer *offer)
+{
+	return offer->topic && host->feeds ? host->feeds : host;
+}
 
 enum stream_wait {
 	WAITS_FOR_NOTHING,

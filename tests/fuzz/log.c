@@ -34,7 +34,7 @@ static void forward(struct input *input)
 
 	if (refused || log_writer_clear(&mirror, arrived + len - mirror.end.position, UINT64_MAX))
 		return;
-	memcpy(log_at(&logs[1], arrived), log_at(&logs[0], arrived), len);
+	memcpy(log_address(&logs[1], arrived), log_address(&logs[0], arrived), len);
 	arrived += len;
 	refused = log_writer_take_in(&mirror, arrived) < 0;
 	assert(damaged || !refused);
@@ -96,7 +96,7 @@ static void take_step(struct input *input)
 		break;
 	case 4:
 		damage(input,
-		       log_at(&logs[0], side ? mirror.end.position : readers[0].next.position),
+		       log_address(&logs[0], side ? mirror.end.position : readers[0].next.position),
 		       RECORD_HEADER);
 		break;
 	case 5:

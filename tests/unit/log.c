@@ -152,7 +152,7 @@ START_TEST(a_mirror_publishes_whole_records_across_restarts)
 
 		require(!log_writer_clear(&mirror.writer,
 					  arrived + len - mirror.writer.end.position, UINT64_MAX));
-		memcpy(log_at(&log, arrived), log_at(&source.writer.log, arrived), len);
+		memcpy(log_address(&log, arrived), log_address(&source.writer.log, arrived), len);
 		arrived += len;
 		require(log_writer_take_in(&mirror.writer, arrived) == 0);
 		require(arrived - mirror.writer.end.position <

@@ -9,6 +9,7 @@ struct in_stream {
 	uint64_t needed_at; /* the credit that the sender last found too small */
 	uint64_t id;
 	struct link *link;
+	struct stream_host *host;
 	void *flow;
 	enum in_stream_state state;
 	bool accept_arrived;
@@ -55,7 +56,7 @@ static void *destroy(struct in_stream *stream)
 
 static void lose(struct in_stream *stream, int error)
 {
-	struct stream_host *host = stream->link->mesh->host;
+	struct stream_host *host = stream->host;
 	void *flow = destroy(stream);
 
 	if (flow && error != LOSE_SILENTLY)
@@ -115,7 +116,7 @@ void in_streams_write_news(struct link *link, struct packet_builder *builder)
 /* Copies the bytes of @chunks from @position on to their place in the flow. */
 static bool store(struct in_stream *stream, const struct chunks *chunks, uint64_t position)
 {
-	struct stream_host *host = stream->link->mesh->host;
+	struct stream_host *host = stream->host;
 	size_t skipped = position - chunks->position;
 	struct span room = { 0 };
 
@@ -154,7 +155,7 @@ static void advance(struct in_stream *stream, uint64_t position)
 	link->mesh->counters.link_bytes_received += position - stream->arrived;
 	stream->arrived = position;
 	post_news(stream, false);
-	link->mesh->host->in_arrived(stream->flow, position);
+	stream->host->in_arrived(stream->flow, position);
 }
 
 bool in_streams_on_data(struct link *link, const struct chunks *chunks)
@@ -195,9 +196,12 @@ static struct stream_offer offer_of(const struct frame *frame)
 				      .sender.uid = (uint32_t)frame->offer.from_user,
 				      .position = frame->offer.position,
 				      .resumes = frame->offer.resumes };
+	size_t at = IP_LEN;
 
 	memcpy(offer.to.bytes, frame->tail, IP_LEN);
-	for (size_t at = IP_LEN; at < frame->offer.len; at += GROUP_LEN)
+	for (int i = 0; offer.topic && i < OFFER_TERMS; i++, at += TERM_LEN)
+		offer.terms[i] = wire_load(frame->tail + at, TERM_LEN);
+	for (; at < frame->offer.len; at += GROUP_LEN)
 		offer.sender.groups[offer.sender.group_count++] =
 			(uint32_t)wire_load(frame->tail + at, GROUP_LEN);
 	return offer;
@@ -213,9 +217,9 @@ static bool on_offer(struct link *link, const struct frame *frame)
 	if (!stream)
 		return false;
 	struct stream_offer offer = offer_of(frame);
-	struct stream_host *host = link->mesh->host;
+	struct stream_host *host = stream_host_for(link->mesh->host, &offer);
 
-	*stream = (struct in_stream){ .id = frame->stream, .link = link };
+	*stream = (struct in_stream){ .id = frame->stream, .link = link, .host = host };
 	*slot = (struct slot){ stream, stream->id };
 	link->in.count++;
 	host->in_offered(host, stream, &link->remote, link->node_id, &offer);
@@ -233,20 +237,20 @@ static void on_need(struct in_stream *stream, const struct frame *frame)
 	stream->needed_at = frame->need.credit;
 	if (stream->needed_at == stream->credit_told && stream->credit != stream->credit_told)
 		post_news(stream, true);
-	stream->link->mesh->host->in_needed(
-		stream->flow, &(struct stream_need){ frame->need.start, frame->need.end,
-						     frame->need.backlog_end });
+	stream->host->in_needed(stream->flow,
+				&(struct stream_need){ frame->need.start, frame->need.end,
+						       frame->need.backlog_end });
 }
 
 static void on_close(struct link *link, struct in_stream *stream, uint64_t ending)
 {
 	link->in.slots.items[slot_index(stream->id)].stream = NULL;
 
+	const struct stream_host *host = stream->host;
 	void *flow = destroy(stream);
 	if (flow)
-		link->mesh->host->in_closed(flow, ending <= ENDING_RETIRED
-							  ? (enum stream_ending)ending
-							  : ENDING_ABORTED);
+		host->in_closed(flow, ending <= ENDING_RETIRED ? (enum stream_ending)ending
+							       : ENDING_ABORTED);
 }
 
 bool in_streams_on_frame(struct link *link, const struct frame *frame)

@@ -9,6 +9,8 @@ static struct frame offer_frame(const struct out_stream *stream, uint8_t tail[OF
 	size_t len = IP_LEN;
 
 	memcpy(tail, offer->to.bytes, IP_LEN);
+	for (int i = 0; offer->topic && i < OFFER_TERMS; i++, len += TERM_LEN)
+		wire_store(tail + len, offer->terms[i], TERM_LEN);
 	for (uint32_t i = 0; i < offer->sender.group_count; i++, len += GROUP_LEN)
 		wire_store(tail + len, offer->sender.groups[i], GROUP_LEN);
 	return (struct frame){

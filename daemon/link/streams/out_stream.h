@@ -34,7 +34,7 @@ struct out_stream {
 
 static inline struct stream_host *host_of(const struct out_stream *stream)
 {
-	return stream->link->mesh->host;
+	return stream_host_for(stream->link->mesh->host, &stream->offer);
 }
 
 static inline uint64_t unsent_bytes(const struct out_stream *stream)

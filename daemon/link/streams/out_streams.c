@@ -210,10 +210,11 @@ void out_streams_reap(struct link *link)
 	struct out_stream *stream;
 
 	while ((stream = TAILQ_FIRST(&link->out.finished))) {
+		const struct stream_host *host = host_of(stream);
 		void *flow = stream->flow;
 
 		destroy(stream);
-		link->mesh->host->out_closed(flow);
+		host->out_closed(flow);
 	}
 }
 
