@@ -84,12 +84,13 @@ END_TEST
 
 START_TEST(each_frame_reads_back_and_none_when_cut_short)
 {
-	static const uint8_t tail[IP_LEN] = "a tail of bytes";
+	static const uint8_t tail[IP_LEN + OFFER_TERMS * TERM_LEN] = "a tail of bytes";
 
 	for (enum frame_type type = FRAME_ACK; type < FRAME_TYPES; type++) {
-		struct frame frame = { type,
-				       .fields = { 1, 2, 16, 4, 5, 16, 7, 1, 0, 9, 10, 11, 16 },
-				       tail };
+		struct frame frame = {
+			type, .fields = { 1, 2, 16, 4, 5, 16, 7, 1, 0, 9, 10, 11, sizeof(tail) },
+			tail
+		};
 		struct frame read = { 0 };
 		uint8_t bytes[128], again[128];
 		struct cursor out = { bytes, bytes + sizeof(bytes) };
