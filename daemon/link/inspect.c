@@ -42,7 +42,7 @@ static struct path_view view_path(const struct path *path)
 				   .unused = why_unused(path),
 				   .packet_size = path->mtu.works,
 				   .packet_max = path->mtu.ceiling,
-				   .rtt_ns = path->rtt.measured ? path->rtt.smoothed_ns : 0,
+				   .rtt_ns = rtt_measured_ns(recovery_rtt(&path->recovery)),
 				   .heard_ns = path->heard_ns,
 				   .packets_sent = path->packets_sent,
 				   .packets_lost = path->packets_lost,
@@ -92,19 +92,20 @@ static bool is_pinging(const struct link *link)
 static void visit_link(const struct link *link, struct mesh_visitor *visitor)
 {
 	struct path_view paths[PATHS_MAX + MESH_RAILS_MAX];
+	struct out_totals sent = out_streams_totals(&link->out);
 	struct peer_view view = { .ip = link->remote,
 
 				  .state = link->is_down ? PEER_DOWN : PEER_CONNECTING,
 				  .pinging = is_pinging(link),
 				  .heard_ns = link->heard_ns,
 				  .packets_sent = link->packets_sent,
-				  .packets_resent = link->chunks_resent,
-				  .bytes_sent = link->bytes_sent,
-				  .bytes_received = link->bytes_received,
-				  .bytes_queued = out_streams_backlog(&link->out),
+				  .packets_resent = link->packets_lost,
+				  .bytes_sent = sent.bytes_sent,
+				  .bytes_received = in_streams_bytes_received(&link->in),
+				  .bytes_queued = sent.bytes_queued,
 				  .window_bytes = link_window_bytes(link),
-				  .streams_out = link->out.count,
-				  .streams_in = link->in.count,
+				  .streams_out = out_streams_count(&link->out),
+				  .streams_in = in_streams_count(&link->in),
 				  .last_error = link->last_error,
 				  .last_error_ns = link->last_error_ns,
 				  .paths = paths,

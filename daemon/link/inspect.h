@@ -35,7 +35,8 @@ struct peer_view {
 	bool pinging; /* mesh_ping() has not yet got a fresh verdict for every path */
 	uint64_t rtt_ns;
 	uint64_t heard_ns;
-	uint64_t packets_sent, packets_resent;
+	uint64_t packets_sent,
+		packets_resent;		     /* because they were lost; tail probes do not count */
 	uint64_t bytes_sent, bytes_received; /* of flows */
 	uint64_t bytes_queued;		     /* not yet confirmed */
 	uint64_t window_bytes;

@@ -50,6 +50,32 @@ struct link *link_find_connection(const struct mesh *mesh, uint64_t node_id, uin
 	return link;
 }
 
+static uint64_t sum_over_paths(const struct link *link,
+			       uint64_t (*bytes_of)(const struct recovery *recovery))
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < link->path_count; i++)
+		if (link->paths[i].carries)
+			bytes += bytes_of(&link->paths[i].recovery);
+	return bytes;
+}
+
+static void wake_for_streams(struct streams_owner *owner)
+{
+	link_touch(CONTAINER_OF(owner, struct link, streams_owner));
+}
+
+static uint64_t window_for_streams(const struct streams_owner *owner)
+{
+	return link_window_bytes(CONTAINER_OF(owner, struct link, streams_owner));
+}
+
+static uint64_t pipe_for_streams(const struct streams_owner *owner)
+{
+	return sum_over_paths(CONTAINER_OF(owner, struct link, streams_owner), recovery_pipe_bytes);
+}
+
 struct link *link_get(struct mesh *mesh, const struct ip *local, const struct ip *remote)
 {
 	struct link *link = link_find(mesh, local, remote);
@@ -64,8 +90,11 @@ struct link *link_get(struct mesh *mesh, const struct ip *local, const struct ip
 	link->mesh = mesh;
 	link->local = *local;
 	link->remote = *remote;
-	out_streams_init(&link->out);
-	in_streams_init(&link->in);
+	link->streams_owner =
+		(struct streams_owner){ mesh->host, &mesh->stream_counters, wake_for_streams,
+					window_for_streams, pipe_for_streams };
+	out_streams_init(&link->out, &link->streams_owner);
+	in_streams_init(&link->in, &link->streams_owner);
 	LIST_INSERT_HEAD(&mesh->links_by_ip[bucket_of_ip(remote)], link, ip_entry);
 	mesh->counters.links++;
 	link_touch(link);
@@ -96,7 +125,7 @@ void link_end_connection(struct link *link, int error)
 {
 	hello_cancel(link);
 	for (size_t i = 0; i < link->path_count; i++) {
-		path_shrink(&link->paths[i], true);
+		recovery_shrink(&link->paths[i].recovery, true);
 		if (i)
 			close_route(&link->paths[i].route);
 	}
@@ -114,8 +143,8 @@ void link_end_connection(struct link *link, int error)
 		return;
 	LIST_REMOVE(link, node_entry);
 	link->connection = 0;
-	out_streams_rewind(link);
-	in_streams_lose(link, error);
+	out_streams_rewind(&link->out);
+	in_streams_lose(&link->in, error);
 }
 
 static struct rail_info info_of(const struct greeting_rail *rail)
@@ -161,10 +190,11 @@ static void open_path(struct link *link, const struct pair *pair, const struct m
 		packet_max = MIN(packet_max, path->route->packet_max);
 	if (packet_max < PACKET_SIZE_MIN && pair->id)
 		close_route(&path->route);
-	path_start(path, &(struct path_origin){ .first_number = meeting->ours->first_number,
-						.peer_first_number = meeting->theirs->first_number,
-						.packet_max = MAX(packet_max, PACKET_SIZE_MIN),
-						.rtt_guess_ns = meeting->rtt_guess_ns });
+	path_start(path,
+		   &(struct recovery_origin){ meeting->ours->first_number,
+					      meeting->theirs->first_number,
+					      meeting->rtt_guess_ns },
+		   MAX(packet_max, PACKET_SIZE_MIN));
 	path->awaited = path->route;
 }
 
@@ -302,25 +332,5 @@ void link_choose_paths(struct link *link)
 
 uint64_t link_window_bytes(const struct link *link)
 {
-	double bytes = 0;
-
-	for (size_t i = 0; i < link->path_count; i++)
-		if (link->paths[i].carries)
-			bytes += link->paths[i].congestion.window;
-	return (uint64_t)bytes;
-}
-
-uint64_t link_pipe_bytes(const struct link *link)
-{
-	double bytes = 0;
-
-	for (size_t i = 0; i < link->path_count; i++) {
-		const struct path *path = &link->paths[i];
-		double share =
-			2 * (double)path->congestion.base_rtt_ns / (double)path->rtt.smoothed_ns;
-
-		if (path->carries)
-			bytes += path->congestion.window * MIN(share, 1);
-	}
-	return (uint64_t)bytes;
+	return sum_over_paths(link, recovery_window_bytes);
 }

@@ -27,6 +27,7 @@ struct link {
 	uint64_t spread_bytes; /* of bulk, since next_path moved on */
 	bool udp_data;
 	bool wake_due; /* the peer must be told to poll its devices */
+	struct streams_owner streams_owner;
 	struct out_streams out;
 	struct in_streams in;
 
@@ -55,7 +56,7 @@ struct link {
 	const char *last_error;
 	uint64_t last_error_ns;
 	const char *unpaired[MESH_RAILS_MAX]; /* by the mesh's rail: why it has no path, or NULL */
-	uint64_t packets_sent, chunks_resent, bytes_sent, bytes_received;
+	uint64_t packets_sent, packets_lost;
 };
 
 /* What a handshake settled. */
@@ -91,8 +92,6 @@ void link_set_error(struct link *link, const char *error);
 /* Call after a path's state has changed. */
 void link_choose_paths(struct link *link);
 uint64_t link_window_bytes(const struct link *link);
-/* The part of the window that lies on the wire, rather than in queues, twice over. */
-uint64_t link_pipe_bytes(const struct link *link);
 
 /* One turn: timers, then sending. It may free the link. */
 void link_run(struct link *link);
@@ -136,7 +135,7 @@ static inline bool link_due(struct link *link, uint64_t due_ns)
 
 static inline bool link_has_streams(const struct link *link)
 {
-	return link->out.count || link->in.count;
+	return out_streams_count(&link->out) || in_streams_count(&link->in);
 }
 
 /* The longest pause between tries at a silent peer. */

@@ -223,7 +223,7 @@ struct out_stream *out_stream_open(struct mesh *mesh, const struct stream_offer 
 {
 	struct link *link = link_get(mesh, &any_address, &offer->to);
 
-	return link ? out_streams_add(link, offer, flow) : NULL;
+	return link ? out_streams_add(&link->out, offer, flow) : NULL;
 }
 
 void mesh_dial(struct mesh *mesh, const struct ip *ip)
@@ -248,9 +248,16 @@ int mesh_ping(struct mesh *mesh, const struct ip *ip)
 	return 0;
 }
 
+static void visit_stream_counters(const struct stream_counters *counters,
+				  struct counter_visitor *visitor)
+{
+	STREAM_COUNTERS(COUNTER_VISIT)
+}
+
 void mesh_visit_counters(const struct mesh *mesh, struct counter_visitor *visitor)
 {
 	const struct link_counters *counters = &mesh->counters;
 
 	LINK_COUNTERS(COUNTER_VISIT)
+	visit_stream_counters(&mesh->stream_counters, visitor);
 }

@@ -27,6 +27,7 @@ static void on_wake(struct link *link)
 
 static enum frames_outcome take_frames(struct path *path, const struct chunks *body)
 {
+	struct link *link = path->link;
 	struct cursor cursor = { (uint8_t *)body->bytes, (uint8_t *)body->bytes + body->len };
 	enum frames_outcome outcome = FRAMES_TAKEN;
 	struct frame frame;
@@ -37,46 +38,56 @@ static enum frames_outcome take_frames(struct path *path, const struct chunks *b
 		if (frame.type == FRAME_ACK && !path_on_ack(path, &frame))
 			return FRAMES_BAD;
 		if (frame.type == FRAME_WAKE)
-			on_wake(path->link);
+			on_wake(link);
 		if (frame.type < FRAME_OFFER)
 			continue;
 		outcome = FRAMES_WANT_ACK;
+		if (frame.type == FRAME_DATA)
+			link->data_ns = link->mesh->now_ns;
 		if (frame.type >= FRAME_ACCEPT)
-			out_streams_on_frame(path->link, &frame);
-		else if (!in_streams_on_frame(path->link, &frame))
+			out_streams_on_frame(&link->out, &frame);
+		else if (!in_streams_on_frame(&link->in, &frame, &link->remote, link->node_id))
 			return FRAMES_REFUSED;
 	}
 	return outcome;
 }
 
+static enum frames_outcome take_bulk(struct link *link, const struct chunks *chunks)
+{
+	link->data_ns = link->mesh->now_ns;
+	return in_streams_on_data(&link->in, chunks) ? FRAMES_WANT_ACK : FRAMES_REFUSED;
+}
+
 static void take_fresh(struct path *path, const struct run *run, struct range numbers)
 {
-	enum frames_outcome outcome = FRAMES_WANT_ACK;
+	struct link *link = path->link;
 
-	path->link->has_heard = true;
-	path->link->old_session_in_use = run->session == path->link->old_session;
-	if (run->header.type == PACKET_FRAMES)
-		outcome = take_frames(path, &run->chunks);
-	else if (!in_streams_on_data(path->link, &run->chunks))
-		outcome = FRAMES_REFUSED;
+	link->has_heard = true;
+	link->old_session_in_use = run->session == link->old_session;
+
+	enum frames_outcome outcome = run->header.type == PACKET_FRAMES
+					      ? take_frames(path, &run->chunks)
+					      : take_bulk(link, &run->chunks);
+	enum ack_need need = outcome == FRAMES_WANT_ACK ? NEEDS_ACK_SOON : NEEDS_NO_ACK;
+
 	if (outcome == FRAMES_BAD)
-		path->link->mesh->counters.link_bad_malformed++;
+		link->mesh->counters.link_bad_malformed++;
 	else if (outcome != FRAMES_REFUSED)
-		path_on_packets(path, run->header.lane % 2, numbers, outcome == FRAMES_WANT_ACK,
-				run->header.ack_now);
-	link_touch(path->link);
+		path_on_packets(path, run->header.lane % 2, numbers,
+				run->header.ack_now ? NEEDS_ACK_NOW : need);
+	link_touch(link);
 }
 
 /* The slow way, for a run of which some packets have come before. */
 static void take_each(struct path *path, struct run run, struct range numbers)
 {
 	struct link_counters *counters = &path->link->mesh->counters;
-	const struct ack_tracker *tracker = &path->lanes[run.header.lane % 2].received;
 
 	run.chunks.count = 1;
 	for (uint64_t number = numbers.start; number != numbers.end; number++) {
 		struct range one = { number, number + 1 };
-		enum freshness freshness = ack_tracker_check(tracker, one);
+		enum freshness freshness =
+			recovery_check(&path->recovery, run.header.lane % 2, one);
 
 		if (freshness == NUMBER_FRESH)
 			take_fresh(path, &run, one);
@@ -95,12 +106,11 @@ static void take_run(struct mesh *mesh, const struct run *run)
 		mesh->counters.link_bad_session += run->chunks.count;
 		return;
 	}
-	const struct ack_tracker *tracker = &path->lanes[run->header.lane % 2].received;
-	uint64_t first = number_expand(run->header.number, tracker->newest.end);
-	struct range numbers = { first, first + run->chunks.count };
+	struct range numbers = recovery_expand(&path->recovery, run->header.lane % 2,
+					       run->header.number, run->chunks.count);
 
 	mesh->counters.link_packets_received += run->chunks.count;
-	if (ack_tracker_check(tracker, numbers) == NUMBER_FRESH)
+	if (recovery_check(&path->recovery, run->header.lane % 2, numbers) == NUMBER_FRESH)
 		take_fresh(path, run, numbers);
 	else
 		take_each(path, *run, numbers);

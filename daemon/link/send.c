@@ -2,11 +2,9 @@
 
 enum {
 	BURSTS_PER_TURN = 6,
-	/* Frames in flight on a priority lane, beyond which news and small messages wait. */
-	PRIORITY_RECORDS_MAX = 1024,
 	/* With less room than this left, a packet is full. */
 	DATA_LEN_MIN = 16,
-	TURN_BYTES_MAX = 64 * 1024,
+	QUANTUM_MAX = 64 * 1024,
 	/* Bulk moves on to the next path after this much. */
 	SPREAD_BYTES = 32 * 1024,
 };
@@ -15,7 +13,7 @@ enum {
 struct batch {
 	struct link *link;
 	struct path *path;
-	struct lane *lane;
+	struct sent_list *sent;
 	enum channel channel;
 	struct burst burst;
 	size_t packet_len, last_len;
@@ -24,79 +22,61 @@ struct batch {
 	struct header header;
 };
 
-static bool has_ready(const struct link *link, enum channel channel)
+static bool has_data(const struct link *link, enum channel channel)
 {
-	return !TAILQ_EMPTY(&link->out.ready[channel]);
+	return out_streams_have_data(&link->out, channel);
 }
 
-static bool may_send_news(const struct path *path)
+static bool may_send_control(const struct path *path)
 {
 	return (path == path->link->lead || path->carries) && !path->silent &&
-	       path->lanes[CHANNEL_PRIORITY].window.count < PRIORITY_RECORDS_MAX;
+	       recovery_admits_control(&path->recovery);
 }
 
-static bool has_urgent_news(const struct path *path)
+/* Whether an ACK or a control frame is worth a packet of its own. */
+static bool must_speak(const struct path *path)
 {
 	const struct link *link = path->link;
 
-	return (link->in.urgent || !TAILQ_EMPTY(&link->out.news)) && may_send_news(path);
+	return recovery_ack_need(&path->recovery) == NEEDS_ACK_NOW ||
+	       (link->wake_due && !path->id) ||
+	       ((in_streams_are_urgent(&link->in) || out_streams_have_control(&link->out)) &&
+		may_send_control(path));
 }
 
-static bool must_speak(const struct path *path)
+static bool may_send_priority_data(struct path *path)
 {
-	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-		if (path->lanes[channel].received.owed && path->lanes[channel].received.urgent)
-			return true;
-	return has_urgent_news(path) || (path->link->wake_due && !path->id);
-}
-
-/* Small messages do not wait for the window that bulk has filled; they have half as much again. */
-static bool may_send_light(struct path *path)
-{
-	const struct lane *lane = &path->lanes[CHANNEL_PRIORITY];
-
-	if (!has_ready(path->link, CHANNEL_PRIORITY) || !path->carries || !may_send_news(path))
-		return false;
-	if (lane->ping_due || (double)lane->window.bytes_in_flight <
-				      MAX(path->congestion.window / 2, PRIORITY_PACKET_MAX))
-		return true;
-	path->congestion.usage.limited = true;
-	return false;
+	return has_data(path->link, CHANNEL_PRIORITY) && path->carries && may_send_control(path) &&
+	       recovery_admits_priority_data(&path->recovery);
 }
 
 static uint32_t bulk_allowance(struct path *path)
 {
 	struct link *link = path->link;
-	struct lane *lane = &path->lanes[CHANNEL_DATA];
-	uint64_t retry_ns = NEVER;
 
-	if (!has_ready(link, CHANNEL_DATA) || !path->carries || lane->blocked_until_ns)
+	if (!has_data(link, CHANNEL_DATA) || !path->carries || path->blocked[CHANNEL_DATA].until_ns)
 		return 0;
-	uint32_t packets =
-		congestion_allowance(&path->congestion, path_bytes_in_flight(path),
-				     path->rtt.smoothed_ns, link->mesh->now_ns, &retry_ns);
-	path->paced_until_ns = retry_ns;
-	return (uint32_t)MIN(packets, window_room(&lane->window));
+	return recovery_allowance(&path->recovery, link->mesh->now_ns);
 }
 
 static bool batch_open(struct batch *batch, struct path *path, enum channel channel,
 		       size_t packet_len, uint32_t allowance)
 {
 	struct link *link = path->link;
-	struct lane *lane = &path->lanes[channel];
+	struct sent_list *sent = recovery_sent_list(&path->recovery, channel);
 	struct burst burst;
 
-	if (lane->blocked_until_ns)
+	if (path->blocked[channel].until_ns)
 		return false;
-	if (!window_reserve(&lane->window) ||
+	if (!sent_list_reserve(sent) ||
 	    !path->route->rail->ops->claim(path->route, channel, packet_len, &burst)) {
-		path_on_refusal(path, lane);
+		path_on_refusal(path, channel);
 		return false;
 	}
-	lane->refused_ns = 0;
+	path->blocked[channel].since_ns = 0;
 	*batch = (struct batch){ .link = link,
 				 .path = path,
-				 .lane = lane,
+				 .sent = sent,
 				 .channel = channel,
 				 .burst = burst,
 				 .packet_len = packet_len,
@@ -114,7 +94,7 @@ static uint8_t *next_packet(const struct batch *batch)
 
 static void seal(struct batch *batch, struct slice body)
 {
-	batch->header.number = (uint32_t)batch->lane->window.next_number++;
+	batch->header.number = (uint32_t)sent_list_take_number(batch->sent);
 	batch->header.ack_now = batch->ends_allowance && batch->count + 1 == batch->limit;
 	batch->last_len =
 		session_seal(batch->link->session, &batch->header, body, next_packet(batch));
@@ -133,56 +113,53 @@ static void batch_send(struct batch *batch)
 
 	path->route->rail->ops->send(path->route, batch->channel, batch->count, batch->last_len);
 	mesh_owe_flush(mesh, path->route->rail);
-	path_on_sent(path, batch->lane);
+	path_on_sent(path, batch->channel, bytes);
 	path->packets_sent += batch->count;
 	path->bytes_sent += bytes;
 	batch->link->packets_sent += batch->count;
 	counters->link_packets_sent += batch->count;
 	if (batch->channel == CHANNEL_PRIORITY)
 		return;
-	congestion_on_sent(&path->congestion, bytes, path_bytes_in_flight(path));
 	batch->link->spread_bytes += bytes;
 	counters->link_window_high_bytes =
-		MAX(counters->link_window_high_bytes, path_bytes_in_flight(path));
-	counters->link_window_high_packets =
-		MAX(counters->link_window_high_packets,
-		    WINDOW_PACKETS - window_room(&batch->lane->window));
+		MAX(counters->link_window_high_bytes, recovery_bytes_in_flight(&path->recovery));
+	counters->link_window_high_packets = MAX(counters->link_window_high_packets,
+						 WINDOW_PACKETS - sent_list_room(batch->sent));
 }
 
-static uint64_t turn_bytes(const struct path *path)
+static uint64_t quantum(const struct path *path)
 {
-	return MIN((uint64_t)path->congestion.window / 4, TURN_BYTES_MAX);
+	return MIN(recovery_window_bytes(&path->recovery) / 4, QUANTUM_MAX);
 }
 
 /* The fast way: whole packets, sealed straight from the flow's bytes, under one record. */
-static bool add_run(struct batch *batch, const struct piece *piece)
+static bool add_bulk_packets(struct batch *batch, const struct piece *piece)
 {
-	struct window *window = &batch->lane->window;
 	size_t len = batch->packet_len - BULK_HEADER_LEN - session_tag_len(batch->link->session);
-	uint32_t count = MIN(batch->limit - batch->count, RUN_PACKETS_MAX);
+	uint32_t count = MIN(batch->limit - batch->count, RECORD_PACKETS_MAX);
 
-	if (piece->span.len < len || !window_reserve(window))
+	if (piece->span.len < len || !sent_list_reserve(batch->sent))
 		return false;
 	count = (uint32_t)MIN(count, piece->span.len / len);
-	window_push(window, &(struct record){ .pending = UINT64_MAX >> (RUN_PACKETS_MAX - count),
+	sent_list_push(batch->sent,
+		       &(struct sent_record){ .pending = UINT64_MAX >> (RECORD_PACKETS_MAX - count),
 					      .sent_ns = batch->link->mesh->now_ns,
 					      .stream = piece->id,
 					      .position = piece->position,
 					      .data_len = (uint16_t)len,
 					      .packet_len = (uint16_t)batch->packet_len,
 					      .kind = FRAME_DATA });
-	window->bytes_in_flight += count * batch->packet_len;
 	batch->header.type = PACKET_BULK;
 	batch->header.stream = piece->id;
 	for (uint32_t i = 0; i < count; i++) {
 		batch->header.position = piece->position + i * len;
 		seal(batch, (struct slice){ piece->span.bytes + i * len, len });
 	}
-	out_streams_take(batch->link, piece, count * len, count, turn_bytes(batch->path));
+	out_streams_take(piece, count * len, count, quantum(batch->path));
 	return true;
 }
 
-static struct packet_builder draft_open(const struct batch *batch)
+static struct packet_builder open_packet(const struct batch *batch)
 {
 	uint8_t *body = next_packet(batch) + HEADER_LEN;
 
@@ -190,12 +167,12 @@ static struct packet_builder draft_open(const struct batch *batch)
 		.body = body,
 		.room = { body, body + batch->packet_len - HEADER_LEN -
 					session_tag_len(batch->link->session) },
-		.window = &batch->lane->window,
+		.sent = batch->sent,
 		.now_ns = batch->link->mesh->now_ns,
 	};
 }
 
-static void draft_seal(struct batch *batch, struct packet_builder *builder, bool padded)
+static void seal_packet(struct batch *batch, struct packet_builder *builder, bool padded)
 {
 	if (padded) {
 		memset(builder->room.at, FRAME_PADDING, cursor_left(&builder->room));
@@ -203,34 +180,24 @@ static void draft_seal(struct batch *batch, struct packet_builder *builder, bool
 	}
 	batch->header.type = PACKET_FRAMES;
 	seal(batch, (struct slice){ builder->body, builder->room.at - builder->body });
-	if (builder->wants_ack) {
-		struct record *record = window_newest(builder->window);
-
-		record->packet_len = (uint16_t)batch->last_len;
-		builder->window->bytes_in_flight += batch->last_len;
-	}
+	if (builder->wants_ack)
+		sent_list_set_packet_len(builder->sent, batch->last_len);
 }
 
 static void write_control(struct path *path, struct packet_builder *builder)
 {
 	struct link *link = path->link;
+	unsigned acks = recovery_write_acks(&path->recovery, builder);
 
-	for (unsigned channel = 0; channel < CHANNEL_COUNT; channel++) {
-		struct ack_tracker *tracker = &path->lanes[channel].received;
-
-		if (!tracker->owed ||
-		    !ack_tracker_write_ack(tracker, &builder->room, channel, builder->now_ns))
-			continue;
-		link->mesh->counters.link_acks_sent++;
-		/* Confirmations wait for no longer than the ACK does. */
-		link->in.urgent = !TAILQ_EMPTY(&link->in.news);
-	}
+	link->mesh->counters.link_acks_sent += acks;
+	if (acks)
+		in_streams_hurry(&link->in);
 	if (link->wake_due && !path->id)
 		link->wake_due =
 			!frame_write(&builder->room, &(struct frame){ .type = FRAME_WAKE });
-	if (may_send_news(path)) {
-		in_streams_write_news(link, builder);
-		out_streams_write_news(link, builder);
+	if (may_send_control(path)) {
+		in_streams_write_control(&link->in, builder);
+		out_streams_write_control(&link->out, builder);
 	}
 }
 
@@ -239,7 +206,7 @@ static void write_data(struct batch *batch, struct packet_builder *builder)
 	struct piece piece;
 
 	while (cursor_left(&builder->room) >= DATA_FRAME_OVERHEAD + DATA_LEN_MIN &&
-	       out_streams_peek(batch->link, batch->channel, &piece)) {
+	       out_streams_peek(&batch->link->out, batch->channel, &piece)) {
 		size_t len = MIN(piece.span.len, cursor_left(&builder->room) - DATA_FRAME_OVERHEAD);
 
 		if (!packet_builder_add(builder,
@@ -247,7 +214,7 @@ static void write_data(struct batch *batch, struct packet_builder *builder)
 							 .data = { piece.id, piece.position, len },
 							 .tail = piece.span.bytes }))
 			return;
-		out_streams_take(batch->link, &piece, len, 1, turn_bytes(batch->path));
+		out_streams_take(&piece, len, 1, quantum(batch->path));
 	}
 }
 
@@ -258,23 +225,23 @@ static void send_priority(struct path *path)
 	if (!batch_open(&batch, path, CHANNEL_PRIORITY, path->mtu.floor, UINT32_MAX))
 		return;
 	for (bool more = true; more;) {
-		struct packet_builder builder = draft_open(&batch);
+		struct packet_builder builder = open_packet(&batch);
 
 		write_control(path, &builder);
-		if (may_send_light(path))
+		if (may_send_priority_data(path))
 			write_data(&batch, &builder);
 		if (builder.room.at == builder.body)
 			break;
-		more = batch.count + 1 < batch.limit && (must_speak(path) || may_send_light(path));
-		draft_seal(&batch, &builder, more);
+		more = batch.count + 1 < batch.limit &&
+		       (must_speak(path) || may_send_priority_data(path));
+		seal_packet(&batch, &builder, more);
 	}
 	batch_send(&batch);
 }
 
 static bool has_control(const struct path *path)
 {
-	return must_speak(path) || path->lanes[CHANNEL_PRIORITY].received.owed ||
-	       path->lanes[CHANNEL_DATA].received.owed;
+	return must_speak(path) || recovery_ack_need(&path->recovery) != NEEDS_NO_ACK;
 }
 
 /* Kernel UDP has one queue, so there control frames may as well ride on the first packet. */
@@ -287,17 +254,17 @@ static void send_bulk(struct path *path, uint32_t allowance)
 	if (!batch_open(&batch, path, CHANNEL_DATA, path->mtu.works, allowance))
 		return;
 	for (bool rides = path->is_udp && has_control(path);
-	     batch.count < batch.limit && out_streams_peek(link, CHANNEL_DATA, &piece);
+	     batch.count < batch.limit && out_streams_peek(&link->out, CHANNEL_DATA, &piece);
 	     rides = false) {
-		if (!rides && add_run(&batch, &piece))
+		if (!rides && add_bulk_packets(&batch, &piece))
 			continue;
-		struct packet_builder builder = draft_open(&batch);
+		struct packet_builder builder = open_packet(&batch);
 
 		if (rides)
 			write_control(path, &builder);
 		write_data(&batch, &builder);
-		draft_seal(&batch, &builder,
-			   batch.count + 1 < batch.limit && has_ready(link, CHANNEL_DATA));
+		seal_packet(&batch, &builder,
+			    batch.count + 1 < batch.limit && has_data(link, CHANNEL_DATA));
 	}
 	batch_send(&batch);
 }
@@ -311,14 +278,14 @@ static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 
 	if (!batch_open(&batch, path, channel, size ? size : path->mtu.floor, 1))
 		return false;
-	struct packet_builder builder = draft_open(&batch);
+	struct packet_builder builder = open_packet(&batch);
 
-	window_push(builder.window,
-		    &(struct record){ .pending = 1,
-				      .sent_ns = builder.now_ns,
-				      .data_len = size,
-				      .kind = size ? RECORD_SIZE_PROBE : RECORD_PING });
-	draft_seal(&batch, &builder, size || path->mtu.works == path->mtu.floor);
+	sent_list_push(builder.sent,
+		       &(struct sent_record){ .pending = 1,
+					      .sent_ns = builder.now_ns,
+					      .data_len = size,
+					      .kind = size ? SENT_SIZE_PROBE : SENT_PING });
+	seal_packet(&batch, &builder, size || path->mtu.works == path->mtu.floor);
 	batch_send(&batch);
 	return true;
 }
@@ -329,25 +296,25 @@ static void send_probes(struct path *path)
 	    send_probe(path, CHANNEL_DATA, path->mtu.trying)) {
 		path->mtu.probe_due = false;
 		/* Its ACK shows at once whether the large one was lost. */
-		path->lanes[CHANNEL_DATA].ping_due = true;
+		recovery_set_ping_due(&path->recovery, CHANNEL_DATA, true);
 	}
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-		if (path->lanes[channel].ping_due && send_probe(path, channel, 0))
-			path->lanes[channel].ping_due = false;
+		if (recovery_ping_due(&path->recovery, channel) && send_probe(path, channel, 0))
+			recovery_set_ping_due(&path->recovery, channel, false);
 }
 
 /* Returns whether it stopped only because its turn was over. */
 static bool send_on(struct path *path)
 {
 	struct link *link = path->link;
-	bool probes = path->mtu.probe_due || path->lanes[CHANNEL_PRIORITY].ping_due ||
-		      path->lanes[CHANNEL_DATA].ping_due;
+	bool probes = path->mtu.probe_due || recovery_ping_due(&path->recovery, CHANNEL_PRIORITY) ||
+		      recovery_ping_due(&path->recovery, CHANNEL_DATA);
 	uint32_t allowance = bulk_allowance(path);
 
 	/* A tail probe may exceed the window by one packet. */
-	if (!allowance && path->lanes[CHANNEL_DATA].ping_due && path->carries)
-		allowance = has_ready(link, CHANNEL_DATA);
-	if (may_send_light(path) || (must_speak(path) && !(allowance && path->is_udp)))
+	if (!allowance && recovery_ping_due(&path->recovery, CHANNEL_DATA) && path->carries)
+		allowance = has_data(link, CHANNEL_DATA);
+	if (may_send_priority_data(path) || (must_speak(path) && !(allowance && path->is_udp)))
 		send_priority(path);
 	for (int bursts = link->path_count > 1 ? BURSTS_PER_TURN / 2 : BURSTS_PER_TURN;
 	     allowance && bursts; bursts--) {
@@ -362,11 +329,11 @@ static bool send_on(struct path *path)
 /* Watches for data that has no path to take. */
 static void note_demand(struct link *link)
 {
-	bool has_data = has_ready(link, CHANNEL_PRIORITY) || has_ready(link, CHANNEL_DATA);
+	bool waits = has_data(link, CHANNEL_PRIORITY) || has_data(link, CHANNEL_DATA);
 
-	if (has_data)
+	if (waits)
 		link->data_ns = link->mesh->now_ns;
-	if (!has_data || link->lead->carries)
+	if (!waits || link->lead->carries)
 		link->stranded_ns = 0;
 	else if (!link->stranded_ns)
 		link->stranded_ns = link->mesh->now_ns;
@@ -391,7 +358,7 @@ bool link_send(struct link *link)
 
 	note_demand(link);
 	/* Small messages keep to one path, so that their ACKs find a ride. */
-	if (!has_ready(link, CHANNEL_DATA))
+	if (!has_data(link, CHANNEL_DATA))
 		first = link->lead;
 	struct path *path = first;
 	do {
@@ -401,7 +368,7 @@ bool link_send(struct link *link)
 	if (link->spread_bytes >= SPREAD_BYTES)
 		spread(link);
 	for (path = link->paths; path < end; path++)
-		has_more |= path->route && !path->lanes[CHANNEL_PRIORITY].blocked_until_ns &&
-			    (must_speak(path) || may_send_light(path));
+		has_more |= path->route && !path->blocked[CHANNEL_PRIORITY].until_ns &&
+			    (must_speak(path) || may_send_priority_data(path));
 	return has_more;
 }

@@ -6,6 +6,7 @@
 #include "daemon/crypto/noise.h"
 #include "daemon/link/counters.h"
 #include "daemon/link/handshake/bad_sources.h"
+#include "daemon/link/streams/counters.h"
 #include "daemon/link/timers.h"
 
 #include <sys/queue.h>
@@ -44,6 +45,7 @@ struct mesh {
 	size_t key_count;
 
 	struct link_counters counters;
+	struct stream_counters stream_counters;
 	struct bad_sources bad_sources;
 	uint64_t complain_ns; /* when the log may next name a bad source */
 

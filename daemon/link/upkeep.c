@@ -39,8 +39,8 @@ static bool forget_local_address(struct link *link)
 		link->local = (struct ip){ 0 };
 		return true;
 	}
-	out_streams_move(link, other);
-	if (link->out.count)
+	out_streams_move(&link->out, &other->out);
+	if (out_streams_count(&link->out))
 		return true;
 	link_free(link);
 	return false;
@@ -52,7 +52,7 @@ static bool fail(struct link *link, const char *why)
 	link_set_error(link, link->wrong_version ? link->last_error : why);
 	link->unanswered_ns = link->dial_until_ns = 0;
 	link_end_connection(link, EHOSTUNREACH);
-	out_streams_fail(link);
+	out_streams_fail(&link->out);
 	return forget_local_address(link);
 }
 
@@ -79,7 +79,8 @@ static bool is_due_a_hello(struct link *link)
 {
 	const struct mesh_settings *settings = &link->mesh->settings;
 	const struct session *session = link->session;
-	uint64_t suspicion_ns = SUSPICION_NS + 3 * rtt_timeout_ns(&link->lead->rtt);
+	uint64_t suspicion_ns =
+		SUSPICION_NS + 3 * rtt_timeout_ns(recovery_rtt(&link->lead->recovery));
 
 	if (session->wear >= settings->rekey_bytes ||
 	    link_due(link, session->born_ns + settings->rekey_interval_ns))
@@ -105,16 +106,16 @@ static void run_keys(struct link *link, bool wanted)
 /* A link that waits for an answer must have asked for one, also when its lead path has changed. */
 static void run_keepalive(struct link *link)
 {
-	struct lane *lane = &link->lead->lanes[CHANNEL_PRIORITY];
+	struct recovery *lead = &link->lead->recovery;
 	uint64_t interval_ns = link_keepalive_ns(link), due_ns = link->heard_ns + interval_ns;
 
-	if (path_is_waiting(link->lead) && link->unanswered_ns)
+	if (recovery_is_waiting(lead) && link->unanswered_ns)
 		return;
 	/* On a coarse grid, so that one wake-up serves many links. */
 	if (!link->unanswered_ns && link_due(link, due_ns - due_ns % (interval_ns / 2 + 1)))
 		link->unanswered_ns = link->mesh->now_ns;
-	if (link->unanswered_ns && !lane->ping_due) {
-		lane->ping_due = true;
+	if (link->unanswered_ns && !recovery_ping_due(lead, CHANNEL_PRIORITY)) {
+		recovery_set_ping_due(lead, CHANNEL_PRIORITY, true);
 		link_touch(link);
 	}
 }
@@ -129,7 +130,7 @@ static void run_connection(struct link *link, bool wanted)
 	if (link->data_ns > link->shrunk_ns && link_due(link, link->data_ns + SHRINK_AFTER_NS)) {
 		link->shrunk_ns = link->mesh->now_ns;
 		for (size_t i = 0; i < link->path_count; i++)
-			path_shrink(&link->paths[i], false);
+			recovery_shrink(&link->paths[i].recovery, false);
 	}
 	if (link->session->wear >= WEAR_MAX) {
 		link_end_connection(link, 0);
@@ -190,12 +191,13 @@ void link_run(struct link *link)
 	if (link->timer_fired && !run_timers(link))
 		return;
 	link->timer_fired = false;
-	out_streams_reap(link);
+	out_streams_reap(&link->out);
 	bool has_more = link->connection && link_send(link);
 
 	/* Sending touches the link as it goes; only what is left over needs another turn. */
 	link_untouch(link);
-	if (has_more || !TAILQ_EMPTY(&link->out.finished) || link->dial_asked || link->ping_asked)
+	if (has_more || out_streams_have_finished(&link->out) || link->dial_asked ||
+	    link->ping_asked)
 		link_touch(link);
 	if (run_timers(link))
 		timers_set(&mesh->timers, &link->timer, link->wake_ns);

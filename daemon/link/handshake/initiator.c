@@ -126,7 +126,7 @@ static void take_welcome(struct link *link, const struct arrival *arrival,
 		link_rekey(link, letter.session);
 		link->wants_keys = false;
 		/* The peer takes up the new keys when a packet comes under them. */
-		link->lead->lanes[CHANNEL_DATA].ping_due = true;
+		recovery_set_ping_due(&link->lead->recovery, CHANNEL_DATA, true);
 	} else {
 		link_begin_connection(link, letter.session,
 				      &(struct meeting){ SIDE_INITIATOR, arrival->to,

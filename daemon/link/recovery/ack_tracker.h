@@ -22,6 +22,7 @@ struct ack_tracker {
 };
 
 enum freshness { NUMBER_FRESH, NUMBER_REPEATED, NUMBER_TOO_OLD };
+enum ack_need { NEEDS_NO_ACK, NEEDS_ACK_SOON, NEEDS_ACK_NOW };
 
 void ack_tracker_init(struct ack_tracker *tracker, uint64_t first_number);
 /* Frees all memory. Packets that are still missing will be refused. */
@@ -34,3 +35,10 @@ void ack_tracker_owe(struct ack_tracker *tracker, uint32_t count, bool ack_now);
 /* False if the frame does not fit. */
 bool ack_tracker_write_ack(struct ack_tracker *tracker, struct cursor *cursor, unsigned channel,
 			   uint64_t now_ns);
+
+static inline enum ack_need ack_tracker_need(const struct ack_tracker *tracker)
+{
+	if (!tracker->owed)
+		return NEEDS_NO_ACK;
+	return tracker->urgent ? NEEDS_ACK_NOW : NEEDS_ACK_SOON;
+}

@@ -34,6 +34,12 @@ static inline void rtt_sample(struct rtt *rtt, uint64_t ns)
 	rtt->latest_ns = ns;
 }
 
+/* 0 until measured. */
+static inline uint64_t rtt_measured_ns(const struct rtt *rtt)
+{
+	return rtt->measured ? rtt->smoothed_ns : 0;
+}
+
 /* A full queue is steady. Milliseconds that come and go are hosts waiting for a core. */
 static inline bool rtt_is_erratic(const struct rtt *rtt)
 {

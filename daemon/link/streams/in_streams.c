@@ -1,4 +1,4 @@
-#include "daemon/link/link.h"
+#include "daemon/link/streams/in_streams.h"
 
 enum in_stream_state { IN_STREAM_OFFERED, IN_STREAM_OPEN, IN_STREAM_ENDED, IN_STREAM_FORGOTTEN };
 
@@ -8,38 +8,38 @@ struct in_stream {
 	uint64_t credit_told;
 	uint64_t needed_at; /* the credit that the sender last found too small */
 	uint64_t id;
-	struct link *link;
+	struct in_streams *in;
 	struct stream_host *host;
 	void *flow;
 	enum in_stream_state state;
 	bool accept_arrived;
-	bool has_need, has_news;
-	TAILQ_ENTRY(in_stream) news_entry;
+	bool has_need, has_control;
+	TAILQ_ENTRY(in_stream) control_entry;
 	struct stream_accept accept;
 	struct stream_verdict verdict;
 };
 
-static void post_news(struct in_stream *stream, bool urgent)
+static void queue_control(struct in_stream *stream, bool urgent)
 {
-	struct in_streams *in = &stream->link->in;
+	struct in_streams *in = stream->in;
 
-	if (!stream->has_news)
-		TAILQ_INSERT_TAIL(&in->news, stream, news_entry);
-	stream->has_news = true;
+	if (!stream->has_control)
+		TAILQ_INSERT_TAIL(&in->control, stream, control_entry);
+	stream->has_control = true;
 	if (urgent) {
 		in->urgent = true;
-		link_touch(stream->link);
+		in->owner->wake(in->owner);
 	}
 }
 
-static void withdraw_news(struct in_stream *stream)
+static void unqueue_control(struct in_stream *stream)
 {
-	struct in_streams *in = &stream->link->in;
+	struct in_streams *in = stream->in;
 
-	if (stream->has_news)
-		TAILQ_REMOVE(&in->news, stream, news_entry);
-	stream->has_news = false;
-	in->urgent &= !TAILQ_EMPTY(&in->news);
+	if (stream->has_control)
+		TAILQ_REMOVE(&in->control, stream, control_entry);
+	stream->has_control = false;
+	in->urgent &= !TAILQ_EMPTY(&in->control);
 }
 
 /* Returns its flow, if it still has one. */
@@ -47,8 +47,8 @@ static void *destroy(struct in_stream *stream)
 {
 	void *flow = stream->flow;
 
-	withdraw_news(stream);
-	stream->link->in.count--;
+	unqueue_control(stream);
+	stream->in->count--;
 	ranges_clear(&stream->ahead);
 	free(stream);
 	return flow;
@@ -63,14 +63,15 @@ static void lose(struct in_stream *stream, int error)
 		host->in_lost(flow, error);
 }
 
-void in_streams_init(struct in_streams *in)
+void in_streams_init(struct in_streams *in, struct streams_owner *owner)
 {
-	TAILQ_INIT(&in->news);
+	*in = (struct in_streams){ .owner = owner };
+	TAILQ_INIT(&in->control);
 }
 
-void in_streams_lose(struct link *link, int error)
+void in_streams_lose(struct in_streams *in, int error)
 {
-	struct slots *slots = &link->in.slots;
+	struct slots *slots = &in->slots;
 
 	for (uint32_t i = 0; i < slots->capacity; i++)
 		if (slots->items[i].stream)
@@ -80,7 +81,7 @@ void in_streams_lose(struct link *link, int error)
 }
 
 /* Credit could overtake the accept and be ignored, so until data comes the accept carries it. */
-static struct frame news_of(const struct in_stream *stream)
+static struct frame control_frame(const struct in_stream *stream)
 {
 	const struct stream_accept *accept = &stream->accept;
 	const struct stream_verdict *verdict = &stream->verdict;
@@ -99,17 +100,17 @@ static struct frame news_of(const struct in_stream *stream)
 					   accept->position, stream->credit, accept->uid } };
 }
 
-void in_streams_write_news(struct link *link, struct packet_builder *builder)
+void in_streams_write_control(struct in_streams *in, struct packet_builder *builder)
 {
 	struct in_stream *stream;
 
-	while ((stream = TAILQ_FIRST(&link->in.news))) {
-		struct frame frame = news_of(stream);
+	while ((stream = TAILQ_FIRST(&in->control))) {
+		struct frame frame = control_frame(stream);
 
 		if (!packet_builder_add(builder, &frame))
 			return;
 		stream->credit_told = stream->credit;
-		withdraw_news(stream);
+		unqueue_control(stream);
 	}
 }
 
@@ -143,7 +144,7 @@ static bool store(struct in_stream *stream, const struct chunks *chunks, uint64_
 
 static void advance(struct in_stream *stream, uint64_t position)
 {
-	struct link *link = stream->link;
+	struct in_streams *in = stream->in;
 	struct ranges *ahead = &stream->ahead;
 
 	ranges_drop_before(ahead, position);
@@ -151,25 +152,24 @@ static void advance(struct in_stream *stream, uint64_t position)
 		position = ahead->items[0].end;
 		ranges_drop_before(ahead, position);
 	}
-	link->bytes_received += position - stream->arrived;
-	link->mesh->counters.link_bytes_received += position - stream->arrived;
+	in->bytes_received += position - stream->arrived;
+	in->owner->counters->link_bytes_received += position - stream->arrived;
 	stream->arrived = position;
-	post_news(stream, false);
+	queue_control(stream, false);
 	stream->host->in_arrived(stream->flow, position);
 }
 
-bool in_streams_on_data(struct link *link, const struct chunks *chunks)
+bool in_streams_on_data(struct in_streams *in, const struct chunks *chunks)
 {
-	struct in_stream *stream = slots_find(&link->in.slots, chunks->stream);
+	struct in_stream *stream = slots_find(&in->slots, chunks->stream);
 	uint64_t end = chunks->position + chunks->count * chunks->len;
 
-	link->mesh->counters.link_chunks_received += chunks->count;
-	link->data_ns = link->mesh->now_ns;
+	in->owner->counters->link_chunks_received += chunks->count;
 	if (!stream || stream->state != IN_STREAM_OPEN || !chunks->len ||
 	    !before(stream->arrived, end))
 		return true;
 	if (end - stream->arrived > stream->credit - stream->arrived) {
-		link->mesh->counters.link_out_of_window += chunks->count;
+		in->owner->counters->link_beyond_credit += chunks->count;
 		return true;
 	}
 	struct range range = { later(chunks->position, stream->arrived), end };
@@ -207,9 +207,10 @@ static struct stream_offer offer_of(const struct frame *frame)
 	return offer;
 }
 
-static bool on_offer(struct link *link, const struct frame *frame)
+static bool on_offer(struct in_streams *in, const struct frame *frame, const struct ip *from,
+		     uint64_t node_id)
 {
-	struct slot *slot = slots_reach(&link->in.slots, slot_index(frame->stream));
+	struct slot *slot = slots_reach(&in->slots, slot_index(frame->stream));
 
 	if (!slot || frame->stream <= slot->id)
 		return slot;
@@ -217,12 +218,12 @@ static bool on_offer(struct link *link, const struct frame *frame)
 	if (!stream)
 		return false;
 	struct stream_offer offer = offer_of(frame);
-	struct stream_host *host = stream_host_for(link->mesh->host, &offer);
+	struct stream_host *host = stream_host_for(in->owner->host, &offer);
 
-	*stream = (struct in_stream){ .id = frame->stream, .link = link, .host = host };
+	*stream = (struct in_stream){ .id = frame->stream, .in = in, .host = host };
 	*slot = (struct slot){ stream, stream->id };
-	link->in.count++;
-	host->in_offered(host, stream, &link->remote, link->node_id, &offer);
+	in->count++;
+	host->in_offered(host, stream, from, node_id, &offer);
 	if (replaced)
 		lose(replaced, 0);
 	return true;
@@ -236,15 +237,15 @@ static void on_need(struct in_stream *stream, const struct frame *frame)
 	stream->has_need = stream->accept_arrived = true;
 	stream->needed_at = frame->need.credit;
 	if (stream->needed_at == stream->credit_told && stream->credit != stream->credit_told)
-		post_news(stream, true);
+		queue_control(stream, true);
 	stream->host->in_needed(stream->flow,
 				&(struct stream_need){ frame->need.start, frame->need.end,
 						       frame->need.backlog_end });
 }
 
-static void on_close(struct link *link, struct in_stream *stream, uint64_t ending)
+static void on_close(struct in_streams *in, struct in_stream *stream, uint64_t ending)
 {
-	link->in.slots.items[slot_index(stream->id)].stream = NULL;
+	in->slots.items[slot_index(stream->id)].stream = NULL;
 
 	const struct stream_host *host = stream->host;
 	void *flow = destroy(stream);
@@ -253,31 +254,32 @@ static void on_close(struct link *link, struct in_stream *stream, uint64_t endin
 							       : ENDING_ABORTED);
 }
 
-bool in_streams_on_frame(struct link *link, const struct frame *frame)
+bool in_streams_on_frame(struct in_streams *in, const struct frame *frame, const struct ip *from,
+			 uint64_t node_id)
 {
 	if (frame->type == FRAME_OFFER)
-		return on_offer(link, frame);
+		return on_offer(in, frame, from, node_id);
 	if (frame->type == FRAME_DATA)
-		return in_streams_on_data(link, &(struct chunks){ .stream = frame->stream,
-								  .position = frame->data.position,
-								  .bytes = frame->tail,
-								  .len = frame->data.len,
-								  .count = 1 });
+		return in_streams_on_data(in, &(struct chunks){ .stream = frame->stream,
+								.position = frame->data.position,
+								.bytes = frame->tail,
+								.len = frame->data.len,
+								.count = 1 });
 
-	struct in_stream *stream = slots_find(&link->in.slots, frame->stream);
+	struct in_stream *stream = slots_find(&in->slots, frame->stream);
 	if (stream && frame->type == FRAME_NEED)
 		on_need(stream, frame);
 	else if (stream)
-		on_close(link, stream, frame->close.ending);
+		on_close(in, stream, frame->close.ending);
 	return true;
 }
 
-void in_streams_on_lost(struct link *link, const struct record *record)
+void in_streams_on_lost(struct in_streams *in, const struct sent_record *record)
 {
-	struct in_stream *stream = slots_find(&link->in.slots, record->stream);
+	struct in_stream *stream = slots_find(&in->slots, record->stream);
 
 	if (stream)
-		post_news(stream, true);
+		queue_control(stream, true);
 }
 
 void in_stream_hold(struct in_stream *stream, void *flow)
@@ -291,7 +293,7 @@ void in_stream_accept(struct in_stream *stream, const struct stream_accept *acce
 	stream->accept = *accept;
 	stream->arrived = stream->credit = stream->credit_told = accept->position;
 	stream->state = IN_STREAM_OPEN;
-	post_news(stream, true);
+	queue_control(stream, true);
 }
 
 void in_stream_grant(struct in_stream *stream, uint64_t position)
@@ -301,14 +303,14 @@ void in_stream_grant(struct in_stream *stream, uint64_t position)
 	bool is_awaited = stream->has_need && stream->needed_at == stream->credit_told;
 
 	stream->credit = position;
-	post_news(stream, is_awaited);
+	queue_control(stream, is_awaited);
 }
 
 void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict)
 {
 	stream->verdict = *verdict;
 	stream->state = IN_STREAM_ENDED;
-	post_news(stream, true);
+	queue_control(stream, true);
 }
 
 /* It lingers unseen, to have the sender offer again: the offer that made it stale may itself have
@@ -318,5 +320,5 @@ void in_stream_drop(struct in_stream *stream)
 	stream->flow = NULL;
 	if (stream->state != IN_STREAM_ENDED)
 		stream->state = IN_STREAM_FORGOTTEN;
-	post_news(stream, true);
+	queue_control(stream, true);
 }

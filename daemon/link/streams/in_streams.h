@@ -1,22 +1,22 @@
 /* The streams that a link receives: which bytes have come, and what the sender must be told.
  *
  * Confirmations and most credit are in no hurry. They ride on the next packet that leaves anyway,
- * at the latest with the ACK. */
+ * at the latest with the ACK. Code outside this folder uses these calls, and none of the fields. */
 #pragma once
 
 #include "daemon/link/recovery/packet_builder.h"
-#include "daemon/link/stream.h"
+#include "daemon/link/streams/owner.h"
 #include "daemon/link/streams/slots.h"
 
 #include <sys/queue.h>
 
-struct link;
-
 struct in_streams {
+	struct streams_owner *owner;
 	struct slots slots;
 	uint32_t count;
-	TAILQ_HEAD(, in_stream) news;
-	bool urgent; /* the news is worth a packet of its own */
+	TAILQ_HEAD(, in_stream) control; /* have a frame to send */
+	bool urgent;			 /* and it is worth a packet of its own */
+	uint64_t bytes_received;
 };
 
 /* Consecutive bytes of a stream, lying in @count packets that are @stride apart. */
@@ -27,14 +27,36 @@ struct chunks {
 	uint32_t count;
 };
 
-void in_streams_init(struct in_streams *in);
+void in_streams_init(struct in_streams *in, struct streams_owner *owner);
 enum { LOSE_SILENTLY = -1 };
 /* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
-void in_streams_lose(struct link *link, int error);
+void in_streams_lose(struct in_streams *in, int error);
 
-void in_streams_write_news(struct link *link, struct packet_builder *builder);
+void in_streams_write_control(struct in_streams *in, struct packet_builder *builder);
 
 /* These two return false if the packet must not be acknowledged, so that it comes again. */
-bool in_streams_on_data(struct link *link, const struct chunks *chunks);
-bool in_streams_on_frame(struct link *link, const struct frame *frame);
-void in_streams_on_lost(struct link *link, const struct record *record);
+bool in_streams_on_data(struct in_streams *in, const struct chunks *chunks);
+bool in_streams_on_frame(struct in_streams *in, const struct frame *frame, const struct ip *from,
+			 uint64_t node_id);
+void in_streams_on_lost(struct in_streams *in, const struct sent_record *record);
+
+/* An ACK is leaving, and confirmations wait for no longer than that. */
+static inline void in_streams_hurry(struct in_streams *in)
+{
+	in->urgent = !TAILQ_EMPTY(&in->control);
+}
+
+static inline bool in_streams_are_urgent(const struct in_streams *in)
+{
+	return in->urgent;
+}
+
+static inline uint32_t in_streams_count(const struct in_streams *in)
+{
+	return in->count;
+}
+
+static inline uint64_t in_streams_bytes_received(const struct in_streams *in)
+{
+	return in->bytes_received;
+}

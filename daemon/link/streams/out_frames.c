@@ -33,12 +33,12 @@ static struct frame need_frame(const struct out_stream *stream)
 	};
 }
 
-void out_streams_write_news(struct link *link, struct packet_builder *builder)
+void out_streams_write_control(struct out_streams *out, struct packet_builder *builder)
 {
 	struct out_stream *stream;
 
-	while ((stream = TAILQ_FIRST(&link->out.news))) {
-		enum frame_type type = out_stream_news(stream);
+	while ((stream = TAILQ_FIRST(&out->control))) {
+		enum frame_type type = out_stream_control(stream);
 
 		if (type == FRAME_PADDING) {
 			out_stream_refile(stream);
@@ -61,17 +61,20 @@ void out_streams_write_news(struct link *link, struct packet_builder *builder)
 	}
 }
 
-bool out_streams_peek(struct link *link, enum channel channel, struct piece *piece)
+bool out_streams_peek(struct out_streams *out, enum channel channel, struct piece *piece)
 {
-	struct out_stream *stream;
+	struct scheduler_entry *place;
 
-	while ((stream = TAILQ_FIRST(&link->out.ready[channel]))) {
+	while ((place = scheduler_next(&out->schedulers[channel]))) {
+		struct out_stream *stream =
+			CONTAINER_OF(place - channel, struct out_stream, places);
 		struct range range = { stream->next, stream->next + unsent_bytes(stream) };
 
 		if (stream->lost.count)
 			range = stream->lost.items[0];
 		*piece = (struct piece){
 			.stream = stream,
+			.channel = channel,
 			.id = stream->id,
 			.position = range.start,
 			.span = host_of(stream)->out_bytes(stream->flow, range.start),
@@ -87,28 +90,22 @@ bool out_streams_peek(struct link *link, enum channel channel, struct piece *pie
 	return false;
 }
 
-void out_streams_take(struct link *link, const struct piece *piece, size_t len, uint32_t chunks,
-		      uint64_t turn_bytes)
+void out_streams_take(const struct piece *piece, size_t len, uint32_t chunks, uint64_t quantum)
 {
-	struct link_counters *counters = &link->mesh->counters;
 	struct out_stream *stream = piece->stream;
+	struct stream_counters *counters = stream->out->owner->counters;
+	struct scheduler_entry *place = &stream->places[piece->channel];
 
 	counters->link_chunks_sent += chunks;
 	if (piece->resent) {
 		ranges_drop_before(&stream->lost, piece->position + len);
 		counters->link_chunks_resent += chunks;
-		link->chunks_resent += chunks;
 	} else {
 		stream->next += len;
 		counters->link_bytes_sent += len;
-		link->bytes_sent += len;
+		stream->out->bytes_sent += len;
 	}
-	if (stream->queue == &link->out.ready[CHANNEL_DATA] &&
-	    (link->out.turn_bytes += len) >= turn_bytes) {
-		link->out.turn_bytes = 0;
-		TAILQ_REMOVE(stream->queue, stream, queue_entry);
-		stream->queue = NULL;
-	}
+	scheduler_charge(place, len, quantum);
 	out_stream_refile(stream);
 }
 
@@ -153,9 +150,9 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 		on_credit(stream, frame->accept.position, frame->accept.credit);
 }
 
-void out_streams_on_frame(struct link *link, const struct frame *frame)
+void out_streams_on_frame(struct out_streams *out, const struct frame *frame)
 {
-	struct out_stream *stream = slots_find(&link->out.slots, frame->stream);
+	struct out_stream *stream = slots_find(&out->slots, frame->stream);
 
 	if (!stream)
 		return;
@@ -176,9 +173,9 @@ void out_streams_on_frame(struct link *link, const struct frame *frame)
 		on_credit(stream, frame->credit.arrived, frame->credit.credit);
 }
 
-void out_streams_on_acked(struct link *link, const struct record *record)
+void out_streams_on_acked(struct out_streams *out, const struct sent_record *record)
 {
-	struct out_stream *stream = slots_find(&link->out.slots, record->stream);
+	struct out_stream *stream = slots_find(&out->slots, record->stream);
 
 	if (!stream)
 		return;
@@ -189,7 +186,7 @@ void out_streams_on_acked(struct link *link, const struct record *record)
 	out_stream_refile(stream);
 }
 
-static void mark_lost(struct out_stream *stream, const struct record *record, uint64_t packets)
+static void mark_lost(struct out_stream *stream, const struct sent_record *record, uint64_t packets)
 {
 	for (; packets; packets &= packets - 1) {
 		uint64_t start = record->position + __builtin_ctzll(packets) * record->data_len;
@@ -204,9 +201,10 @@ static void mark_lost(struct out_stream *stream, const struct record *record, ui
 	}
 }
 
-void out_streams_on_lost(struct link *link, const struct record *record, uint64_t packets)
+void out_streams_on_lost(struct out_streams *out, const struct sent_record *record,
+			 uint64_t packets)
 {
-	struct out_stream *stream = slots_find(&link->out.slots, record->stream);
+	struct out_stream *stream = slots_find(&out->slots, record->stream);
 
 	if (!stream)
 		return;

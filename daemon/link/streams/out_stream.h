@@ -1,7 +1,7 @@
 /* One outgoing stream, as out_streams.c and out_frames.c share it. */
 #pragma once
 
-#include "daemon/link/link.h"
+#include "daemon/link/streams/out_streams.h"
 
 enum out_stream_state {
 	OUT_STREAM_OFFERING,
@@ -18,13 +18,13 @@ struct out_stream {
 	uint64_t credit;
 	struct ranges lost;
 	uint64_t id;
-	struct link *link;
+	struct out_streams *out;
 	void *flow;
 	enum out_stream_state state;
 
-	struct out_list *queue; /* a ready list, the finished list, or NULL */
-	TAILQ_ENTRY(out_stream) queue_entry, news_entry;
-	bool has_news;
+	struct scheduler_entry places[CHANNEL_COUNT];
+	struct out_list *list; /* the control list, the finished list, or NULL */
+	TAILQ_ENTRY(out_stream) list_entry;
 	bool offer_due, offer_arrived, close_due;
 	bool need_told; /* for the present credit */
 	bool may_be_known;
@@ -34,7 +34,7 @@ struct out_stream {
 
 static inline struct stream_host *host_of(const struct out_stream *stream)
 {
-	return stream_host_for(stream->link->mesh->host, &stream->offer);
+	return stream_host_for(stream->out->owner->host, &stream->offer);
 }
 
 static inline uint64_t unsent_bytes(const struct out_stream *stream)
@@ -44,8 +44,8 @@ static inline uint64_t unsent_bytes(const struct out_stream *stream)
 	return before(stream->next, limit) ? limit - stream->next : 0;
 }
 
-/* The frame that @stream should send next, or padding. */
-enum frame_type out_stream_news(const struct out_stream *stream);
+/* The control frame that @stream should send next, or padding. */
+enum frame_type out_stream_control(const struct out_stream *stream);
 /* Follows every change to a stream, and puts it on the right lists. */
 void out_stream_refile(struct out_stream *stream);
 void out_stream_set_state(struct out_stream *stream, enum out_stream_state state);

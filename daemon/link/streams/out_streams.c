@@ -3,35 +3,42 @@
 #include <errno.h>
 
 enum {
+	/* A stream is light while no more than this is unconfirmed, sent or not. */
+	LIGHT_BYTES_MAX = 16 * 1024,
 	/* What fits a priority packet beside an ACK and a credit. */
-	LIGHT_READY_MAX = 640,
-	LIGHT_UNCONFIRMED_MAX = 16 * 1024,
+	PRIORITY_BYTES_MAX = 640,
 };
 
-static struct out_list *queue_for(const struct out_stream *stream)
+static uint64_t ready_bytes(const struct out_stream *stream)
 {
-	struct out_streams *out = &stream->link->out;
-	uint64_t ready = unsent_bytes(stream);
+	const struct ranges *lost = &stream->lost;
 
 	if (stream->state != OUT_STREAM_OPEN)
-		return stream->state == OUT_STREAM_FINISHED ? &out->finished : NULL;
-	if (stream->lost.count)
-		ready += stream->lost.items[stream->lost.count - 1].end - stream->lost.items->start;
-	if (!ready)
-		return NULL;
-	bool is_light = ready <= LIGHT_READY_MAX &&
-			stream->end - stream->confirmed <= LIGHT_UNCONFIRMED_MAX;
-	return &out->ready[is_light ? CHANNEL_PRIORITY : CHANNEL_DATA];
+		return 0;
+	return unsent_bytes(stream) +
+	       (lost->count ? lost->items[lost->count - 1].end - lost->items->start : 0);
+}
+
+static void schedule(struct out_stream *stream, uint64_t ready)
+{
+	bool is_light = stream->end - stream->confirmed <= LIGHT_BYTES_MAX;
+	enum demand demands[CHANNEL_COUNT] = { DEMAND_NONE, DEMAND_NONE };
+
+	if (ready)
+		demands[is_light && ready <= PRIORITY_BYTES_MAX ? CHANNEL_PRIORITY : CHANNEL_DATA] =
+			is_light ? DEMAND_LIGHT : DEMAND_HEAVY;
+	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+		scheduler_set_demand(&stream->places[channel], demands[channel]);
 }
 
 /* The receiver is asked a round trip before the credit runs out. */
 static bool needs_credit(const struct out_stream *stream)
 {
 	return before(stream->credit, stream->end) &&
-	       unsent_bytes(stream) <= link_window_bytes(stream->link);
+	       unsent_bytes(stream) <= stream->out->owner->window_bytes(stream->out->owner);
 }
 
-enum frame_type out_stream_news(const struct out_stream *stream)
+enum frame_type out_stream_control(const struct out_stream *stream)
 {
 	bool is_closing = stream->state == OUT_STREAM_CLOSING;
 
@@ -44,29 +51,30 @@ enum frame_type out_stream_news(const struct out_stream *stream)
 	return FRAME_PADDING;
 }
 
-static void join_lists(struct out_stream *stream, struct out_list *queue, bool has_news)
+static void move_to_list(struct out_stream *stream, struct out_list *list)
 {
-	struct out_streams *out = &stream->link->out;
-
-	if (queue != stream->queue) {
-		if (stream->queue)
-			TAILQ_REMOVE(stream->queue, stream, queue_entry);
-		if (queue)
-			TAILQ_INSERT_TAIL(queue, stream, queue_entry);
-		stream->queue = queue;
-	}
-	if (has_news && !stream->has_news)
-		TAILQ_INSERT_TAIL(&out->news, stream, news_entry);
-	else if (!has_news && stream->has_news)
-		TAILQ_REMOVE(&out->news, stream, news_entry);
-	stream->has_news = has_news;
+	if (list == stream->list)
+		return;
+	if (stream->list)
+		TAILQ_REMOVE(stream->list, stream, list_entry);
+	if (list)
+		TAILQ_INSERT_TAIL(list, stream, list_entry);
+	stream->list = list;
 }
 
 void out_stream_refile(struct out_stream *stream)
 {
-	join_lists(stream, queue_for(stream), out_stream_news(stream) != FRAME_PADDING);
-	if (stream->queue || stream->has_news)
-		link_touch(stream->link);
+	struct out_streams *out = stream->out;
+	uint64_t ready = ready_bytes(stream);
+
+	schedule(stream, ready);
+	if (stream->state == OUT_STREAM_FINISHED)
+		move_to_list(stream, &out->finished);
+	else
+		move_to_list(stream,
+			     out_stream_control(stream) != FRAME_PADDING ? &out->control : NULL);
+	if (ready || stream->list)
+		out->owner->wake(out->owner);
 }
 
 void out_stream_set_state(struct out_stream *stream, enum out_stream_state state)
@@ -78,7 +86,7 @@ void out_stream_set_state(struct out_stream *stream, enum out_stream_state state
 
 void out_stream_offer_anew(struct out_stream *stream)
 {
-	struct out_streams *out = &stream->link->out;
+	struct out_streams *out = stream->out;
 	uint32_t index = slot_index(stream->id);
 
 	stream->id = out->slots.items[index].id = ++out->serial << SLOT_BITS | index;
@@ -89,35 +97,52 @@ void out_stream_offer_anew(struct out_stream *stream)
 								      : stream->state);
 }
 
-static bool attach(struct out_stream *stream, struct link *link)
+static void leave_schedulers(struct scheduler_entry places[CHANNEL_COUNT])
 {
-	struct out_streams *out = &link->out;
+	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+		scheduler_leave(&places[channel]);
+}
+
+static void detach(struct out_stream *stream)
+{
+	struct out_streams *out = stream->out;
+
+	leave_schedulers(stream->places);
+	move_to_list(stream, NULL);
+	out->slots.items[slot_index(stream->id)] = (struct slot){ .id = out->first_free };
+	out->first_free = slot_index(stream->id);
+	out->count--;
+}
+
+/* Takes @stream from the link that it is on, if any. False, with nothing changed: no room. */
+static bool attach(struct out_stream *stream, struct out_streams *out)
+{
 	bool reuses = out->count < out->never_used;
 	uint32_t index = reuses ? out->first_free : out->never_used;
 	struct slot *slot = index < SLOTS_MAX ? slots_reach(&out->slots, index) : NULL;
+	struct scheduler_entry places[CHANNEL_COUNT] = { 0 };
+	bool fits = slot;
 
-	if (!slot)
+	for (int channel = 0; channel < CHANNEL_COUNT && fits; channel++)
+		fits = scheduler_join(&out->schedulers[channel], &places[channel],
+				      stream->offer.sender.uid);
+	if (!fits) {
+		leave_schedulers(places);
 		return false;
+	}
+	if (stream->out)
+		detach(stream);
 	if (reuses)
 		out->first_free = (uint32_t)slot->id;
 	else
 		out->never_used++;
 	out->count++;
 	slot->stream = stream;
-	stream->link = link;
+	stream->out = out;
 	stream->id = index;
+	memcpy(stream->places, places, sizeof(places));
 	out_stream_offer_anew(stream);
 	return true;
-}
-
-static void detach(struct out_stream *stream)
-{
-	struct out_streams *out = &stream->link->out;
-
-	join_lists(stream, NULL, false);
-	out->slots.items[slot_index(stream->id)] = (struct slot){ .id = out->first_free };
-	out->first_free = slot_index(stream->id);
-	out->count--;
 }
 
 static void destroy(struct out_stream *stream)
@@ -127,12 +152,13 @@ static void destroy(struct out_stream *stream)
 	free(stream);
 }
 
-void out_streams_init(struct out_streams *out)
+void out_streams_init(struct out_streams *out, struct streams_owner *owner)
 {
-	TAILQ_INIT(&out->news);
-	TAILQ_INIT(&out->ready[CHANNEL_PRIORITY]);
-	TAILQ_INIT(&out->ready[CHANNEL_DATA]);
+	*out = (struct out_streams){ .owner = owner };
+	TAILQ_INIT(&out->control);
 	TAILQ_INIT(&out->finished);
+	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+		scheduler_init(&out->schedulers[channel]);
 }
 
 void out_streams_free(struct out_streams *out)
@@ -143,7 +169,8 @@ void out_streams_free(struct out_streams *out)
 	free(out->slots.items);
 }
 
-struct out_stream *out_streams_add(struct link *link, const struct stream_offer *offer, void *flow)
+struct out_stream *out_streams_add(struct out_streams *out, const struct stream_offer *offer,
+				   void *flow)
 {
 	struct out_stream *stream = malloc(sizeof(*stream));
 
@@ -154,17 +181,17 @@ struct out_stream *out_streams_add(struct link *link, const struct stream_offer 
 				       .flow = flow,
 				       .may_be_known = offer->resumes,
 				       .offer = *offer };
-	if (attach(stream, link))
+	if (attach(stream, out))
 		return stream;
 	free(stream);
 	return NULL;
 }
 
-void out_streams_rewind(struct link *link)
+void out_streams_rewind(struct out_streams *out)
 {
-	for (uint32_t i = 0; i < link->out.never_used; i++)
-		if (link->out.slots.items[i].stream)
-			out_stream_offer_anew(link->out.slots.items[i].stream);
+	for (uint32_t i = 0; i < out->never_used; i++)
+		if (out->slots.items[i].stream)
+			out_stream_offer_anew(out->slots.items[i].stream);
 }
 
 void out_stream_end(struct out_stream *stream, enum out_stream_state state,
@@ -177,10 +204,10 @@ void out_stream_end(struct out_stream *stream, enum out_stream_state state,
 		host_of(stream)->out_ended(stream->flow, &verdict);
 }
 
-void out_streams_fail(struct link *link)
+void out_streams_fail(struct out_streams *out)
 {
-	for (uint32_t i = 0; i < link->out.never_used; i++) {
-		struct out_stream *stream = link->out.slots.items[i].stream;
+	for (uint32_t i = 0; i < out->never_used; i++) {
+		struct out_stream *stream = out->slots.items[i].stream;
 
 		if (!stream || (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes))
 			continue;
@@ -191,25 +218,18 @@ void out_streams_fail(struct link *link)
 	}
 }
 
-void out_streams_move(struct link *from, struct link *to)
+void out_streams_move(struct out_streams *from, struct out_streams *to)
 {
-	for (uint32_t i = 0; i < from->out.never_used; i++) {
-		struct out_stream *stream = from->out.slots.items[i].stream;
-
-		if (!stream)
-			continue;
-		detach(stream);
-		/* Going back cannot fail: its slot is the first free one. */
-		if (!attach(stream, to))
-			attach(stream, from);
-	}
+	for (uint32_t i = 0; i < from->never_used; i++)
+		if (from->slots.items[i].stream)
+			attach(from->slots.items[i].stream, to);
 }
 
-void out_streams_reap(struct link *link)
+void out_streams_reap(struct out_streams *out)
 {
 	struct out_stream *stream;
 
-	while ((stream = TAILQ_FIRST(&link->out.finished))) {
+	while ((stream = TAILQ_FIRST(&out->finished))) {
 		const struct stream_host *host = host_of(stream);
 		void *flow = stream->flow;
 
@@ -218,17 +238,17 @@ void out_streams_reap(struct link *link)
 	}
 }
 
-uint64_t out_streams_backlog(const struct out_streams *out)
+struct out_totals out_streams_totals(const struct out_streams *out)
 {
-	uint64_t bytes = 0;
+	struct out_totals totals = { .bytes_sent = out->bytes_sent };
 
 	for (uint32_t i = 0; i < out->never_used; i++) {
 		const struct out_stream *stream = out->slots.items[i].stream;
 
 		if (stream && stream->state <= OUT_STREAM_OPEN)
-			bytes += stream->end - stream->confirmed;
+			totals.bytes_queued += stream->end - stream->confirmed;
 	}
-	return bytes;
+	return totals;
 }
 
 void out_stream_extend(struct out_stream *stream, uint64_t end)
@@ -261,5 +281,5 @@ enum stream_wait out_stream_wait(const struct out_stream *stream)
 
 uint64_t out_stream_window(const struct out_stream *stream)
 {
-	return link_pipe_bytes(stream->link);
+	return stream->out->owner->pipe_bytes(stream->out->owner);
 }
