@@ -1,10 +1,7 @@
 libevent = dependency('libevent_core')
 
 # Each folder declares a dependency of its own name.
-daemon_base = declare_dependency(
-  link_with: static_library('base', 'base/ip.c', 'base/log.c', include_directories: root, c_args: strict),
-  include_directories: root,
-)
+subdir('base')
 subdir('config')
 subdir('crypto')
 subdir('link')

@@ -1,5 +1,6 @@
 #include "daemon/service/service.h"
 
+#include "daemon/base/descriptors.h"
 #include "daemon/base/log.h"
 #include "daemon/base/util.h"
 #include "daemon/loop.h"
@@ -196,6 +197,7 @@ int service_run(const struct options *options)
 	apply_log_level(&service.config);
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
+	descriptors_reserve();
 	/* The event base stays, and with it the handlers: a late signal must not change the end. */
 	return open_and_serve(&service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
