@@ -1,7 +1,7 @@
 /* The command line. Its two tables drive parsing and help alike. */
-#include "ctl/command.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 #include "libclient/xport.h"
 
 #include <errno.h>

@@ -1,25 +1,25 @@
-histogram_source = files('histogram.c')
-ctl_helper_sources = histogram_source + files('terminal.c', 'units.c')
+histogram_source = files('output/histogram.c')
+ctl_helper_sources = histogram_source + files('output/terminal.c', 'output/units.c')
 
 xportctl = executable(
   'xportctl',
-  'address.c',
-  'bench.c',
-  'bench_partner.c',
-  'call.c',
-  'json.c',
-  'keygen.c',
+  'commands/address.c',
+  'commands/bench.c',
+  'commands/bench_partner.c',
+  'commands/call.c',
+  'commands/keygen.c',
+  'commands/ping.c',
+  'commands/query.c',
+  'commands/stats.c',
+  'commands/status.c',
+  'commands/stream.c',
   'main.c',
-  'owner.c',
-  'paths.c',
-  'ping.c',
-  'progress.c',
-  'prometheus.c',
-  'query.c',
-  'stats.c',
-  'status.c',
-  'stream.c',
-  'table.c',
+  'output/json.c',
+  'output/owner.c',
+  'output/paths.c',
+  'output/progress.c',
+  'output/prometheus.c',
+  'output/table.c',
   ctl_helper_sources,
   c_args: strict,
   # Static, so that it runs under any prefix.

@@ -3,7 +3,7 @@
  * and in a thorough run they are written and checked in every one. */
 #pragma once
 
-#include "ctl/histogram.h"
+#include "ctl/output/histogram.h"
 #include "tests/bench/wire.h"
 
 enum { STAMP_LAST = 0x8000, STAMP_STEP = 0x10000 };

@@ -1,6 +1,6 @@
-#include "ctl/units.h"
-#include "ctl/histogram.h"
-#include "ctl/terminal.h"
+#include "ctl/output/units.h"
+#include "ctl/output/histogram.h"
+#include "ctl/output/terminal.h"
 
 #include <check.h>
 #include <locale.h>

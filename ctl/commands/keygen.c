@@ -1,5 +1,5 @@
-#include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>

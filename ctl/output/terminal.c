@@ -1,5 +1,4 @@
-#include "ctl/terminal.h"
-#include "ctl/command.h"
+#include "ctl/output/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

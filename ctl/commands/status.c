@@ -1,9 +1,9 @@
-#include "ctl/command.h"
-#include "ctl/json.h"
-#include "ctl/owner.h"
-#include "ctl/paths.h"
-#include "ctl/query.h"
-#include "ctl/units.h"
+#include "ctl/commands/command.h"
+#include "ctl/commands/query.h"
+#include "ctl/output/json.h"
+#include "ctl/output/owner.h"
+#include "ctl/output/paths.h"
+#include "ctl/output/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,17 +1,10 @@
 /* The commands of xportctl, and the command line as they get it. */
 #pragma once
 
+#include "ctl/output/terminal.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-enum exit_code {
-	EXIT_OK,
-	EXIT_FAILED,
-	EXIT_USAGE,
-	EXIT_NO_DAEMON, /* not running, not answering, or not letting us in */
-};
 
 struct invocation {
 	const char *operands[2]; /* NULL where left out */

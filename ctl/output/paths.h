@@ -1,7 +1,7 @@
 /* How a peer's paths are shown, by status and by ping. */
 #pragma once
 
-#include "ctl/table.h"
+#include "ctl/output/table.h"
 #include "proto/report.pb-c.h"
 
 bool path_works(const Report__Path *path);

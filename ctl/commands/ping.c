@@ -1,9 +1,9 @@
-#include "ctl/address.h"
-#include "ctl/command.h"
-#include "ctl/json.h"
-#include "ctl/paths.h"
-#include "ctl/query.h"
-#include "ctl/units.h"
+#include "ctl/commands/address.h"
+#include "ctl/commands/command.h"
+#include "ctl/commands/query.h"
+#include "ctl/output/json.h"
+#include "ctl/output/paths.h"
+#include "ctl/output/units.h"
 
 #include <unistd.h>
 

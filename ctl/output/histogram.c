@@ -1,4 +1,4 @@
-#include "ctl/histogram.h"
+#include "ctl/output/histogram.h"
 
 #include <sys/param.h>
 

@@ -1,9 +1,9 @@
-#include "ctl/command.h"
-#include "ctl/json.h"
-#include "ctl/prometheus.h"
-#include "ctl/query.h"
-#include "ctl/table.h"
-#include "ctl/units.h"
+#include "ctl/commands/command.h"
+#include "ctl/commands/query.h"
+#include "ctl/output/json.h"
+#include "ctl/output/prometheus.h"
+#include "ctl/output/table.h"
+#include "ctl/output/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -7,6 +7,14 @@
 #include <stdio.h>
 
 #define PRINTF_LIKE(n) __attribute__((format(printf, (n), (n) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum exit_code {
+	EXIT_OK,
+	EXIT_FAILED,
+	EXIT_USAGE,
+	EXIT_NO_DAEMON, /* not running, not answering, or not letting us in */
+};
 
 enum tint { TINT_NONE, TINT_BOLD, TINT_GOOD, TINT_WARNING, TINT_BAD };
 

@@ -1,6 +1,6 @@
-#include "ctl/progress.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/output/progress.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* A table of text whose columns are as wide as their widest cell. Cells fill it row by row. */
 #pragma once
 
-#include "ctl/terminal.h"
+#include "ctl/output/terminal.h"
 
 struct table;
 

@@ -1,12 +1,12 @@
 /* A byte stream is a call whose messages are its pieces. An empty one ends it, and the receiver
  * answers that as it answered the greeting: with an empty message once all is written, or at any
  * time with the reason why it cannot be. */
-#include "ctl/address.h"
-#include "ctl/call.h"
-#include "ctl/command.h"
-#include "ctl/progress.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/commands/address.h"
+#include "ctl/commands/call.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/progress.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

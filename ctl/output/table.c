@@ -1,4 +1,4 @@
-#include "ctl/table.h"
+#include "ctl/output/table.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "ctl/query.h"
-#include "ctl/command.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/commands/query.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 #include "proto/control.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
-#include "ctl/bench.h"
-#include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/commands/bench.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/terminal.h"
 
 #include <errno.h>
 #include <signal.h>

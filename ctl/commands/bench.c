@@ -1,10 +1,10 @@
-#include "ctl/bench.h"
-#include "ctl/address.h"
-#include "ctl/command.h"
-#include "ctl/histogram.h"
-#include "ctl/json.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/commands/bench.h"
+#include "ctl/commands/address.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/histogram.h"
+#include "ctl/output/json.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 
 #include <errno.h>
 #include <stdlib.h>

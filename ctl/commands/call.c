@@ -1,8 +1,8 @@
-#include "ctl/call.h"
-#include "ctl/command.h"
-#include "ctl/query.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/commands/call.h"
+#include "ctl/commands/command.h"
+#include "ctl/commands/query.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 
 #include <errno.h>
 #include <string.h>

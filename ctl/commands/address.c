@@ -1,6 +1,6 @@
-#include "ctl/address.h"
-#include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/commands/address.h"
+#include "ctl/commands/command.h"
+#include "ctl/output/terminal.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
-#include "ctl/json.h"
-#include "ctl/terminal.h"
+#include "ctl/output/json.h"
+#include "ctl/output/terminal.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
-#include "ctl/prometheus.h"
-#include "ctl/command.h"
-#include "ctl/terminal.h"
-#include "ctl/units.h"
+#include "ctl/output/prometheus.h"
+#include "ctl/output/terminal.h"
+#include "ctl/output/units.h"
 
 #include <inttypes.h>
 #include <stddef.h>

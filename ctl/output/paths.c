@@ -1,5 +1,5 @@
-#include "ctl/paths.h"
-#include "ctl/units.h"
+#include "ctl/output/paths.h"
+#include "ctl/output/units.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "ctl/owner.h"
+#include "ctl/output/owner.h"
 
 #include <fcntl.h>
 #include <pwd.h>

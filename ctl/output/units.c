@@ -1,5 +1,5 @@
-#include "ctl/units.h"
-#include "ctl/terminal.h"
+#include "ctl/output/units.h"
+#include "ctl/output/terminal.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * answering side what to do with it, so that side keeps no state and serves many at once. */
 #pragma once
 
-#include "ctl/call.h"
+#include "ctl/commands/call.h"
 
 enum { BENCH_PORT = 7476 };
 
