@@ -2,9 +2,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/util.h"
-#include "daemon/clients/clients.h"
-#include "daemon/clients/inspect.h"
+#include "daemon/clients.h"
 #include "daemon/config/config.h"
+#include "daemon/flows/inspect.h"
 #include "daemon/net/net.h"
 #include "daemon/report/report.h"
 #include "daemon/state/store.h"
@@ -257,7 +257,7 @@ int loop_reload(struct loop *loop, const struct config *config)
 
 uint64_t loop_backlog(struct loop *loop, bool log_flows)
 {
-	return clients_backlog(loop->clients, log_flows);
+	return inspect_backlog(clients_endpoints(loop->clients), log_flows);
 }
 
 void loop_close(struct loop *loop)

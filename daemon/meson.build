@@ -8,8 +8,15 @@ subdir('link')
 subdir('drivers')
 subdir('net')
 subdir('state')
+subdir('memory')
+subdir('endpoints')
+subdir('flows')
 subdir('report')
-subdir('clients')
+
+clients = declare_dependency(
+  link_with: static_library('clients', 'clients.c', dependencies: flows, c_args: strict),
+  dependencies: flows,
+)
 
 loop = declare_dependency(
   link_with: static_library('loop', 'loop.c', dependencies: [clients, report], c_args: strict),

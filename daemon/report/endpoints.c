@@ -1,9 +1,10 @@
 #include "daemon/base/util.h"
-#include "daemon/clients/inspect.h"
+#include "daemon/clients.h"
+#include "daemon/flows/inspect.h"
 #include "daemon/report/draft.h"
 
 struct endpoint_writer {
-	struct clients_visitor visitor;
+	struct flow_visitor visitor;
 	struct draft *draft;
 	uid_t asker;
 	bool sees_all;
@@ -21,7 +22,7 @@ static const Report__Flow__State flow_states[] = {
 	[FLOW_FAILED] = REPORT__FLOW__STATE__FAILED,
 };
 
-static bool add_endpoint(struct clients_visitor *visitor, const struct endpoint_view *view)
+static bool add_endpoint(struct flow_visitor *visitor, const struct endpoint_view *view)
 {
 	struct endpoint_writer *writer = CONTAINER_OF(visitor, struct endpoint_writer, visitor);
 	Report__Report part = REPORT__REPORT__INIT;
@@ -48,7 +49,7 @@ static bool add_endpoint(struct clients_visitor *visitor, const struct endpoint_
 	return true;
 }
 
-static void add_flow(struct clients_visitor *visitor, const struct flow_view *view)
+static void add_flow(struct flow_visitor *visitor, const struct flow_view *view)
 {
 	struct endpoint_writer *writer = CONTAINER_OF(visitor, struct endpoint_writer, visitor);
 	Report__Report part = REPORT__REPORT__INIT;
@@ -62,7 +63,7 @@ static void add_flow(struct clients_visitor *visitor, const struct flow_view *vi
 	flow.outgoing = view->outgoing;
 	flow.other_node = node.text;
 	flow.other_port = view->port;
-	flow.boxed = view->boxed;
+	flow.boxed = view->box_bytes > 0;
 	flow.backlog_bytes = view->backlog;
 	flow.state = flow_states[view->wait];
 	flow.error = view->error;
@@ -80,6 +81,6 @@ uint32_t draft_add_endpoints(struct draft *draft, uid_t uid)
 		.sees_all = uid == 0 || uid == geteuid(),
 	};
 
-	clients_visit(draft->sources->clients, &writer.visitor);
+	inspect_flows(clients_endpoints(draft->sources->clients), &writer.visitor);
 	return writer.count;
 }

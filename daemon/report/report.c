@@ -1,6 +1,6 @@
 #include "daemon/report/report.h"
 #include "daemon/base/util.h"
-#include "daemon/clients/inspect.h"
+#include "daemon/clients.h"
 #include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
 #include "daemon/report/draft.h"

@@ -16,3 +16,14 @@ store = declare_dependency(
   ),
   dependencies: [daemon_base, libevent],
 )
+
+ledger = declare_dependency(
+  link_with: static_library(
+    'ledger',
+    'ledger.c',
+    'restore.c',
+    dependencies: [control, shm, store],
+    c_args: strict,
+  ),
+  dependencies: [shm, store],
+)

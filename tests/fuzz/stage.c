@@ -1,13 +1,17 @@
 #include "tests/fuzz/stage.h"
 
 #include "daemon/base/log.h"
-#include "daemon/clients/state.h"
+#include "daemon/base/timer.h"
+#include "daemon/clients.h"
+#include "daemon/config/config.h"
 #include "daemon/net/net.h"
 #include "daemon/report/report.h"
 #include "daemon/state/store.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -119,27 +123,38 @@ void stage_settle(void)
 	}
 }
 
+struct timers {
+	struct event *found[STORED_MAX];
+	size_t count;
+};
+
+static int find_timer(const struct event_base *base, const struct event *event, void *argument)
+{
+	struct timers *timers = argument;
+
+	if (event_get_fd(event) < 0)
+		timers->found[timers->count++] = (struct event *)event;
+	return timers->count == COUNT_OF(timers->found);
+}
+
 void stage_pass_time(void)
 {
-	const struct outbound *outbound;
-	const struct client *client;
+	struct timers timers = { 0 };
 
 	now_ns += SEC(1);
-	event_active(clients->round_timer, EV_TIMEOUT, 0);
-	TAILQ_FOREACH(client, &clients->all, in_all)
-		TAILQ_FOREACH(outbound, &client->outbounds, in_client)
-			if (outbound->connect_timer)
-				event_active(outbound->connect_timer, EV_TIMEOUT, 0);
+	event_base_foreach_event(events, find_timer, &timers);
+	while (timers.count)
+		event_active(timers.found[--timers.count], EV_TIMEOUT, 0);
 	stage_settle();
 }
 
 void stage_close(void)
 {
-	for (int rounds = 0; rounds < 2 || !TAILQ_EMPTY(&clients->all); rounds++) {
+	for (int rounds = 0; rounds < 2 || stored_count > 1; rounds++) {
 		assert(rounds < 100);
 		stage_pass_time();
 	}
-	assert(stored_count == 1 && TAILQ_EMPTY(&clients->boxes));
+	assert(stored_count == 1);
 	stop();
 	store_drop(NULL, stored->name);
 }

@@ -1,6 +1,6 @@
 /* The library's writer and reader and the daemon's source and sink, over plain memory. */
-#include "daemon/clients/sink.h"
-#include "daemon/clients/source.h"
+#include "daemon/flows/sink.h"
+#include "daemon/flows/source.h"
 #include "shm/reader.h"
 #include "shm/writer.h"
 #include "tests/sim/flows.h"
@@ -17,7 +17,7 @@ struct queues {
 	struct writer writer;
 	struct source source;
 	struct sink_record record;
-	struct sink_supply sink_supply;
+	struct sink_allocator sink_allocator;
 	struct pool sink_pool;
 	struct sink sink;
 	struct reader reader;
@@ -44,17 +44,17 @@ static struct arena map_arena(void)
 			       .backed_words = words };
 }
 
-static bool take(struct sink_supply *allocator, uint64_t size, enum sink_claim claim,
+static bool take(struct sink_allocator *allocator, uint64_t size, enum claim claim,
 		 struct extent *extent)
 {
-	struct pool *pool = &CONTAINER_OF(allocator, struct queues, sink_supply)->sink_pool;
+	struct pool *pool = &CONTAINER_OF(allocator, struct queues, sink_allocator)->sink_pool;
 
 	return pool_find(pool, 0, size, extent) && !pool_take(pool, *extent);
 }
 
-static void give(struct sink_supply *allocator, struct extent extent)
+static void give(struct sink_allocator *allocator, struct extent extent)
 {
-	pool_give(&CONTAINER_OF(allocator, struct queues, sink_supply)->sink_pool, extent);
+	pool_give(&CONTAINER_OF(allocator, struct queues, sink_allocator)->sink_pool, extent);
 }
 
 static void queues_reopen(struct flow *flow)
@@ -73,16 +73,16 @@ static void queues_open(struct flow *flow)
 
 	*queues = (struct queues){
 		.grant = { .granted = ARENA_BYTES, .ceiling = ARENA_BYTES },
-		.sink_supply = { .arena = map_arena(),
-				 .fragment_max = ARENA_BYTES,
-				 .window_max = WINDOW_MAX,
-				 .take = take,
-				 .give = give },
+		.sink_allocator = { .arena = map_arena(),
+				    .fragment_max = ARENA_BYTES,
+				    .window_max = WINDOW_MAX,
+				    .take = take,
+				    .give = give },
 	};
 	REQUIRE(flow->world, !allocator_init(&queues->allocator, map_arena(), &queues->grant));
 	REQUIRE(flow->world, !pool_init(&queues->sink_pool, (struct extent){ 0, ARENA_BYTES }));
 	writer_init(&queues->writer, &queues->out, &queues->allocator);
-	reader_init(&queues->reader, &queues->in, &queues->sink_supply.arena, 0, false);
+	reader_init(&queues->reader, &queues->in, &queues->sink_allocator.arena, 0, false);
 	queues_reopen(flow);
 }
 
@@ -91,9 +91,9 @@ static void queues_close(struct flow *flow)
 	struct queues *queues = flow->memory;
 
 	munmap(queues->allocator.arena.base, ARENA_BYTES);
-	munmap(queues->sink_supply.arena.base, ARENA_BYTES);
+	munmap(queues->sink_allocator.arena.base, ARENA_BYTES);
 	allocator_destroy(&queues->allocator);
-	arena_destroy(&queues->sink_supply.arena);
+	arena_destroy(&queues->sink_allocator.arena);
 	pool_destroy(&queues->sink_pool);
 	free(queues);
 }
@@ -142,7 +142,7 @@ static void queues_accept(struct flow *flow, bool restarted, uint64_t sender_con
 	if (restarted) {
 		queues->sink = (struct sink){ .record = &queues->record,
 					      .queue = &queues->in,
-					      .supply = &queues->sink_supply,
+					      .allocator = &queues->sink_allocator,
 					      .message_max = MESSAGE_MAX,
 					      .grants_ahead = true };
 		sink_start(&queues->sink);

@@ -1,0 +1,398 @@
+#include "daemon/endpoints/endpoint.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/timer.h"
+#include "daemon/config/config.h"
+#include "daemon/endpoints/ports.h"
+#include "daemon/memory/reclaim.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+
+enum { DATAGRAMS_PER_TURN = 16, EVENTS_PER_TURN = 64 };
+#define RINGING_NS USEC(500)
+
+struct endpoint {
+	struct endpoints *all;
+	struct endpoint_record *record;
+	struct user *user;
+	void *context;
+	struct channel channel;
+	struct reclaimable reclaimable;
+	struct segment_memory memory;
+	int segment_fd, socket; /* no socket once it has exited */
+	struct event socket_event;
+	TAILQ_ENTRY(endpoint) in_all;
+};
+
+struct endpoints {
+	const struct runtime *runtime;
+	struct endpoint_hooks *hooks;
+	TAILQ_HEAD(, endpoint) list;
+	struct channels channels;
+	uint64_t rung_ns;
+	struct endpoint_counters counters;
+};
+
+const struct endpoint_record *endpoint_record(const struct endpoint *endpoint)
+{
+	return endpoint->record;
+}
+
+struct segment *endpoint_segment(const struct endpoint *endpoint)
+{
+	return endpoint->memory.segment;
+}
+
+struct segment_memory *endpoint_memory(struct endpoint *endpoint)
+{
+	return &endpoint->memory;
+}
+
+struct channel *endpoint_channel(struct endpoint *endpoint)
+{
+	return &endpoint->channel;
+}
+
+struct user *endpoint_user(const struct endpoint *endpoint)
+{
+	return endpoint->user;
+}
+
+void *endpoint_context(const struct endpoint *endpoint)
+{
+	return endpoint->context;
+}
+
+bool endpoint_has_exited(const struct endpoint *endpoint)
+{
+	return load_relaxed(&endpoint->record->state) == ENDPOINT_EXITED;
+}
+
+bool endpoint_has_closed(const struct endpoint *endpoint)
+{
+	return load_acquire(&endpoint->memory.segment->closed);
+}
+
+bool endpoint_has_hung_up(const struct endpoint *endpoint)
+{
+	return endpoint_has_closed(endpoint) ||
+	       poll(&(struct pollfd){ .fd = endpoint->socket, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
+void endpoint_mark(struct endpoint *endpoint)
+{
+	reclaim_mark(&endpoint->reclaimable);
+}
+
+void endpoint_note_fault(struct endpoint *endpoint)
+{
+	endpoint->all->counters.client_faults++;
+}
+
+static int send_notice(const struct endpoint *endpoint, Control__Notice *notice, const int *fds,
+		       size_t fd_count)
+{
+	notice->version = CONTROL_VERSION;
+	return control_send(endpoint->socket, &notice->base, fds, fd_count);
+}
+
+int endpoint_notify(struct endpoint *endpoint, Control__Notice *notice, const int *fds,
+		    size_t fd_count)
+{
+	int r = send_notice(endpoint, notice, fds, fd_count);
+
+	if (!r)
+		channel_post(&endpoint->channel, RING_NOTICE, 0);
+	return r;
+}
+
+static void release_socket(struct endpoint *endpoint)
+{
+	struct ports *ports = endpoint->all->runtime->ports;
+
+	if (ports_holder(ports, endpoint->record->port) == endpoint)
+		ports_set_holder(ports, endpoint->record->port, NULL);
+	channel_hang_up(&endpoint->channel);
+	event_del(&endpoint->socket_event);
+	close_if_valid(&endpoint->socket);
+	endpoint->socket = -1;
+}
+
+static void forget(struct endpoint *endpoint)
+{
+	if (endpoint->context)
+		endpoint->all->hooks->close(endpoint->context);
+	release_socket(endpoint);
+	channel_close(&endpoint->channel);
+	reclaim_forget(&endpoint->reclaimable);
+	segment_memory_close(&endpoint->memory);
+	close_if_valid(&endpoint->segment_fd);
+	quota_charge(endpoint->user, RESOURCE_ENDPOINTS, -1);
+	user_drop(endpoint->user);
+	DELIST(&endpoint->all->list, endpoint, in_all);
+	free(endpoint);
+}
+
+void endpoint_exit(struct endpoint *endpoint)
+{
+	store_release(&endpoint->record->state, ENDPOINT_EXITED);
+	ledger_drop_fd(endpoint->all->runtime->ledger, endpoint->record, CLIENT_PREFIX);
+	release_socket(endpoint);
+	endpoint->all->hooks->exited(endpoint->context,
+				     endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
+	segment_memory_lose_client(&endpoint->memory);
+	/* Its last flows may not have reached the ring. */
+	channel_request_scan(&endpoint->channel);
+}
+
+static void serve_pool(struct endpoint *endpoint)
+{
+	if (endpoint_has_exited(endpoint))
+		return;
+	send_pool_serve(&endpoint->memory.send);
+	channel_note_progress(&endpoint->channel);
+	endpoint_mark(endpoint);
+}
+
+static bool look_at_slot(struct channel *channel, uint32_t slot)
+{
+	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
+	const struct endpoint_hooks *hooks = endpoint->all->hooks;
+	bool more =
+		hooks->slot_event(endpoint->context, (struct ring_event){ RING_OUT_SLOT, slot });
+
+	more |= hooks->slot_event(endpoint->context, (struct ring_event){ RING_IN_SLOT, slot });
+	if (!more)
+		serve_pool(endpoint);
+	return more;
+}
+
+static void serve(struct channel *channel)
+{
+	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
+	const struct endpoint_hooks *hooks = endpoint->all->hooks;
+	struct ledger *ledger = endpoint->all->runtime->ledger;
+	struct ring_event event;
+
+	if (endpoint->socket >= 0 && endpoint_has_closed(endpoint))
+		endpoint_exit(endpoint);
+	for (int i = 0; i < EVENTS_PER_TURN && channel_take(channel, &event); i++) {
+		if (event.kind == RING_OUT_SLOT || event.kind == RING_IN_SLOT)
+			hooks->slot_event(endpoint->context, event);
+		else if (event.kind == RING_POOL)
+			serve_pool(endpoint);
+		else
+			channel_request_scan(channel);
+	}
+	channel_scan(channel, look_at_slot);
+	if (endpoint_has_exited(endpoint) && !channel_is_scanning(channel) &&
+	    !hooks->is_sending(endpoint->context)) {
+		ledger_remove(ledger, endpoint->record);
+		ledger_drop_fd(ledger, endpoint->record, SEGMENT_PREFIX);
+		forget(endpoint);
+	}
+}
+
+static void on_socket(evutil_socket_t socket, short what, void *argument)
+{
+	struct endpoint *endpoint = argument;
+	struct control_datagram datagram;
+	int r = 0;
+
+	for (int i = 0; i < DATAGRAMS_PER_TURN && !r; i++) {
+		r = control_receive(socket, &datagram, false);
+		if (!r && !control_is_doorbell(&datagram))
+			r = -EPROTO;
+	}
+	if (r == -EPROTO || r == -EMSGSIZE) {
+		endpoint_note_fault(endpoint);
+		log_debug("port %u: a stray message on the control socket", endpoint->record->port);
+	}
+	endpoint->all->rung_ns = endpoint->all->runtime->now_ns;
+	if (!r || r == -EAGAIN)
+		channel_poll_for_a_while(&endpoint->channel);
+	else
+		endpoint_exit(endpoint);
+}
+
+static bool end_round(struct reclaimable *item, bool quiet)
+{
+	struct endpoint *endpoint = CONTAINER_OF(item, struct endpoint, reclaimable);
+
+	segment_memory_end_round(&endpoint->memory, quiet);
+	return endpoint->all->hooks->end_round(endpoint->context);
+}
+
+static bool trim(struct reclaimable *item)
+{
+	struct endpoint *endpoint = CONTAINER_OF(item, struct endpoint, reclaimable);
+
+	channel_note_progress(&endpoint->channel);
+	return segment_memory_trim(&endpoint->memory);
+}
+
+static void show_settings(const struct endpoint *endpoint)
+{
+	store_relaxed(&endpoint->memory.segment->fbox_threshold,
+		      (uint32_t)endpoint->all->runtime->config->shm.fbox_threshold);
+}
+
+struct endpoint *endpoint_open(struct endpoints *all, struct endpoint_record *record,
+			       int segment_fd, int socket)
+{
+	static const struct reclaim_ops reclaim_ops = { end_round, trim };
+	const struct runtime *runtime = all->runtime;
+	struct endpoint *endpoint = malloc(sizeof(*endpoint));
+	struct user *user = endpoint ? user_hold(runtime->quotas, record->uid) : NULL;
+
+	if (!user) {
+		free(endpoint);
+		return NULL;
+	}
+	*endpoint = (struct endpoint){ .all = all,
+				       .record = record,
+				       .user = user,
+				       .reclaimable = { runtime->reclaim, &reclaim_ops },
+				       .segment_fd = -1,
+				       .socket = -1 };
+	quota_charge(user, RESOURCE_ENDPOINTS, 1);
+	event_assign(&endpoint->socket_event, runtime->events, socket, EV_READ | EV_PERSIST,
+		     on_socket, endpoint);
+	if (segment_memory_open(&endpoint->memory, segment_fd, record, user, runtime->config) < 0 ||
+	    (socket >= 0 && event_add(&endpoint->socket_event, NULL) < 0) ||
+	    !(endpoint->context = all->hooks->open(all->hooks, endpoint))) {
+		forget(endpoint);
+		return NULL;
+	}
+	endpoint->segment_fd = segment_fd;
+	endpoint->socket = socket;
+	channel_open(&endpoint->channel, &all->channels, endpoint->memory.segment, socket);
+	show_settings(endpoint);
+	ENLIST(&all->list, endpoint, in_all);
+	if (socket >= 0 && !endpoint_has_exited(endpoint))
+		ports_set_holder(runtime->ports, record->port, endpoint);
+	return endpoint;
+}
+
+void endpoint_announce(struct endpoint *endpoint)
+{
+	Control__Notice notice = CONTROL__NOTICE__INIT;
+	Control__Attached attached = CONTROL__ATTACHED__INIT;
+
+	attached.port = endpoint->record->port;
+	attached.incarnation = endpoint->record->incarnation;
+	attached.arena_size = endpoint->record->arena_size;
+	notice.body_case = CONTROL__NOTICE__BODY_ATTACHED;
+	notice.attached = &attached;
+	if (send_notice(endpoint, &notice, &endpoint->segment_fd, 1) < 0) {
+		endpoint_exit(endpoint);
+		return;
+	}
+	store_release(&endpoint->record->state, ENDPOINT_LIVE);
+	endpoint->all->hooks->bound(endpoint->context);
+}
+
+static int restore_endpoint(void *context, struct restore *restore, void *record, void **object)
+{
+	struct endpoints *all = context;
+	int *segment = restore_fd(restore, record, SEGMENT_PREFIX);
+	int *socket = restore_fd(restore, record, CLIENT_PREFIX);
+
+	if (*segment < 0)
+		return -ENOENT;
+	*object = endpoint_open(all, record, *segment, *socket);
+	if (!*object)
+		return -ENOMEM;
+	*segment = *socket = -1;
+	all->counters.endpoints_restored++;
+	return 0;
+}
+
+int endpoints_restore(struct endpoints *all, struct restore *restore)
+{
+	return restore_table(restore, TABLE_ENDPOINTS, restore_endpoint, all);
+}
+
+static void resume(struct endpoint *endpoint)
+{
+	if (endpoint->socket < 0 || endpoint_has_exited(endpoint) ||
+	    endpoint_has_hung_up(endpoint)) {
+		endpoint_exit(endpoint);
+		return;
+	}
+	channel_request_scan(&endpoint->channel);
+	channel_post(&endpoint->channel, RING_EVERYTHING, 0);
+	endpoint_mark(endpoint);
+	if (load_relaxed(&endpoint->record->state) == ENDPOINT_ATTACHING)
+		endpoint_announce(endpoint);
+	else
+		endpoint->all->hooks->bound(endpoint->context);
+}
+
+void endpoints_resume(struct endpoints *all)
+{
+	struct endpoint *endpoint;
+
+	TAILQ_FOREACH(endpoint, &all->list, in_all)
+		resume(endpoint);
+	if (all->counters.endpoints_restored)
+		log_info("took over %" PRIu64 " endpoints", all->counters.endpoints_restored);
+}
+
+struct endpoints *endpoints_new(const struct runtime *runtime, struct endpoint_hooks *hooks)
+{
+	struct endpoints *all = malloc(sizeof(*all));
+
+	if (!all)
+		return NULL;
+	*all = (struct endpoints){ .runtime = runtime, .hooks = hooks };
+	TAILQ_INIT(&all->list);
+	channels_init(&all->channels, &all->counters);
+	return all;
+}
+
+void endpoints_free(struct endpoints *all)
+{
+	for (struct endpoint *at = all ? TAILQ_FIRST(&all->list) : NULL, *next; at; at = next) {
+		next = TAILQ_NEXT(at, in_all);
+		forget(at);
+	}
+	free(all);
+}
+
+void endpoints_reconfigure(struct endpoints *all)
+{
+	struct endpoint *endpoint;
+
+	TAILQ_FOREACH(endpoint, &all->list, in_all) {
+		show_settings(endpoint);
+		serve_pool(endpoint);
+	}
+}
+
+bool endpoints_poll(struct endpoints *all)
+{
+	return channels_poll(&all->channels, serve);
+}
+
+bool endpoints_are_ringing(const struct endpoints *all)
+{
+	return all->runtime->now_ns - all->rung_ns < RINGING_NS;
+}
+
+struct channels *endpoints_channels(struct endpoints *all)
+{
+	return &all->channels;
+}
+
+struct endpoint_counters *endpoints_counters(struct endpoints *all)
+{
+	return &all->counters;
+}
+
+struct endpoint *endpoints_next(const struct endpoints *all, const struct endpoint *endpoint)
+{
+	return endpoint ? TAILQ_NEXT(endpoint, in_all) : TAILQ_FIRST(&all->list);
+}

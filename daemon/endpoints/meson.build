@@ -1,0 +1,13 @@
+endpoints = declare_dependency(
+  link_with: static_library(
+    'endpoints',
+    'attach.c',
+    'channel.c',
+    'endpoint.c',
+    'listener.c',
+    'ports.c',
+    dependencies: [control, ledger, memory],
+    c_args: strict,
+  ),
+  dependencies: [control, ledger, memory],
+)

@@ -1,0 +1,14 @@
+/* Handles on the parts of one data loop that endpoints, and all above them, use. */
+#pragma once
+
+#include <stdint.h>
+
+struct runtime {
+	const struct config *config; /* a reload changes it in place */
+	struct event_base *events;
+	struct ledger *ledger;
+	struct quotas *quotas;
+	struct reclaim *reclaim;
+	struct ports *ports;
+	uint64_t now_ns; /* when this turn began */
+};

@@ -1,0 +1,338 @@
+#include "daemon/flows/box.h"
+
+#include "daemon/base/util.h"
+#include "daemon/config/config.h"
+#include "daemon/memory/reclaim.h"
+#include "shm/wakeup.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#define IDLE_NS MSEC(500)
+#define SEARCH_EVERY_NS MSEC(100)
+/* A box takes its three parties some 60 us to set up. The flows of an all-to-all exchange earn
+ * theirs in the same round, which would stall for all of them. */
+#define GRANT_EVERY_NS USEC(300)
+enum { GRANTS_AT_ONCE = 2 };
+
+/* What a box can count on with no daemon to ask. It gets the rest of its size while it is busy. */
+#define FLOOR_BYTES MIB(1)
+
+struct fast_box {
+	struct boxes *all;
+	struct box_record *record;
+	struct user *user;
+	int fd;
+	struct mapping mapping; /* its head alone */
+	struct box *shared;
+	struct send_pool pool;
+	struct reclaimable reclaimable;
+	struct box_end *sender, *receiver;
+	uint64_t seen_tail, seen_ns;
+};
+
+static uint64_t floor_of(const struct box_record *record)
+{
+	return MIN(FLOOR_BYTES, record->arena_size);
+}
+
+static struct out_slot *slot_of(const struct box_end *sender)
+{
+	return &endpoint_segment(sender->endpoint)->slots[sender->at->slot].out;
+}
+
+static bool mark_live(struct send_pool *pool, struct pool *live)
+{
+	const struct fast_box *box = CONTAINER_OF(pool, struct fast_box, pool);
+
+	return queue_mark_live(&box->shared->queue, box->record->arena_size, live);
+}
+
+static bool end_round(struct reclaimable *item, bool quiet)
+{
+	struct fast_box *box = CONTAINER_OF(item, struct fast_box, reclaimable);
+
+	if (box->record->granted <= floor_of(box->record) && !send_pool_is_starved(&box->pool))
+		return false;
+	send_pool_end_round(&box->pool, false);
+	send_pool_serve(&box->pool);
+	return true;
+}
+
+static bool trim(struct reclaimable *item)
+{
+	struct fast_box *box = CONTAINER_OF(item, struct fast_box, reclaimable);
+
+	if (box->sender)
+		channel_note_progress(endpoint_channel(box->sender->endpoint));
+	return send_pool_trim(&box->pool);
+}
+
+static struct box_end *join(struct fast_box *box, struct box_end *end)
+{
+	if (!end)
+		return NULL;
+	end->box = box;
+	end->set->count++;
+	LIST_INSERT_HEAD(&end->set->ends, end, in_set);
+	return end;
+}
+
+/* Takes @fd on success. */
+static struct fast_box *box_open(struct boxes *all, struct box_record *record, int fd,
+				 struct box_end *sender, struct box_end *receiver)
+{
+	static const struct reclaim_ops reclaim_ops = { end_round, trim };
+	const struct runtime *runtime = all->runtime;
+	struct fast_box *box = malloc(sizeof(*box));
+
+	if (!box)
+		return NULL;
+	*box = (struct fast_box){ .all = all,
+				  .record = record,
+				  .user = user_hold(runtime->quotas, record->uid),
+				  .fd = fd,
+				  .reclaimable = { runtime->reclaim, &reclaim_ops },
+				  .seen_ns = runtime->now_ns };
+	if (!box->user || mapping_open(&box->mapping, fd, BOX_HEAD_BYTES, BOX_HEAD_BYTES) < 0) {
+		user_drop(box->user);
+		free(box);
+		return NULL;
+	}
+
+	struct pool_place place = { .config = runtime->config,
+				    .fd = fd,
+				    .file_offset = BOX_HEAD_BYTES,
+				    .whole.size = record->arena_size,
+				    .granted = &record->granted,
+				    .floor = floor_of(record),
+				    .user = box->user,
+				    .resource = RESOURCE_SEND_BYTES };
+	box->shared = box->mapping.base;
+	box->sender = join(box, sender);
+	box->receiver = join(box, receiver);
+	quota_charge(box->user, RESOURCE_BOXES, 1);
+	send_pool_open(&box->pool, &place, sender ? &slot_of(sender)->box_grant : NULL, mark_live);
+	reclaim_mark(&box->reclaimable);
+	return box;
+}
+
+int box_restore(struct boxes *all, struct restore *restore, struct box_record *record,
+		struct box_end *sender, struct box_end *receiver)
+{
+	int *fd = restore_fd(restore, record, BOX_PREFIX);
+
+	if (*fd < 0 || (!sender && !receiver))
+		return -ENOENT;
+	if (!box_open(all, record, *fd, sender, receiver))
+		return -ENOMEM;
+	*fd = -1;
+	return 0;
+}
+
+void box_forget(struct box_end *end)
+{
+	struct fast_box *box = end->box;
+
+	if (!box)
+		return;
+	end->box = NULL;
+	end->set->count--;
+	LIST_REMOVE(end, in_set);
+	if (end == box->sender) {
+		box->sender = NULL;
+		send_pool_lose_writer(&box->pool);
+	} else {
+		box->receiver = NULL;
+	}
+	if (box->sender || box->receiver)
+		return;
+	reclaim_forget(&box->reclaimable);
+	send_pool_close(&box->pool);
+	quota_charge(box->user, RESOURCE_BOXES, -1);
+	user_drop(box->user);
+	mapping_close(&box->mapping);
+	close(box->fd);
+	free(box);
+}
+
+void box_leave(struct box_end *end)
+{
+	struct fast_box *box = end->box;
+
+	if (!box)
+		return;
+
+	/* A receiver that was killed could not say so, and its sender may never leave the quick
+	 * path. One that closed without having mapped the box leaves the verdict to the slot. */
+	struct queue *queue = &box->shared->queue;
+	if (end == box->receiver && load_relaxed(&queue->reader_need_wakeup) != WAKEUP_CLOSED) {
+		store_relaxed(&queue->reader_error, ECONNRESET);
+		store_release(&queue->reader_need_wakeup, WAKEUP_CLOSED);
+	}
+	if (!box->sender || !box->receiver) {
+		ledger_remove(box->all->runtime->ledger, box->record);
+		ledger_drop_fd(box->all->runtime->ledger, box->record, BOX_PREFIX);
+	}
+	box_forget(end);
+}
+
+uint64_t box_backlog(const struct box_end *end)
+{
+	if (!end->box)
+		return 0;
+
+	uint64_t consumed = load_acquire(&end->box->shared->queue.consumed);
+	uint64_t tail = load_acquire(&end->box->shared->queue.tail);
+	return MIN(tail - MIN(tail, consumed), box_size(end));
+}
+
+uint64_t box_size(const struct box_end *end)
+{
+	return end->box ? end->box->record->granted : 0;
+}
+
+bool box_is_starved(const struct box_end *end)
+{
+	return end->box && send_pool_is_starved(&end->box->pool);
+}
+
+void box_serve(struct box_end *sender)
+{
+	if (!sender->box)
+		return;
+	send_pool_serve(&sender->box->pool);
+	channel_note_progress(endpoint_channel(sender->endpoint));
+	reclaim_mark(&sender->box->reclaimable);
+}
+
+static int offer_to(const struct fast_box *box, const struct box_end *end, int doorbell)
+{
+	Control__Notice notice = CONTROL__NOTICE__INIT;
+	Control__BoxOffer offer = CONTROL__BOX_OFFER__INIT;
+	int fds[] = { box->fd, doorbell };
+
+	offer.for_sending = end == box->sender;
+	offer.slot = end->at->slot;
+	offer.serial = end->at->serial;
+	offer.arena_size = box->record->arena_size;
+	offer.window = box->record->size;
+	offer.receiver = box->receiver->at->incarnation;
+	notice.body_case = CONTROL__NOTICE__BODY_BOX_OFFER;
+	notice.box_offer = &offer;
+	return endpoint_notify(end->endpoint, &notice, fds, COUNT_OF(fds));
+}
+
+/* The receiver first: until the sender has it too, nothing depends on the box. */
+static bool hand_out(struct fast_box *box)
+{
+	int doorbells[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, doorbells))
+		return false;
+	control_refuse_fds(doorbells[0]);
+	control_refuse_fds(doorbells[1]);
+
+	bool done = !ledger_put_fd(box->all->runtime->ledger, box->record, BOX_PREFIX, box->fd);
+	if (done) {
+		store_release(&box->record->state, BOX_LIVE);
+		/* Half handed out, it stays with the flow unused: the receiver takes no second. */
+		done = !offer_to(box, box->receiver, doorbells[0]);
+		if (done)
+			offer_to(box, box->sender, doorbells[1]);
+	}
+	close(doorbells[0]);
+	close(doorbells[1]);
+	return done;
+}
+
+static bool box_new(struct boxes *all, const struct outbound_record *flow, struct box_end *sender,
+		    struct box_end *receiver)
+{
+	const struct runtime *runtime = all->runtime;
+	struct box_record *record = ledger_add(runtime->ledger, TABLE_BOXES);
+
+	if (!record)
+		return false;
+	record->uid = endpoint_record(sender->endpoint)->uid;
+	record->outbound = ledger_index(runtime->ledger, flow);
+	record->flow_id = flow->flow_id;
+	record->arena_size = endpoint_record(sender->endpoint)->arena_size;
+	record->size =
+		MIN(round_up_to(runtime->config->shm.fbox_size, BLOCK_BYTES), record->arena_size);
+	record->granted = floor_of(record);
+
+	int fd = shared_file_create("xport-box", BOX_HEAD_BYTES + record->arena_size);
+	struct fast_box *box = fd < 0 ? NULL : box_open(all, record, fd, sender, receiver);
+	if (!box) {
+		close_if_valid(&fd);
+		ledger_remove(runtime->ledger, record);
+		return false;
+	}
+	if (!hand_out(box)) {
+		box_leave(sender);
+		box_leave(receiver);
+		return false;
+	}
+
+	uint64_t *next_ns = &all->next_grant_ns[record->uid % BOX_PACERS];
+	*next_ns = MAX(*next_ns, runtime->now_ns - (GRANTS_AT_ONCE - 1) * GRANT_EVERY_NS) +
+		   GRANT_EVERY_NS;
+	all->counters->fast_boxes_granted++;
+	return true;
+}
+
+/* Returns whether its sender has now been asked to give it up. */
+static bool recall_if_idle(struct fast_box *box)
+{
+	uint64_t now_ns = box->all->runtime->now_ns, tail = load_relaxed(&box->shared->queue.tail);
+	const struct box_end *sender = box->sender;
+
+	if (tail != box->seen_tail) {
+		box->seen_tail = tail;
+		box->seen_ns = now_ns;
+	}
+	if (now_ns - box->seen_ns < IDLE_NS || !sender || box_backlog(sender) ||
+	    load_relaxed(&slot_of(sender)->give_up_box))
+		return false;
+	store_relaxed(&slot_of(sender)->give_up_box, 1);
+	channel_post(endpoint_channel(sender->endpoint), RING_OUT_SLOT, sender->at->slot);
+	box->all->counters->fast_boxes_recalled++;
+	return true;
+}
+
+/* Searches are spaced out, since many flows may want a box and find none idle. */
+static void recall_one(struct box_set *set, uint64_t now_ns)
+{
+	const struct box_end *end;
+
+	if (now_ns - set->searched_ns < SEARCH_EVERY_NS)
+		return;
+	set->searched_ns = now_ns;
+	LIST_FOREACH(end, &set->ends, in_set)
+		if (recall_if_idle(end->box))
+			return;
+}
+
+bool box_may_request(const struct boxes *all, const struct box_end *sender)
+{
+	const struct user *user = endpoint_user(sender->endpoint);
+	uint64_t next_ns = all->next_grant_ns[endpoint_record(sender->endpoint)->uid % BOX_PACERS];
+
+	return !sender->box && all->runtime->now_ns >= MAX(sender->retry_ns, next_ns) &&
+	       !endpoint_has_exited(sender->endpoint) &&
+	       quota_spare(user, RESOURCE_SEND_BYTES) >=
+		       quota_limit(user, RESOURCE_SEND_BYTES) / 2 + FLOOR_BYTES;
+}
+
+void box_request(struct boxes *all, const struct outbound_record *flow, struct box_end *sender,
+		 struct box_end *receiver)
+{
+	uint64_t most = all->runtime->config->shm.fbox_max;
+	struct box_set *fuller = sender->set->count >= most ? sender->set : receiver->set;
+
+	if (receiver->box || (fuller->count < most && box_new(all, flow, sender, receiver)))
+		return;
+	sender->retry_ns = all->runtime->now_ns + SEARCH_EVERY_NS;
+	recall_one(fuller, all->runtime->now_ns);
+}

@@ -1,0 +1,25 @@
+# The two ends of a queue have no I/O, so that a simulation can host them.
+queues = declare_dependency(
+  link_with: static_library('queues', 'sink.c', 'source.c', dependencies: shm, c_args: strict),
+  dependencies: shm,
+)
+
+flows = declare_dependency(
+  link_with: static_library(
+    'flows',
+    'box.c',
+    'detached.c',
+    'flow_table.c',
+    'flows.c',
+    'inbound.c',
+    'inspect.c',
+    'offer.c',
+    'outbound.c',
+    'relay.c',
+    'sender.c',
+    'source_poll.c',
+    dependencies: [endpoints, net, queues],
+    c_args: strict,
+  ),
+  dependencies: [endpoints, net, queues],
+)

@@ -1,0 +1,97 @@
+#include "daemon/flows/source.h"
+
+#include <errno.h>
+
+enum { RECORDS_PER_PASS = 4096 };
+
+void source_init(struct source *source, struct queue *queue, uint8_t *arena,
+		 const uint64_t *arena_size, uint64_t confirmed)
+{
+	*source = (struct source){ .queue = queue,
+				   .arena = arena,
+				   .arena_size = arena_size,
+				   .tail = confirmed,
+				   .fragments_done = load_relaxed(&queue->fragments_done) };
+}
+
+bool source_refresh(struct source *source)
+{
+	/* Pairs with the release in writer_publish(): all below the tail is written. */
+	uint64_t tail = load_acquire(&source->queue->tail);
+
+	if (tail < source->tail || tail % 8 || tail - source->tail > *source->arena_size)
+		return false;
+	source->tail = tail;
+	return true;
+}
+
+static bool find(const struct source *source, uint64_t position, struct fragment_view *run)
+{
+	uint32_t index = source->fragments_done;
+
+	if (position >= source->tail ||
+	    queue_find(source->queue, &index, position, *source->arena_size, run) < 0)
+		return false;
+	run->end = MIN(run->end, source->tail);
+	return true;
+}
+
+struct span source_bytes(const struct source *source, uint64_t position)
+{
+	struct fragment_view run;
+
+	if (!find(source, position, &run))
+		return (struct span){ 0 };
+	return (struct span){ source->arena + run.offset + (position - run.start),
+			      run.end - position };
+}
+
+struct stream_need source_need(const struct source *source, uint64_t position)
+{
+	struct fragment_view run;
+
+	if (!find(source, position, &run))
+		return (struct stream_need){ 0 };
+	return (struct stream_need){ run.start, run.end, source->tail };
+}
+
+static void publish_done(const struct source *source)
+{
+	/* Pairs with the acquire in writer_reclaim(). */
+	store_release(&source->queue->fragments_done, source->fragments_done);
+}
+
+void source_release(struct source *source, uint64_t position)
+{
+	struct fragment_view run;
+
+	queue_find(source->queue, &source->fragments_done, position, *source->arena_size, &run);
+	publish_done(source);
+	store_release(&source->queue->released, position);
+}
+
+void source_abandon(struct source *source)
+{
+	source->fragments_done = load_relaxed(&source->queue->fragment_count);
+	publish_done(source);
+}
+
+int source_pass_within(const struct source *source, uint64_t *position, uint32_t len_max)
+{
+	for (int i = 0; i < RECORDS_PER_PASS; i++) {
+		if (*position == source->tail)
+			return 0;
+
+		struct span span = source_bytes(source, *position);
+		if (span.len < RECORD_HEADER || *position % 8)
+			return -EPROTO;
+
+		uint32_t len = record_len_of(load_relaxed((const word64 *)span.bytes));
+		if (record_size(len) > span.len)
+			return -EPROTO;
+		if (len > len_max)
+			return -EMSGSIZE;
+		*position += record_size(len);
+	}
+	return -EAGAIN;
+}

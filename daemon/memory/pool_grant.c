@@ -1,0 +1,119 @@
+#include "daemon/memory/pool_grant.h"
+
+#include "daemon/base/util.h"
+#include "daemon/config/config.h"
+#include "shm/clock.h"
+
+#include <fcntl.h>
+
+#define TRIM_PIECE MIB(2)
+#define TRIM_TIME_NS USEC(500)
+/* Left to an idle pool, so that a message after a pause finds its page. */
+#define KEEP_MIN KIB(16)
+
+void pool_grant_start(struct pool_grant *grant, const struct pool_place *place)
+{
+	*grant = (struct pool_grant){ .place = *place };
+	quota_charge(place->user, place->resource, (int64_t)pool_grant_size(grant));
+}
+
+void pool_grant_end(struct pool_grant *grant)
+{
+	if (grant->place.user)
+		quota_charge(grant->place.user, grant->place.resource,
+			     -(int64_t)pool_grant_size(grant));
+	*grant = (struct pool_grant){ 0 };
+}
+
+static void set_size(struct pool_grant *grant, uint64_t size)
+{
+	quota_charge(grant->place.user, grant->place.resource,
+		     (int64_t)(size - pool_grant_size(grant)));
+	*grant->place.granted = size;
+	fence_compiler();
+}
+
+static uint64_t in_steps(const struct pool_grant *grant, uint64_t size)
+{
+	return round_up_to(roundup(size, grant->place.config->shm.pool_step), BLOCK_BYTES);
+}
+
+bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large)
+{
+	const struct pool_place *place = &grant->place;
+
+	grant->keep = MAX(grant->keep, MIN(size, grant->trim_from));
+	if (size <= pool_grant_size(grant))
+		return true;
+
+	uint64_t limit = quota_limit(place->user, place->resource);
+	uint64_t spare = quota_spare(place->user, place->resource);
+	spare -= is_large ? MIN(spare, limit - quota_for_large(limit)) : 0;
+
+	uint64_t most = MIN(pool_grant_size(grant) + (spare & ~(uint64_t)(BLOCK_BYTES - 1)),
+			    place->whole.size);
+	if (size > most)
+		return false;
+	set_size(grant, MIN(in_steps(grant, size), most));
+	return true;
+}
+
+void pool_grant_drop_floor(struct pool_grant *grant)
+{
+	grant->place.floor = 0;
+}
+
+void pool_grant_plan_trim(struct pool_grant *grant, uint64_t wanted, bool thorough)
+{
+	uint64_t granted = pool_grant_size(grant);
+
+	wanted = MIN(wanted, granted);
+
+	uint64_t ample = MAX(in_steps(grant, wanted), grant->place.floor);
+	if (!thorough && granted <= ample)
+		return;
+	grant->keep = thorough ? MAX(round_up_to(wanted, BLOCK_BYTES), KEEP_MIN) : ample;
+	grant->trim_from = granted;
+}
+
+void pool_grant_punch(const struct pool_grant *grant, struct extent extent)
+{
+	fallocate(grant->place.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		  (off_t)(grant->place.file_offset + extent.offset), (off_t)extent.size);
+}
+
+/* Returns false when its time is up. */
+static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t deadline_ns)
+{
+	uint64_t base = grant->place.whole.offset;
+	uint64_t bottom = MAX(hole.offset - base, grant->keep);
+	uint64_t top = MIN(extent_end(hole) - base, grant->trim_from);
+	bool is_topmost = extent_end(hole) - base >= pool_grant_size(grant);
+
+	while (top > bottom) {
+		uint64_t size = MIN(top - bottom, TRIM_PIECE);
+
+		pool_grant_punch(grant, (struct extent){ base + top - size, size });
+		if (is_topmost && top >= pool_grant_size(grant))
+			set_size(grant, MAX(top - size, grant->place.floor));
+		grant->trim_from = top -= size;
+		if (clock_now_ns() > deadline_ns)
+			return false;
+	}
+	return true;
+}
+
+struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, const struct pool *live)
+{
+	uint64_t deadline_ns = clock_now_ns() + TRIM_TIME_NS, top = grant->trim_from;
+	size_t holes = live ? live->hole_count : 0;
+
+	grant->keep = MAX(grant->keep, round_up_to(MIN(wanted, top), BLOCK_BYTES));
+	while (holes && trim_hole(grant, live->holes[holes - 1], deadline_ns))
+		holes--;
+	if (!holes)
+		grant->trim_from = 0;
+
+	uint64_t bottom = MIN(MAX(grant->trim_from, grant->keep), top);
+	return (struct extent){ grant->place.whole.offset + bottom, top - bottom };
+}

@@ -1,0 +1,100 @@
+#include "daemon/memory/segment_memory.h"
+
+#include "daemon/base/util.h"
+#include "daemon/config/config.h"
+#include "shm/clock.h"
+
+#include <errno.h>
+
+/* A client could lay out its fragments to make marking them take minutes. */
+#define MARK_TIME_NS MSEC(10)
+
+static bool mark_live(struct send_pool *pool, struct pool *live)
+{
+	const struct segment_memory *memory = CONTAINER_OF(pool, struct segment_memory, send);
+	uint64_t deadline_ns = clock_now_ns() + MARK_TIME_NS;
+
+	for (uint32_t i = 0; i < SEGMENT_SLOTS; i++) {
+		const struct out_slot *slot = &memory->segment->slots[i].out;
+
+		if (!load_acquire(&slot->use.serial))
+			break;
+		if (slot_in_use(&slot->use) &&
+		    (clock_now_ns() > deadline_ns ||
+		     !queue_mark_live(&slot->queue, memory->record->arena_size, live)))
+			return false;
+	}
+	return true;
+}
+
+int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
+			struct user *user, const struct config *config)
+{
+	uint64_t head = SEGMENT_HEAD_BYTES, size = segment_size(record);
+	struct pool_place place = { .config = config,
+				    .fd = fd,
+				    .file_offset = head,
+				    .whole.size = record->arena_size,
+				    .granted = &record->send_granted,
+				    .floor =
+					    MIN(record->send_granted,
+						round_up_to(config->shm.pool_initial, BLOCK_BYTES)),
+				    .user = user,
+				    .resource = RESOURCE_SEND_BYTES };
+
+	if (mapping_open(&memory->mapping, fd, size, size) < 0)
+		return -ENOMEM;
+	memory->segment = memory->mapping.base;
+	memory->record = record;
+	memory->has_client = true;
+	send_pool_open(&memory->send, &place, &memory->segment->grant, mark_live);
+
+	struct arena arena = mapping_arena(&memory->mapping, head, record->arena_size, 1);
+	arena.reached = arena.size;
+	place.file_offset += record->arena_size;
+	place.floor = 0;
+	place.resource = RESOURCE_RECEIVE_BYTES;
+	return receive_pool_open(&memory->receive, arena, place, &record->small_granted,
+				 &record->large_granted);
+}
+
+void segment_memory_close(struct segment_memory *memory)
+{
+	receive_pool_close(&memory->receive);
+	send_pool_close(&memory->send);
+	mapping_close(&memory->mapping);
+}
+
+void segment_memory_lose_client(struct segment_memory *memory)
+{
+	uint64_t granted = memory->record->send_granted;
+
+	memory->has_client = false;
+	send_pool_lose_writer(&memory->send);
+	/* Only what it was granted for sending may stay, whatever else it has touched. */
+	pool_grant_punch(&memory->send.grant,
+			 (struct extent){ granted, 2 * memory->record->arena_size - granted });
+	receive_pool_close(&memory->receive);
+}
+
+uint64_t segment_memory_charged(const struct segment_memory *memory)
+{
+	const struct endpoint_record *record = memory->record;
+
+	return record->send_granted +
+	       (memory->has_client ? record->small_granted + record->large_granted : 0);
+}
+
+void segment_memory_end_round(struct segment_memory *memory, bool thorough)
+{
+	send_pool_end_round(&memory->send, thorough);
+	if (memory->has_client)
+		receive_pool_end_round(&memory->receive, thorough);
+}
+
+bool segment_memory_trim(struct segment_memory *memory)
+{
+	bool more = send_pool_trim(&memory->send);
+
+	return receive_pool_trim(&memory->receive) || more;
+}

@@ -1,0 +1,35 @@
+/* The daemon's mapping of one endpoint's segment, and the two pools in it. */
+#pragma once
+
+#include "daemon/memory/receive_pool.h"
+#include "daemon/memory/send_pool.h"
+#include "daemon/state/records.h"
+
+/* Other modules may use the first three fields. */
+struct segment_memory {
+	struct segment *segment;
+	struct send_pool send;
+	struct receive_pool receive;
+
+	struct mapping mapping;
+	const struct endpoint_record *record;
+	bool has_client;
+};
+
+static inline uint64_t segment_size(const struct endpoint_record *record)
+{
+	return SEGMENT_HEAD_BYTES + 2 * record->arena_size;
+}
+
+/* @memory starts zeroed, and is closed even if this fails. @fd stays the caller's. */
+int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
+			struct user *user, const struct config *config);
+void segment_memory_close(struct segment_memory *memory);
+/* Frees all but what the client has queued. Its incoming flows must be gone. */
+void segment_memory_lose_client(struct segment_memory *memory);
+/* Bytes charged to the user's quota. */
+uint64_t segment_memory_charged(const struct segment_memory *memory);
+
+void segment_memory_end_round(struct segment_memory *memory, bool thorough);
+/* Returns whether there is more to do. */
+bool segment_memory_trim(struct segment_memory *memory);
