@@ -137,7 +137,8 @@ static void yield(struct loop *loop)
 
 	sched_yield();
 	loop->yielded_ns = clock_now_ns();
-	wait_policy_note_yield(&loop->policy, before_ns, loop->yielded_ns, 0);
+	wait_policy_note_yield(&loop->policy, &(struct wait_progress){ 0 }, before_ns,
+			       loop->yielded_ns, 0);
 }
 
 /* The daemon works for all its clients, so among strangers it asks for more than one process's

@@ -1,5 +1,5 @@
 /* Addresses as text, and as keys. */
-#include "libclient/addr.h"
+#include "libclient/base/addr.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,95 +1,73 @@
-/* Opening and closing endpoints, and what a fork does to them. */
+/* Opens and closes endpoints, and hands what the daemon says to their parts. */
 #include "libclient/endpoint.h"
 
-#include "libclient/attach.h"
-#include "libclient/descriptor.h"
-#include "libclient/events.h"
-#include "libclient/inflow.h"
-#include "libclient/outflow.h"
-#include "libclient/refusal.h"
-#include "libclient/wait.h"
-#include "proto/control.h"
-
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { CONNECT_TIMEOUT_MS = 10000, FLOW_BYTES_MIN = 64 << 10 };
 enum { ALL_EVENTS = XPORT_EVENT_WRITABLE | XPORT_EVENT_FAILED | XPORT_EVENT_GONE };
 enum { OPTIONS_SIZE_MAX = 4096 };
 
-static pthread_mutex_t endpoints_mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, xport) endpoints;
-
-void endpoints_hold_forks(void)
-{
-	pthread_mutex_lock(&endpoints_mutex);
-}
-
-void endpoints_allow_forks(void)
-{
-	pthread_mutex_unlock(&endpoints_mutex);
-}
-
-/* Death is a closed socket, so a child must not keep its parent's open. */
-static void disown_in_child(void)
-{
-	struct xport *ep;
-
-	LIST_FOREACH(ep, &endpoints, in_process) {
-		ep->inherited = true;
-		lock_drop_bias(&ep->lock);
-		if (ep->connection.socket >= 0)
-			close(ep->connection.socket);
-		ep->connection.socket = -1;
-	}
-	endpoints_allow_forks();
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(endpoints_hold_forks, endpoints_allow_forks, disown_in_child);
-}
-
-int endpoint_enter(struct xport *ep)
-{
-	if (!ep)
-		return -EINVAL;
-	if (ep->inherited)
-		return -ECHILD;
-	lock_take(&ep->lock);
-	return 0;
-}
-
-void endpoint_leave(struct xport *ep)
-{
-	lock_give(&ep->lock);
-}
-
 static void look_at_everything(struct xport *ep)
 {
-	const struct attachment *attachment = ep->attachment;
-
-	for (uint32_t i = 0; i < attachment->out_slot_count; i++)
-		outflow_take_event(ep, i);
-	inflows_take_all_events(ep);
-	connection_read(ep);
+	sender_take_all_events(&ep->sender);
+	inflows_take_all_events(&ep->inflows);
+	connection_read(&ep->connection);
 }
 
 void endpoint_catch_up(struct xport *ep)
 {
-	struct ring_event item;
+	struct segment *segment;
+	struct ring_event event;
 
-	while (ep->attachment && event_ring_take(&ep->attachment->segment->to_client, &item)) {
-		if (item.kind == RING_OUT_SLOT)
-			outflow_take_event(ep, item.slot);
-		else if (item.kind == RING_IN_SLOT)
-			inflow_take_event(ep, item.slot);
-		else if (item.kind == RING_NOTICE)
-			connection_read(ep);
+	while ((segment = connection_segment(&ep->connection)) &&
+	       event_ring_take(&segment->to_client, &event)) {
+		if (event.kind == RING_OUT_SLOT)
+			sender_take_event(&ep->sender, event.slot);
+		else if (event.kind == RING_IN_SLOT)
+			inflows_take_event(&ep->inflows, event.slot);
+		else if (event.kind == RING_NOTICE)
+			connection_read(&ep->connection);
 		else
 			look_at_everything(ep);
 	}
 }
+
+int endpoint_peek(struct xport *ep, struct record *record)
+{
+	endpoint_catch_up(ep);
+	if (sender_has_refused_sends(&ep->sender))
+		sender_post_writable_events(&ep->sender);
+	if (receiver_has_view(&ep->receiver))
+		return -EBUSY;
+	if (events_pending(&ep->events))
+		return -ENOMSG;
+
+	int r = receiver_peek(&ep->receiver, record);
+	return r == -EAGAIN && events_pending(&ep->events) ? -ENOMSG : r;
+}
+
+static void on_notice(struct connection *connection, const Control__Notice *notice,
+		      struct control_datagram *datagram)
+{
+	struct xport *ep = CONTAINER_OF(connection, struct xport, connection);
+
+	if (notice->body_case != CONTROL__NOTICE__BODY_BOX_OFFER)
+		return;
+	if (notice->box_offer->for_sending)
+		sender_take_box(&ep->sender, notice->box_offer, datagram);
+	else
+		inflows_take_box(&ep->inflows, notice->box_offer, datagram);
+}
+
+static void on_loss(struct connection *connection)
+{
+	struct xport *ep = CONTAINER_OF(connection, struct xport, connection);
+
+	inflows_lose(&ep->inflows);
+	sender_lose(&ep->sender);
+}
+
+static const struct connection_hooks hooks = { on_notice, on_loss };
 
 /* A caller may have been built against a shorter or a longer struct. */
 static int copy_options(struct xport_options *to, const struct xport_options *from)
@@ -107,10 +85,8 @@ static int take_options(struct xport_options *options, const struct xport_option
 {
 	if ((given && copy_options(options, given) < 0) || options->connect_timeout_ms < 0 ||
 	    options->spin_us < XPORT_SPIN_NEVER || options->message_max > XPORT_MESSAGE_MAX ||
-	    (options->events & ~(uint64_t)ALL_EVENTS)) {
-		options->socket_path = NULL;
+	    (options->events & ~(uint64_t)ALL_EVENTS))
 		return -EINVAL;
-	}
 	if (!options->connect_timeout_ms)
 		options->connect_timeout_ms = CONNECT_TIMEOUT_MS;
 
@@ -122,24 +98,27 @@ static int take_options(struct xport_options *options, const struct xport_option
 	return options->socket_path ? 0 : -ENOMEM;
 }
 
-static struct xport *endpoint_new(uint16_t port)
+static uint64_t spin_ns_of(int spin_us)
 {
-	struct xport *ep = malloc(sizeof(*ep));
+	if (spin_us == XPORT_SPIN_FOREVER)
+		return SPIN_FOREVER;
+	return spin_us ? MAX(spin_us, 0) * UINT64_C(1000) : SPIN_ADAPTIVE;
+}
 
-	if (!ep)
-		return NULL;
-	*ep = (struct xport){
-		.self.port = port,
-		.connection = { .socket = -1, .any_port = !port },
-		.waiting = { .poller = -1, .kick = -1 },
-		.descriptor = { .fd = -1, .flag = -1, .timer = -1 },
-	};
+static int endpoint_start(struct xport *ep, uint16_t port)
+{
+	const struct xport_options *options = &ep->options;
+
 	lock_init(&ep->lock);
-	STAILQ_INIT(&ep->events);
-	endpoints_hold_forks();
-	LIST_INSERT_HEAD(&endpoints, ep, in_process);
-	endpoints_allow_forks();
-	return ep;
+	events_init(&ep->events, options->events, &ep->waiter);
+	connection_init(&ep->connection, port, options, &ep->waiter, &hooks);
+	sender_init(&ep->sender, &ep->connection, &ep->events, &ep->waiter, options->flow_bytes);
+	receiver_init(&ep->receiver, options->spin_us != XPORT_SPIN_FOREVER);
+	inflows_init(&ep->inflows, &ep->receiver, &ep->connection, &ep->events, &ep->waiter,
+		     (uint32_t)options->message_max);
+
+	int r = waiter_open(&ep->waiter, &ep->lock, spin_ns_of(options->spin_us));
+	return r < 0 ? r : connection_attach(&ep->connection);
 }
 
 int xport_open(struct xport **out, uint16_t port, const struct xport_options *options)
@@ -147,30 +126,14 @@ int xport_open(struct xport **out, uint16_t port, const struct xport_options *op
 	if (!out)
 		return -EINVAL;
 
-	struct xport *ep = endpoint_new(port);
+	struct xport *ep = calloc(1, sizeof(*ep));
 	int r = ep ? take_options(&ep->options, options) : -ENOMEM;
-	if (!r)
-		r = waiting_open(ep);
-	if (!r)
-		r = connection_open(ep);
 	if (r < 0)
+		free(ep);
+	else if ((r = endpoint_start(ep, port)) < 0)
 		xport_close(ep);
 	*out = r < 0 ? NULL : ep;
 	return r;
-}
-
-static void wind_down(struct xport *ep)
-{
-	xport_cancel(ep);
-	xport_release(ep);
-	lock_take(&ep->lock);
-	inflows_close(ep);
-	outflows_close(ep);
-	connection_close(ep);
-	refusals_clear(ep);
-	events_clear(ep);
-	lock_give(&ep->lock);
-	lock_destroy(&ep->lock);
 }
 
 void xport_close(struct xport *ep)
@@ -178,13 +141,17 @@ void xport_close(struct xport *ep)
 	if (!ep)
 		return;
 	/* A child has none of the mappings, and the fork may have caught the tables mid-change. */
-	if (!ep->inherited)
-		wind_down(ep);
-	descriptor_close(ep);
-	waiting_close(ep);
-	endpoints_hold_forks();
-	LIST_REMOVE(ep, in_process);
-	endpoints_allow_forks();
+	if (!endpoint_enter(ep)) {
+		receiver_end_view(&ep->receiver);
+		inflows_close(&ep->inflows);
+		sender_close(&ep->sender);
+		connection_detach(&ep->connection);
+		events_clear(&ep->events);
+		endpoint_leave(ep);
+		lock_destroy(&ep->lock);
+	}
+	connection_destroy(&ep->connection);
+	waiter_close(&ep->waiter);
 	free((void *)ep->options.socket_path);
 	free(ep);
 }
@@ -195,7 +162,7 @@ int xport_addr_self(struct xport *ep, struct xport_addr *addr)
 
 	if (r < 0)
 		return r;
-	*addr = ep->self;
+	*addr = ep->connection.self;
 	endpoint_leave(ep);
 	return 0;
 }

@@ -38,6 +38,8 @@ const char *xport_strerror(int error)
 	if (number < sizeof(meanings) / sizeof(*meanings) && meanings[number])
 		return meanings[number];
 
-	const char *text = strerrordesc_np((int)number);
-	return text ? text : "unknown error";
+	/* The text of a known number is static, and is not copied to the buffer. */
+	char unknown[32];
+	const char *text = strerror_r((int)number, unknown, sizeof(unknown));
+	return text != unknown ? text : "unknown error";
 }

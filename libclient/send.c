@@ -1,76 +1,35 @@
-#include "libclient/send.h"
-
-#include "libclient/destination.h"
-#include "libclient/outflow.h"
-#include "libclient/refusal.h"
-#include "libclient/wait.h"
-#include "shm/copy.h"
-
-enum { RESERVED_KEPT_MAX = 1 << 20 };
-
-enum send_kind { SEND_WHOLE, SEND_RESERVED };
-
-/* The flow, if the message can go in with no more ado. */
-static inline struct outflow *quick_flow(const struct xport *ep, const struct xport_addr *to,
-					 size_t len)
-{
-	struct outflow *flow = ep->sending.last;
-
-	if (unlikely(!flow || !addr_same(to, &ep->sending.last_to) || len >= flow->quick_below))
-		return NULL;
-
-	const struct writer *writer = flow->writer;
-	if (unlikely(record_size(len) > writer->room ||
-		     load_relaxed(&writer->queue->reader_need_wakeup) == WAKEUP_CLOSED))
-		return NULL;
-	return flow;
-}
-
-static inline void copy_in(const struct outflow *flow, void *to, const void *from, size_t len)
-{
-	if (len >= COPIER_LEN_MIN && flow->switched)
-		copier_copy(&flow->box->copier, to, from, len);
-	else
-		copy_message(to, from, len);
-}
-
-static int try_room(struct xport *ep, const struct xport_addr *to, size_t len, enum send_kind kind,
-		    struct outflow **flow)
-{
-	endpoint_catch_up(ep);
-
-	int r = destination_open(ep, to, flow);
-	if (r < 0)
-		return r;
-	if (ep->sending.reserved && (kind == SEND_RESERVED || ep->sending.reserved == *flow))
-		return -EBUSY;
-	return outflow_make_room(ep, *flow, len, kind == SEND_RESERVED);
-}
-
-int send_prepare(struct xport *ep, const struct xport_addr *to, size_t len)
-{
-	struct outflow *flow;
-	int r = try_room(ep, to, len, SEND_WHOLE, &flow);
-
-	return r == -EBUSY ? -EAGAIN : r;
-}
+/* The calls that send. */
+#include "libclient/blocking.h"
 
 /* With no daemon to take it, a message waits for one as it would for its node. */
 static int wait_for_room(struct xport *ep, struct wait *wait)
 {
-	if (!ep->attachment &&
+	if (!ep->connection.attachment &&
 	    wait_elapsed_ns(wait) / 1000000 >= (uint64_t)ep->options.connect_timeout_ms)
 		return ep->connection.error == -ECONNRESET ? -ENOENT : ep->connection.error;
 	return wait_more(ep, wait);
 }
 
+static int find_room(struct xport *ep, const struct xport_addr *to, size_t len,
+		     bool for_reservation, int timeout_ms, struct outflow **flow)
+{
+	struct wait wait = { .timeout_ms = timeout_ms, .for_room = true };
+	int r;
+
+	do {
+		endpoint_catch_up(ep);
+		r = sender_make_room(&ep->sender, to, len, for_reservation, flow);
+	} while (r == -EAGAIN && !(r = wait_for_room(ep, &wait)));
+	if (r != -EAGAIN || timeout_ms != XPORT_POLL)
+		sender_end_send(&ep->sender, to, len, r);
+	return (int)wait_end(ep, &wait, r);
+}
+
 /* On success the lock is held, and the flow has room. */
 static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t len,
-			   enum send_kind kind, int timeout_ms, struct outflow **flow)
+			   bool for_reservation, int timeout_ms, struct outflow **flow)
 {
-	struct wait wait = { .timeout_ms = timeout_ms, .for_progress = true };
-
-	if (!addr_valid(to) || timeout_ms < -1)
+	if (!addr_valid(to) || !timeout_valid(timeout_ms))
 		return -EINVAL;
 	if (len > XPORT_MESSAGE_MAX)
 		return -EMSGSIZE;
@@ -78,19 +37,8 @@ static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t
 	int r = endpoint_enter(ep);
 	if (r < 0)
 		return r;
-	if (!ep->sending.reserved && (!ep->sending.last || !addr_same(to, &ep->sending.last_to)))
-		destination_recall(ep, to);
-	*flow = ep->sending.reserved ? NULL : quick_flow(ep, to, len);
-	if (*flow)
-		return 0;
-	while ((r = try_room(ep, to, len, kind, flow)) == -EAGAIN)
-		if ((r = wait_for_room(ep, &wait)))
-			break;
-	if (r == -EAGAIN)
-		refusal_note(ep, to, len);
-	else if (ep->sending.refusals)
-		refusal_forget(ep, to);
-	if (wait_end(ep, &wait, r) < 0)
+	*flow = sender_recall_flow(&ep->sender, to, len);
+	if (!*flow && (r = find_room(ep, to, len, for_reservation, timeout_ms, flow)) < 0)
 		endpoint_leave(ep);
 	return r;
 }
@@ -109,14 +57,14 @@ int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iove
 		len += parts[i].iov_len;
 	}
 
-	int r = enter_with_room(ep, to, len, SEND_WHOLE, timeout_ms, &flow);
+	int r = enter_with_room(ep, to, len, false, timeout_ms, &flow);
 	if (r < 0)
 		return r;
 
-	uint8_t *payload = writer_payload(flow->writer);
+	uint8_t *payload = outflow_payload(flow);
 	for (size_t i = 0; i < count; payload += parts[i++].iov_len)
-		copy_in(flow, payload, parts[i].iov_base, parts[i].iov_len);
-	outflow_publish(ep, flow, flow->writer, len);
+		outflow_copy(flow, payload, parts[i].iov_base, parts[i].iov_len);
+	outflow_publish(flow, len);
 	endpoint_leave(ep);
 	return 0;
 }
@@ -131,20 +79,18 @@ int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, s
 	       int timeout_ms)
 {
 	struct seat *seat =
-		ep && to && buf && timeout_ms >= -1 ? lock_take_biased(&ep->lock) : NULL;
+		ep && to && buf && timeout_valid(timeout_ms) ? lock_take_biased(&ep->lock) : NULL;
 
 	if (unlikely(!seat))
 		return send_slowly(ep, to, buf, len, timeout_ms);
 
-	struct outflow *flow = quick_flow(ep, to, len);
+	struct outflow *flow = sender_quick_flow(&ep->sender, to, len);
 	if (unlikely(!flow)) {
 		seat_leave(seat);
 		return send_slowly(ep, to, buf, len, timeout_ms);
 	}
-
-	struct writer *writer = flow->writer;
-	copy_in(flow, writer_payload(writer), buf, len);
-	outflow_publish(ep, flow, writer, len);
+	outflow_copy(flow, outflow_payload(flow), buf, len);
+	outflow_publish(flow, len);
 	seat_leave(seat);
 	return 0;
 }
@@ -153,49 +99,23 @@ int xport_reserve(struct xport *ep, const struct xport_addr *to, size_t len, voi
 		  int timeout_ms)
 {
 	struct outflow *flow;
-	int r = buf ? enter_with_room(ep, to, len, SEND_RESERVED, timeout_ms, &flow) : -EINVAL;
+	int r = buf ? enter_with_room(ep, to, len, true, timeout_ms, &flow) : -EINVAL;
 
 	if (r < 0)
 		return r;
-	ep->sending.reserved = flow;
-	ep->sending.reserved_to = *to;
-	ep->sending.reserved_len = len;
-	ep->sending.last = NULL; /* so that a send finds the conflict */
-	*buf = writer_payload(flow->writer);
+	sender_reserve(&ep->sender, flow, to, len);
+	*buf = outflow_payload(flow);
 	endpoint_leave(ep);
 	return 0;
 }
 
-/* @len is NULL to cancel. */
 static int end_reservation(struct xport *ep, const size_t *len)
 {
 	int r = endpoint_enter(ep);
 
 	if (r < 0)
 		return r;
-
-	struct outflow *flow = ep->sending.reserved;
-	if (!flow || (len && *len > ep->sending.reserved_len)) {
-		endpoint_leave(ep);
-		return flow ? -EMSGSIZE : -EINVAL;
-	}
-	ep->sending.reserved = NULL;
-
-	bool is_open = !flow->closed;
-	if (!is_open) {
-		r = len ? flow->error : 0;
-		outflow_collect(ep, flow);
-	} else if (len && outflow_check_len(ep, flow, *len) < 0) {
-		r = -EMSGSIZE;
-	} else if (len) {
-		outflow_publish(ep, flow, flow->writer, *len);
-		ep->sending.last = flow;
-		ep->sending.last_to = ep->sending.reserved_to;
-	}
-	/* Or an idle flow would keep the whole fragment. A short commit leaves it for the next. */
-	if (is_open && !r && ep->sending.reserved_len > RESERVED_KEPT_MAX &&
-	    (!len || *len > ep->sending.reserved_len / 2) && writer_seal(flow->writer))
-		outflow_tell(ep, flow);
+	r = sender_end_reservation(&ep->sender, len);
 	endpoint_leave(ep);
 	return r;
 }

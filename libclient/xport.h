@@ -19,6 +19,8 @@ extern "C" {
 #define XPORT_ADDR_TEXT_MAX 56
 #define XPORT_SPIN_FOREVER (-1)
 #define XPORT_SPIN_NEVER (-2)
+/* A timeout like 0, for a program that polls: its -EAGAIN arms neither xport_fd() nor an event. */
+#define XPORT_POLL (-0x7fffffff - 1)
 
 /* An endpoint: one bound port. */
 struct xport;
@@ -126,6 +128,8 @@ int xport_flow_state(struct xport *ep, const struct xport_addr *to, struct xport
 int xport_next_event(struct xport *ep, struct xport_event *event);
 /* A descriptor to poll for reading. Armed by the first call, and by every -EAGAIN. */
 int xport_fd(struct xport *ep);
+/* Call after an empty poll. Yields the core if the daemon or a peer needs it; never sleeps. */
+int xport_yield(struct xport *ep);
 const char *xport_strerror(int error);
 
 #ifdef __cplusplus

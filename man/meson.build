@@ -5,7 +5,7 @@ install_man('xport.7')
 # Each page of section 3, and the other calls that it describes.
 call_pages = {
   'addr_parse': ['addr_compare', 'addr_format', 'addr_hash', 'addr_self'],
-  'fd': [],
+  'fd': ['yield'],
   'flush': ['flow_state', 'reset'],
   'next_event': [],
   'open': ['close'],

@@ -90,6 +90,8 @@ struct segment {
 	word32 in_slot_count; /* ever used */
 	word32 daemon_cpu, daemon_wants_coalescing;
 
+	OWN_LINE word32 progress; /* rises when a flow or the pool gains room */
+
 	OWN_LINE struct grant grant;
 	struct event_ring to_daemon, to_client;
 	struct {

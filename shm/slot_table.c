@@ -19,3 +19,9 @@ int slot_table_put(struct slot_table *table, uint32_t index, void *entry)
 	table->entries[index] = entry;
 	return 0;
 }
+
+void slot_table_clear(struct slot_table *table)
+{
+	free(table->entries);
+	*table = (struct slot_table){ 0 };
+}

@@ -16,3 +16,5 @@ static inline void *slot_table_get(const struct slot_table *table, uint32_t inde
 }
 
 int slot_table_put(struct slot_table *table, uint32_t index, void *entry);
+/* Empties it and frees its memory. */
+void slot_table_clear(struct slot_table *table);

@@ -14,13 +14,79 @@ enum {
 	RUSH_GAP_NS = 16000,
 };
 
+enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
+/* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
+enum { YIELD_EVERY_NS = 30000 };
+enum { YIELDS_AMONG_PEERS = 8, FUTILE_YIELDS_MAX = 3 };
+
 uint32_t current_cpu(void)
 {
 	return sched_getcpu() + 1;
 }
 
-void wait_policy_note_yield(struct wait_policy *policy, uint64_t before_ns, uint64_t after_ns,
-			    unsigned peers)
+void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns)
+{
+	bool adapts = spin_ns == SPIN_ADAPTIVE;
+
+	*policy = (struct wait_policy){ adapts ? SPIN_DEFAULT_NS : spin_ns, adapts };
+}
+
+bool wait_policy_yield_is_due(const struct wait_policy *policy, const struct wait_progress *wait,
+			      uint64_t now_ns)
+{
+	return !wait_policy_spins_forever(policy) && !wait_policy_crowded(policy, now_ns) &&
+	       now_ns - wait->yielded_ns >= YIELD_EVERY_NS;
+}
+
+enum wait_step wait_policy_next(const struct wait_policy *policy, const struct wait_progress *wait,
+				const struct wait_hints *hints, uint64_t now_ns)
+{
+	bool shared = hints->partner_on_core || policy->core_is_shared;
+	bool has_yields_left = policy->adapts && wait->yields < YIELDS_AMONG_PEERS;
+
+	if (wait_policy_spins_forever(policy))
+		return shared ? WAIT_YIELD : WAIT_POLL;
+	if (has_yields_left && hints->wants_coalescing && !wait->futile_yields)
+		return WAIT_YIELD;
+	/* Where processes take turns on a core, one round outlasts any time worth polling. */
+	if (now_ns - wait->polls_from_ns >= policy->spin_ns &&
+	    !(has_yields_left && shared && hints->takes_turns))
+		return WAIT_SLEEP;
+	if (!shared)
+		return wait_policy_yield_is_due(policy, wait, now_ns) ? WAIT_YIELD : WAIT_POLL;
+	/* A yield does not reach a partner in another control group, such as a service. */
+	if (wait_policy_crowded(policy, now_ns) || wait->futile_yields >= FUTILE_YIELDS_MAX)
+		return WAIT_SLEEP;
+	return WAIT_YIELD;
+}
+
+/* Polling that keeps failing only takes the core from others. It is worth trying again once a wait
+ * turns out to have been short. */
+static void adapt_spin(struct wait_policy *policy, uint64_t waited_ns)
+{
+	if (!policy->adapts)
+		return;
+	if (waited_ns < SPIN_DEFAULT_NS)
+		policy->spin_ns = SPIN_DEFAULT_NS;
+	else
+		policy->spin_ns = policy->spin_ns / 2 < SPIN_MIN_NS ? 0 : policy->spin_ns / 2;
+}
+
+void wait_policy_note_wakeup(struct wait_policy *policy, struct wait_progress *wait,
+			     uint64_t now_ns)
+{
+	wait->polls_from_ns = wait->yielded_ns = now_ns;
+	adapt_spin(policy, now_ns - wait->start_ns);
+}
+
+void wait_policy_note_success(struct wait_policy *policy, const struct wait_progress *wait)
+{
+	if (wait->polls_from_ns == wait->start_ns)
+		adapt_spin(policy, wait->yielded_ns - wait->start_ns);
+}
+
+static void look_for_competitor(struct wait_policy *policy, uint64_t before_ns, uint64_t after_ns,
+				unsigned peers)
 {
 	bool among_peers = peers > 0;
 	uint64_t peers_ns = among_peers ? (uint64_t)(peers - 1) * PEER_NS : 0;
@@ -43,6 +109,15 @@ void wait_policy_note_yield(struct wait_policy *policy, uint64_t before_ns, uint
 		policy->crowded_span_ns = CROWDED_MIN_NS;
 	policy->crowded_until_ns = after_ns + policy->crowded_span_ns;
 	policy->core_is_shared = false;
+}
+
+void wait_policy_note_yield(struct wait_policy *policy, struct wait_progress *wait,
+			    uint64_t before_ns, uint64_t after_ns, unsigned peers)
+{
+	look_for_competitor(policy, before_ns, after_ns, peers);
+	wait->yielded_ns = after_ns;
+	wait->yields++;
+	wait->futile_yields = policy->core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
 bool ringer_note(struct ringer *ringer)

@@ -1,37 +1,89 @@
-/* When a waiter may hand its core over. sched_yield() is the cheapest way to run a partner on the
- * same core, but it gives a whole time slice to any competing process there. So a waiter times its
- * yields, and after long ones sleeps instead for a while. */
+/* Decides when a waiter polls, yields or sleeps. It is told the time and what was observed, and
+ * makes no system call.
+ *
+ * sched_yield() is the cheapest way to run a partner on the same core, but it gives a whole time
+ * slice to any competing process there. So yields are timed, and after long ones the core counts
+ * as *crowded* for a while, and the waiter sleeps instead. */
 #pragma once
 
 #include "shm/clock.h"
 #include "shm/word.h"
 
+/* In place of a time to poll for. */
+#define SPIN_FOREVER UINT64_MAX
+#define SPIN_ADAPTIVE (UINT64_MAX - 1)
+
+enum wait_step { WAIT_POLL, WAIT_YIELD, WAIT_SLEEP };
+
 struct wait_policy {
+	uint64_t spin_ns; /* how long the next wait polls */
+	bool adapts;
 	uint64_t crowded_until_ns, crowded_span_ns;
 	unsigned suspicion;
 	bool core_is_shared; /* the last yield ran somebody else */
 };
 
-/* One that wakes many sleepers in turn can end up doing little else, as each takes one message and
- * sleeps again. It then tells them that it is *rushed*, and they yield instead, which batches. */
-struct ringer {
-	uint64_t since_ns;
-	unsigned rings;
-	bool wants_coalescing;
+/* One wait. */
+struct wait_progress {
+	uint64_t start_ns, polls_from_ns, yielded_ns;
+	unsigned yields, futile_yields;
 };
 
-/* Counts a doorbell, and returns whether the ringer is rushed. */
-bool ringer_note(struct ringer *ringer);
+/* What a client can see of those that it waits for. Any of it may be out of date. */
+struct wait_hints {
+	bool partner_on_core;
+	bool takes_turns;      /* it has several senders, or waits for its backlog to be sent */
+	bool wants_coalescing; /* see struct ringer */
+};
 
-/* The core's number plus one, so that a zeroed word matches none. */
-uint32_t current_cpu(void);
+void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns);
+
+static inline struct wait_progress wait_progress_from(uint64_t now_ns)
+{
+	return (struct wait_progress){ now_ns, now_ns, now_ns };
+}
+
+/* For a client whose last look found nothing. */
+enum wait_step wait_policy_next(const struct wait_policy *policy, const struct wait_progress *wait,
+				const struct wait_hints *hints, uint64_t now_ns);
+/* For a client that polls in a loop of its own, while its partner runs elsewhere. */
+bool wait_policy_yield_is_due(const struct wait_policy *policy, const struct wait_progress *wait,
+			      uint64_t now_ns);
+/* Learns from a yield that lasted from @before_ns to @after_ns. @peers is 0 if the waiter has one
+ * partner, and otherwise at least 1: how many of them ran. */
+void wait_policy_note_yield(struct wait_policy *policy, struct wait_progress *wait,
+			    uint64_t before_ns, uint64_t after_ns, unsigned peers);
+void wait_policy_note_wakeup(struct wait_policy *policy, struct wait_progress *wait,
+			     uint64_t now_ns);
+void wait_policy_note_success(struct wait_policy *policy, const struct wait_progress *wait);
 
 static inline bool wait_policy_crowded(const struct wait_policy *policy, uint64_t now_ns)
 {
 	return now_ns < policy->crowded_until_ns;
 }
 
-/* Learns from a yield that lasted from @before_ns to @after_ns. @peers is 0 if the waiter has one
- * partner, and otherwise at least 1: how many of them ran. */
-void wait_policy_note_yield(struct wait_policy *policy, uint64_t before_ns, uint64_t after_ns,
-			    unsigned peers);
+static inline bool wait_policy_spins_forever(const struct wait_policy *policy)
+{
+	return policy->spin_ns == SPIN_FOREVER;
+}
+
+/* Whether a wait is likely to begin by polling. */
+static inline bool wait_policy_polls(const struct wait_policy *policy,
+				     const struct wait_hints *hints)
+{
+	return policy->spin_ns && !hints->partner_on_core && !policy->core_is_shared;
+}
+
+/* Wake-up coalescing. One that wakes many sleepers in turn can end up doing little else, as each
+ * takes one message and sleeps again. It then asks them to yield before they sleep. */
+struct ringer {
+	uint64_t since_ns;
+	unsigned rings;
+	bool wants_coalescing;
+};
+
+/* Counts a doorbell, and returns whether they come fast enough to ask for coalescing. */
+bool ringer_note(struct ringer *ringer);
+
+/* The core's number plus one, so that a zeroed word matches none. */
+uint32_t current_cpu(void);

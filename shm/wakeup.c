@@ -1,60 +1,47 @@
 #include "shm/wakeup.h"
 
+#include "shm/clock.h"
+
 #include <linux/membarrier.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 uint32_t wakeup_spares_fence = WAKEUP_UNSEEN;
-static atomic_bool barriers_usable;
 
-static bool membarrier(int command)
-{
-	return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
-
-/* Registering is instant while a process has one thread, and takes milliseconds afterwards. */
 __attribute__((constructor)) static void barriers_register(void)
 {
-	if (membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED) &&
-	    membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)) {
+	if (!syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0))
 		wakeup_spares_fence = WAKEUP_HOT;
-		store_relaxed(&barriers_usable, true);
-	}
 }
 
 bool barriers_work(void)
 {
-	return load_relaxed(&barriers_usable);
-}
-
-static void barrier(int command)
-{
-	struct timespec settle = { .tv_nsec = 2000000 };
-
-	fence_full();
-	if (membarrier(command))
-		return;
-	/* A seccomp filter came after we relied on the call. Outwait the other cores' store buffers
-	 * this once, and rely on it no more. */
-	store_relaxed(&barriers_usable, false);
-	while (nanosleep(&settle, &settle))
-		;
+	return wakeup_spares_fence == WAKEUP_HOT;
 }
 
 void barrier_everywhere(void)
 {
-	barrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
+	fence_full();
+	if (syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0))
+		usleep(2000);
 }
 
-void barrier_in_process(void)
+/* A store buffer drains in well under a microsecond as a rule, and at any interrupt. */
+enum { DRAIN_USUAL_NS = 1000, DRAIN_MAX_NS = 2000000 };
+
+uint64_t wakeup_cool(void)
 {
-	barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+	fence_full();
+
+	uint64_t start_ns = clock_now_ns();
+	while (clock_now_ns() - start_ns < DRAIN_USUAL_NS)
+		cpu_relax();
+	return start_ns + DRAIN_MAX_NS;
 }
 
 void doorbell_ring(int socket)
 {
-	/* A full socket has doorbells enough, and a closed one has no sleeper. */
+	/* A full socket has rung already, and a closed one has no sleeper. */
 	send(socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

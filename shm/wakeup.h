@@ -1,9 +1,8 @@
-/* Waking without a lost wake-up, and without a system call while both sides are busy.
+/* Need-wakeup flags: no lost wake-up, and no system call while both sides are busy.
  *
- * A watcher that is about to stop polling writes a new *epoch* to its watch word, fences, and looks
- * once more. A teller makes its news visible, fences, and reads the word: it tells each epoch once.
- * A watcher that polls a busy queue may set the word HOT, which spares the teller its fence; the
- * watcher then pays for a barrier on every core when it next writes an epoch. */
+ * A consumer that is about to stop polling writes a new *epoch* to its flag, fences, and looks once
+ * more. A producer publishes, fences, and reads the flag: it rings once for each epoch. A consumer
+ * that polls a busy queue may set the flag *hot*, which spares the producer its fence. */
 #pragma once
 
 #include "shm/word.h"
@@ -11,8 +10,12 @@
 /* Every even value is an epoch. */
 enum { WAKEUP_HOT = 1, WAKEUP_CLOSED = 3, WAKEUP_UNSEEN = 5 };
 
-/* WAKEUP_HOT where barrier_everywhere() reaches this process; otherwise no word's value. */
+/* WAKEUP_HOT where barrier_everywhere() reaches this process; otherwise no flag's value. */
 extern uint32_t wakeup_spares_fence __attribute__((visibility("hidden")));
+
+/* The daemon's way to leave hot: a full fence on every running thread of every xport process. */
+bool barriers_work(void);
+void barrier_everywhere(void);
 
 static inline void wakeup_request(word32 *flag, uint32_t *epoch)
 {
@@ -22,7 +25,7 @@ static inline void wakeup_request(word32 *flag, uint32_t *epoch)
 /* Call after publishing. @told starts as WAKEUP_UNSEEN. */
 static inline bool wakeup_needed(const word32 *flag, uint32_t *told)
 {
-	/* Pairs with the watcher's fence: it sees our news or we see its epoch. */
+	/* Pairs with the consumer's fence: it sees what we published or we see its epoch. */
 	fence_full();
 
 	uint32_t value = load_relaxed(flag);
@@ -32,19 +35,18 @@ static inline bool wakeup_needed(const word32 *flag, uint32_t *told)
 	return true;
 }
 
-/* Call after publishing. True: the watcher polls, and there is nothing more to do. */
+/* Call after publishing. True: the consumer polls, and there is nothing more to do. */
 static inline bool wakeup_is_hot(const word32 *flag)
 {
-	/* Pairs with barrier_everywhere(), which makes this a full fence when it matters. */
 	fence_compiler();
 	return load_relaxed(flag) == wakeup_spares_fence;
 }
 
-/* Whether the kernel offers the two barriers below. Without them nothing may go hot. */
-bool barriers_work(void);
-/* A full fence on every running thread of every xport process, or of this one. */
-void barrier_everywhere(void);
-void barrier_in_process(void);
+/* Call after writing an epoch over WAKEUP_HOT. A producer that read the old value will not ring,
+ * and its last record may still be in its core's store buffer. This outwaits the usual delay, and
+ * returns when the consumer must look once more, whether or not it is woken. A barrier on the
+ * producer's core would be exact, but membarrier() cannot be aimed at one other process. */
+uint64_t wakeup_cool(void);
 
 /* Wakes whoever sleeps on the other end of @socket. Never blocks, whatever they have done. */
 void doorbell_ring(int socket);

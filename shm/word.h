@@ -11,6 +11,8 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
 #define load_relaxed(word) atomic_load_explicit(word, memory_order_relaxed)
 #define load_acquire(word) atomic_load_explicit(word, memory_order_acquire)
 #define store_relaxed(word, value) atomic_store_explicit(word, value, memory_order_relaxed)

@@ -40,6 +40,15 @@ struct write_limits {
 int allocator_init(struct allocator *allocator, struct arena arena, struct grant *grant);
 void allocator_destroy(struct allocator *allocator);
 
+/* Returns true, once, when the grant has a request that the daemon must be told of. */
+static inline bool allocator_take_request(struct allocator *allocator)
+{
+	bool asked = allocator->asked;
+
+	allocator->asked = false;
+	return asked;
+}
+
 void writer_init(struct writer *writer, struct queue *queue, struct allocator *allocator);
 /* Frees every fragment. The reader must have stopped. */
 void writer_destroy(struct writer *writer);

@@ -1,6 +1,8 @@
 /* Units and small idioms that the whole daemon uses. */
 #pragma once
 
+#include "shm/word.h"
+
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -20,7 +22,6 @@
 enum { CACHE_LINE = 64 };
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define AUTO_CLOSE __attribute__((cleanup(close_if_valid)))
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))

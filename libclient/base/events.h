@@ -1,0 +1,28 @@
+/* The events that wait for xport_next_event(). */
+#pragma once
+
+#include "libclient/wait/waiter.h"
+#include "libclient/xport.h"
+
+struct events {
+	STAILQ_HEAD(, event) queue;
+	uint64_t wanted;
+	struct waiter *waiter;
+};
+
+void events_init(struct events *events, uint64_t wanted, struct waiter *waiter);
+void events_clear(struct events *events);
+/* Does nothing unless @type is wanted. @error is a negative errno or 0. */
+void events_post(struct events *events, enum xport_event_type type, int error,
+		 const struct xport_addr *addr);
+bool events_take(struct events *events, struct xport_event *taken);
+
+static inline bool events_pending(const struct events *events)
+{
+	return !STAILQ_EMPTY(&events->queue);
+}
+
+static inline bool events_want(const struct events *events, enum xport_event_type type)
+{
+	return events->wanted & type;
+}

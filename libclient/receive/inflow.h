@@ -1,0 +1,38 @@
+/* The flows that an endpoint receives, as sources for its receiver. A flow in a fast box is always
+ * ready; the others become so by the daemon's events. */
+#pragma once
+
+#include "libclient/base/connection.h"
+#include "libclient/base/events.h"
+#include "libclient/receive/in_box.h"
+#include "libclient/receive/receiver.h"
+#include "shm/slot_table.h"
+
+struct inflows {
+	struct receiver *receiver;
+	const struct connection *connection;
+	struct events *events;
+	struct waiter *waiter;
+	uint32_t message_max;
+	struct slot_table slots; /* of the current attachment */
+	struct origin *origins;
+	struct in_boxes boxes;
+};
+
+void inflows_init(struct inflows *inflows, struct receiver *receiver,
+		  const struct connection *connection, struct events *events, struct waiter *waiter,
+		  uint32_t message_max);
+void inflows_close(struct inflows *inflows);
+
+void inflows_take_event(struct inflows *inflows, uint32_t index);
+void inflows_take_all_events(struct inflows *inflows);
+void inflows_take_box(struct inflows *inflows, const Control__BoxOffer *offer,
+		      struct control_datagram *datagram);
+/* The attachment is lost. What its flows hold can still be read. */
+void inflows_lose(struct inflows *inflows);
+
+/* Asks the senders to ring. Returns whether any flag was hot. */
+static inline bool inflows_arm(struct inflows *inflows)
+{
+	return in_boxes_arm(&inflows->boxes);
+}

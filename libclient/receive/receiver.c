@@ -1,0 +1,185 @@
+#include "libclient/receive/receiver.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <utlist.h>
+
+/* A source may give this many messages in a row. A large one counts as several. */
+enum { TURN_MESSAGES = 64, BYTES_PER_TURN_MESSAGE = 4096 };
+enum { QUICK_POLLS = 256 };
+enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 16000 };
+
+void receiver_init(struct receiver *receiver, bool may_pause)
+{
+	*receiver = (struct receiver){ .may_pause = may_pause };
+}
+
+void receiver_make_ready(struct receiver *receiver, struct source *source)
+{
+	if (source->next)
+		return;
+	CDL_APPEND(receiver->current, source);
+	receiver->ready_count++;
+}
+
+void receiver_make_unready(struct receiver *receiver, struct source *source)
+{
+	if (!source->next)
+		return;
+	if (receiver->current == source)
+		receiver->turn = TURN_MESSAGES;
+	CDL_DELETE(receiver->current, source);
+	source->next = NULL;
+	receiver->ready_count--;
+}
+
+static void next_turn(struct receiver *receiver)
+{
+	struct source *source = receiver->current;
+
+	if (receiver->turn < TURN_MESSAGES)
+		source->ops->end_turn(source, TURN_MESSAGES - receiver->turn);
+	receiver->current = source->next;
+	receiver->turn = TURN_MESSAGES;
+}
+
+int receiver_peek(struct receiver *receiver, struct record *record)
+{
+	unsigned found_empty = 0; /* of those that are still ready */
+
+	if (receiver->current && !receiver->turn)
+		next_turn(receiver);
+	while (receiver->current && found_empty < receiver->ready_count) {
+		struct source *source = receiver->current;
+		int r = source->ops->peek(source, record);
+
+		if (r != -EAGAIN)
+			return r;
+		if (receiver->current == source) {
+			found_empty++;
+			next_turn(receiver);
+		} else {
+			found_empty = 0;
+		}
+	}
+	return -EAGAIN;
+}
+
+static void consume(struct receiver *receiver, struct source *source, const struct record *record)
+{
+	source->ops->consume(source, record);
+	receiver->turn -= MIN(receiver->turn, 1 + record->len / BYTES_PER_TURN_MESSAGE);
+}
+
+ssize_t receiver_take(struct receiver *receiver, const struct record *record, void *buf, size_t cap)
+{
+	struct source *source = receiver->current;
+	int r = record->len <= cap ? source->ops->copy(source, record, buf) : -EMSGSIZE;
+
+	if (r < 0)
+		return r;
+	consume(receiver, source, record);
+	return record->len;
+}
+
+int receiver_begin_view(struct receiver *receiver, const struct record *record, const void **buf)
+{
+	struct source *source = receiver->current;
+
+	*buf = record->payload;
+	if (!record->payload && record->len) {
+		void *assembled = malloc(record->len);
+		int r = assembled ? source->ops->copy(source, record, assembled) : -ENOMEM;
+		if (r < 0) {
+			free(assembled);
+			return r;
+		}
+		*buf = receiver->assembled = assembled;
+	}
+	receiver->viewed = source;
+	receiver->viewed_len = record->len;
+	receiver->turn_after_view = receiver->turn;
+	receiver->turn = 0; /* so that a receive finds the conflict */
+	return 0;
+}
+
+int receiver_end_view(struct receiver *receiver)
+{
+	if (!receiver->viewed)
+		return -EINVAL;
+	receiver->turn = receiver->turn_after_view;
+	consume(receiver, receiver->viewed, &(struct record){ .len = receiver->viewed_len });
+	if (receiver->assembled)
+		free(receiver->assembled);
+	receiver->assembled = NULL;
+	receiver->viewed = NULL;
+	return 0;
+}
+
+/* A reader on the heels of a fast writer pulls each line away while it is being filled, which slows
+ * both several times over. So one that only reads, and has caught up with such a stream, lets the
+ * writer get ahead. Requests and replies, or a stream with gaps, never wait here. */
+static void let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
+{
+	struct trail *trail = &receiver->trail;
+	uint64_t position = receiver->current->reader.position;
+
+	if (sent != trail->sent || position < trail->position) {
+		*trail = (struct trail){ .sent = sent, .position = position };
+		return;
+	}
+	if (position - trail->position < TRAIL_BYTES || !receiver->may_pause)
+		return;
+
+	uint64_t now_ns = clock_now_ns();
+	bool is_fast = (now_ns - trail->since_ns) / TRAIL_NS_PER_BYTE < position - trail->position;
+
+	*trail = (struct trail){ sent, position, now_ns };
+	while (is_fast && clock_now_ns() - now_ns < TRAIL_PAUSE_NS)
+		cpu_relax();
+}
+
+uint64_t receiver_poll_lone_box(struct receiver *receiver, const struct event_ring *ring,
+				uint64_t sent)
+{
+	uint64_t header = 0;
+
+	if (!receiver->polls_first || receiver->ready_count != 1 || !receiver->turn ||
+	    !receiver->current->reader.readable)
+		return 0;
+	let_writer_get_ahead(receiver, sent);
+	for (int i = 0; i < QUICK_POLLS && !header && !event_ring_pending(ring); i++) {
+		cpu_relax();
+		header = reader_header(&receiver->current->reader);
+	}
+	return header;
+}
+
+bool receiver_observe(struct receiver *receiver, uint32_t cpu, struct wait_hints *hints)
+{
+	const struct source *source = receiver->current;
+
+	hints->takes_turns |= receiver->ready_count > 1;
+	if (!source || !source->reader.polls_headers)
+		return false;
+	store_if_changed(&source->reader.queue->reader_cpu, cpu);
+	hints->wants_coalescing = load_relaxed(&source->reader.queue->writer_wants_coalescing);
+	for (unsigned i = receiver->ready_count; i && !hints->partner_on_core; i--) {
+		hints->partner_on_core = source->reader.polls_headers &&
+					 load_relaxed(&source->reader.queue->writer_cpu) == cpu;
+		source = source->next;
+	}
+	return true;
+}
+
+unsigned receiver_count_senders(const struct receiver *receiver)
+{
+	const struct source *source = receiver->current;
+	unsigned senders = 0;
+
+	if (receiver->ready_count <= 1)
+		return 0;
+	for (unsigned i = 0; i < receiver->ready_count; i++, source = source->next)
+		senders += reader_header(&source->reader) != 0;
+	return MAX(senders, 1);
+}
