@@ -10,10 +10,11 @@ from typing import Any
 import costs
 from contest import PERCENTILES, Contest
 from costs import Cost
+from daemon_cpu import DaemonCpu
 from readings import Reading
 from sizes import KIB, MIB, Sweep
 
-Case = Contest | Sweep | Cost | Reading
+Case = Contest | Sweep | Cost | Reading | DaemonCpu
 
 MPI = "vader ucx"
 NO_BOXES = ("shm.fbox_max=0",)
@@ -38,33 +39,41 @@ def crowd(where: str, rivals: str, rate: int) -> list[Contest]:
         flat_out(f"{where} 64 to 1, 32 B", ranks=65, pattern="fan-in"),
         flat_out(f"{where} all to all of 16, 32 B", ranks=16, pattern="exchange", window=8),
     ]
-    paced = partial(replace, figures=PERCENTILES, goal=None, rate=rate, window=1, seconds=1)
+    paced = partial(replace, figures=PERCENTILES, judged="p99_us", rate=rate, window=1, seconds=0.4, rounds=7)
     return patterns + [paced(case, name=f"{case.name} at {rate:,}/s") for case in patterns]
 
 
+BY_CACHE: dict[str, Any] = {"probes_cache": True, "rounds": 5}
 ONE_HOST = [
-    trips("local round trip 8 B", 8, "bare-ring", 0.75, MPI, rounds=5),
-    stream("local stream 8 B", 8, MPI, 4, "bare-ring", rounds=5),
-    stream("local stream 1 KiB", KIB, MPI, 1.1, "bare-ring"),
-    stream("local stream 64 KiB", 64 * KIB, MPI, 1, "bare-ring"),
-    stream("local stream 1 MiB", MIB, MPI, 1, "bare-ring"),
+    trips("local round trip 8 B", 8, "bare-ring", 0.75, MPI, **BY_CACHE),
+    stream("local stream 8 B", 8, MPI, 4, "bare-ring", **BY_CACHE),
+    stream("local stream 1 KiB", KIB, MPI, 1.1, "bare-ring", goal_apart=1.5, **BY_CACHE),
+    stream("local stream 8 KiB", 8 * KIB, MPI, 1, "bare-ring", goal_apart=1.5, **BY_CACHE),
+    stream("local stream 64 KiB", 64 * KIB, MPI, 1, "bare-ring", goal_apart=1.5, **BY_CACHE),
+    stream("local stream 1 MiB", MIB, MPI, 1, "bare-ring", **BY_CACHE),
     stream("local stream 32 MiB", 32 * MIB, MPI, seconds=1.2),
     trips("local round trip on one core", 8, "unix", 1, figures="mean_us", crowding="one core"),
     trips("local round trip on busy cores", 8, "unix", 2, figures="mean_us", crowding="busy"),
 ]
 
+ENCRYPTED = [
+    trips("encrypted round trip 32 B", 32, "tls", beside="zeromq-curve"),
+    stream("encrypted stream 32 B", 32, "zeromq", 3, "tls zeromq-curve"),
+    stream("encrypted stream 1 KiB", KIB, "tls zeromq-curve", 1.2),
+    stream("encrypted stream 64 KiB", 64 * KIB, "tls", 1.2, "zeromq-curve"),
+    stream("encrypted stream 1 MiB", MIB, "tls", 1.2, "zeromq-curve"),
+]
+
 TWO_HOSTS = [
-    trips("remote round trip 32 B", 32, "bare-relay", 0.75, "rxd tcp tcp-spin zeromq"),
+    trips("remote round trip 32 B", 32, "bare-relay", 0.85, "rxd tcp tcp-spin zeromq"),
     trips("remote round trip on busy cores", 32, "zeromq", 1, "tcp", figures="mean_us", crowding="busy"),
     stream("remote stream 32 B", 32, "zeromq", 5, "tcp rxd"),
     stream("remote stream 1 KiB", KIB, "zeromq", 4, "tcp rxd"),
     stream("remote stream 64 KiB", 64 * KIB, "tcp", 0.85, "zeromq rxd"),
     stream("remote stream 1 MiB", MIB, "zeromq", 1, "tcp rxd"),
+    stream("remote stream 6 MB", 6_000_000, "tcp", 0.7, seconds=0.4),
     trips("remote round trip 32 B, scheduled apart", 32, "tcp", beside="zeromq", apart=True),
-    stream("remote stream 64 KiB, scheduled apart", 64 * KIB, "tcp", beside="zeromq", apart=True),
-    trips("encrypted round trip 32 B", 32, "zeromq-curve"),
-    stream("encrypted stream 32 B", 32, "zeromq", 3, "zeromq-curve"),
-    stream("encrypted stream 64 KiB", 64 * KIB, "zeromq-curve", 3),
+    stream("remote stream 64 KiB, scheduled apart", 64 * KIB, "tcp", 1, "zeromq", apart=True),
     stream("remote stream 32 B over libfabric udp", 32, "rxd", 10, settings=FABRIC),
     stream("remote stream 64 KiB over libfabric udp", 64 * KIB, "rxd", 0.9, settings=FABRIC),
 ]
@@ -85,8 +94,8 @@ INTERFACES = [
     stream("local zero copy 16 MiB", 16 * MIB, "ucx", 2, variant="zero-copy", thorough=True, seconds=0.8),
     stream("local zero copy 64 MiB", 64 * MIB, "ucx", 2, variant="zero-copy", thorough=True, seconds=2),
     stream("local zero copy 256 MiB", 256 * MIB, "ucx", 2, variant="zero-copy", thorough=True, seconds=3),
-    stream("remote zero copy 1 MiB", MIB, "tcp", variant="zero-copy", thorough=True),
-    trips("local round trip, never spinning", 32, "unix", variant="no-spin"),
+    stream("remote zero copy 1 MiB", MIB, "tcp", 0.9, variant="zero-copy", thorough=True),
+    trips("local round trip, never spinning", 32, "unix", 1, variant="no-spin"),
     trips("local round trip under epoll", 32, "unix-epoll", variant="epoll"),
     stream("local stream 32 B under epoll", 32, "unix-epoll", variant="epoll"),
     trips("remote round trip under epoll", 32, "tcp-epoll", variant="epoll"),
@@ -115,11 +124,18 @@ PACED = partial(Contest, pattern="fan-out", size=32, figures=PERCENTILES)
 DELAYS = [
     trips("local round trips, flat out", 32, "unix zeromq", figures=PERCENTILES),
     trips("remote round trips, flat out", 32, "tcp zeromq", figures=PERCENTILES),
-    trips("remote round trips beside a bulk flow", 32, "tcp", figures=PERCENTILES, crowding="bulk", p99_under_us=1000),
+    trips("remote round trips beside a bulk flow", 32, "tcp", 0.8, figures=PERCENTILES, crowding="bulk",
+          p99_under_us=1000),
     PACED("local one to one at 100,000/s", rivals="unix zeromq", rate=100_000),
     PACED("remote one to one at 50,000/s", rivals="tcp zeromq", rate=50_000),
-    PACED("local message after a 5 ms pause", rivals="unix zeromq", rate=200, figures="p50_us"),
-    PACED("remote message after a 5 ms pause", rivals="tcp zeromq", rate=200, figures="p50_us"),
+    PACED("local message after a 5 ms pause", rivals="unix zeromq", goal=1, rate=200, figures="p50_us"),
+    PACED("remote message after a 5 ms pause", rivals="tcp zeromq", goal=0.85, rate=200, figures="p50_us"),
+]
+
+DAEMON = [
+    DaemonCpu("encrypted, the daemons' time for 32 B", 32),
+    DaemonCpu("encrypted, the daemons' time for 64 KiB", 64 * KIB),
+    DaemonCpu("remote, the daemons' time for 64 KiB", 64 * KIB),
 ]
 
 COSTS = [
@@ -171,6 +187,7 @@ SHARING = [
 
 GROUPS: dict[str, Sequence[Case]] = {
     "one-host": ONE_HOST,
+    "encrypted": ENCRYPTED,
     "two-hosts": TWO_HOSTS,
     "loss": LOSS,
     "sharing": SHARING,
@@ -178,6 +195,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "interfaces": INTERFACES,
     "patterns": PATTERNS,
     "delays": DELAYS,
+    "daemon": DAEMON,
     "costs": COSTS,
 }
 
@@ -185,8 +203,8 @@ GROUPS: dict[str, Sequence[Case]] = {
 HEADLINES = [
     "local round trip 8 B",
     "local stream 8 B",
-    "remote round trip 32 B",
-    "remote stream 32 B",
-    "remote stream 64 KiB",
+    "encrypted round trip 32 B",
+    "encrypted stream 32 B",
+    "encrypted stream 64 KiB",
     "remote stream 64 KiB, 1% loss",
 ]

@@ -14,6 +14,7 @@ NAMES = {
     "tcp": "TCP",
     "tcp-bbr": "TCP, BBR",
     "tcp-spin": "TCP, spinning",
+    "tls": "TLS 1.3",
     "zeromq": "ZeroMQ",
     "zeromq-curve": "ZeroMQ, CURVE",
     "rxd": "libfabric rxd",

@@ -1,7 +1,8 @@
 """Times xport beside other transports on the same work, in short alternating rounds.
 
 Virtual cores move between sharing a cache and not from one second to the next, so a ratio is
-taken within each round, and the median of those is the result."""
+taken within each round, and the median of those is the result. A local case can also probe which
+it was, before and after each round, and give the two kinds of round apart."""
 
 from __future__ import annotations
 
@@ -28,6 +29,8 @@ UNITS = {
     "gb_s": "GB/s",
     PERCENTILES: "µs, p50 / p99 / p99.9",
 }
+# A bare ring's round trip takes about 0.1 µs through a shared cache, and over 0.4 without one.
+SHARED_CACHE_US = 0.25
 Figures = dict[str, float]
 
 
@@ -48,6 +51,7 @@ TRANSPORTS = {
     "tcp-epoll": Transport("socket", "epoll"),
     "tcp-bbr": Transport("socket", "bbr"),
     "tcp-spin": Transport("socket", "spin"),
+    "tls": Transport("tls"),
     "zeromq": Transport("zeromq"),
     "zeromq-curve": Transport("zeromq", "curve"),
     "rxd": Transport("rxd"),
@@ -63,10 +67,13 @@ class Contest:
     name: str
     pattern: str  # of workload.c, or "file"
     size: int
-    figures: str  # a key of UNITS; the ratio is of the first
+    figures: str  # a key of UNITS; the ratio is of the first, or of `judged`
     rivals: str = ""  # the ratio is to the best of these in each round
     goal: float | None = None
     beside: str = ""  # shown, but not in the ratio
+    judged: str = ""
+    probes_cache: bool = False
+    goal_apart: float = 0  # for the rounds in which the cores share no cache
     p99_under_us: int = 0  # a goal that needs no rival
     variant: str = ""  # of wires/xport.c
     settings: tuple[str, ...] = ()
@@ -90,10 +97,26 @@ class Contest:
         measure = self._copy_file if self.pattern == "file" else self.time_once
         with Hosts(build) as hosts:
             self.prepare(hosts)
+            probes = [self._probe_cache(hosts)]
             for _ in range(rounds or self.rounds):
                 for name, found in runs.items():
                     found.append(measure(hosts, name))
-        return self._judge(group, runs)
+                probes.append(self._probe_cache(hosts))
+        result = self._judge(group, runs)
+        for kind in filter(None, set(probes)):
+            if chosen := [nth for nth in range(len(probes) - 1) if probes[nth] == probes[nth + 1] == kind]:
+                part = self._judge(group, {name: [found[nth] for nth in chosen] for name, found in runs.items()})
+                result.by_cache[kind] = (part.figures["xport"][0], part.ratio or 0, len(chosen))
+        if self.goal_apart and "apart" in result.by_cache:
+            result.goal += f", and {self.goal_apart:g}x with no shared cache"
+            result.met &= result.by_cache["apart"][1] >= self.goal_apart
+        return result
+
+    def _probe_cache(self, hosts: Hosts) -> str:
+        if not self.probes_cache:
+            return ""
+        probe = Contest("local probe", "round-trips", 8, "p50_us", window=16, seconds=0.01)
+        return "shared" if probe.time_once(hosts, "bare-ring")["p50_us"] < SHARED_CACHE_US else "apart"
 
     def prepare(self, hosts: Hosts) -> None:
         hosts.apart = self.apart
@@ -171,12 +194,14 @@ class Contest:
         medians = {name: [statistics.median(run[key] for run in runs[name]) for key in keys] for name in runs}
         result = Result(group, self.name, UNITS[self.figures], medians, judged_against=rivals)
         if rivals:
-            power = -1 if keys[0].endswith("_us") else 1
-            speeds = zip(*([run[keys[0]] ** power for run in runs[name]] for name in ["xport", *rivals]))
+            key = self.judged or keys[0]
+            power = -1 if key.endswith("_us") else 1
+            speeds = zip(*([run[key] ** power for run in runs[name]] for name in ["xport", *rivals]))
             result.ratio = statistics.median(ours / max(theirs) for ours, *theirs in speeds)
             if self.goal:
-                result.goal, result.met = f"{self.goal:g}x", result.ratio >= self.goal
+                result.goal = f"{self.goal:g}x" + (f" at {key.removesuffix('_us')}" if self.judged else "")
+                result.met = result.ratio >= self.goal
         if self.p99_under_us:
-            result.goal = f"p99 under {self.p99_under_us:,}"
-            result.met = medians["xport"][keys.index("p99_us")] < self.p99_under_us
+            result.goal = ", ".join(filter(None, [result.goal, f"p99 under {self.p99_under_us:,}"]))
+            result.met &= medians["xport"][keys.index("p99_us")] < self.p99_under_us
         return result

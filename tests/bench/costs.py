@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from results import Result
-from rig import Failure, Hosts, read_line
+from rig import Failure, Hosts, Process, cpu_ns, read_line
 
 SETTLE_S = 3
 
@@ -38,16 +38,15 @@ class Clients:
                 raise Failure("the clients failed")
         return int(line)
 
-    def _proc_files(self, pattern: str) -> list[str]:
-        processes = [self.process, *self.hosts.daemons.values()]
-        return [path.read_text() for process in processes for path in Path(f"/proc/{process.pid}").glob(pattern)]
+    def _processes(self) -> list[Process]:
+        return [self.process, *self.hosts.daemons.values()]
 
     def cpu_ns(self) -> int:
-        return sum(int(text.split()[0]) for text in self._proc_files("task/*/schedstat"))
+        return sum(map(cpu_ns, self._processes()))
 
     def resident_kib(self) -> int:
         """Of the clients and the daemons together, with a shared page counted once."""
-        rollups = "".join(self._proc_files("smaps_rollup"))
+        rollups = "".join(Path(f"/proc/{process.pid}/smaps_rollup").read_text() for process in self._processes())
         return sum(map(int, re.findall(r"^Pss_(?:Anon|Shmem): +(\d+)", rollups, re.MULTILINE)))
 
 

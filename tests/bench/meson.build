@@ -3,6 +3,7 @@ workload = static_library('workload', 'patterns.c', 'workload.c', histogram_sour
 wires = {
   'xport': libxportclient,
   'socket': declare_dependency(),
+  'tls': dependency('openssl', version: '>= 3', required: false),
   'ring': declare_dependency(),
   'relay': declare_dependency(),
   'zeromq': dependency('libzmq', required: false),

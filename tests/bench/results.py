@@ -23,12 +23,21 @@ class Result:
     goal: str = ""
     met: bool = True
     rounds: int | None = None  # if not the case's own number
+    # xport's figure, the ratio and the number of rounds, for cores that have a "shared" cache or are "apart"
+    by_cache: dict[str, tuple[float, float, int]] = field(default_factory=dict)
 
     def text(self, label: str) -> str:
         return " / ".join(map(three_digits, self.figures[label]))
 
+    def cache_text(self, kind: str) -> str:
+        if kind not in self.by_cache:
+            return "no round"
+        figure, ratio, rounds = self.by_cache[kind]
+        return f"{three_digits(figure)}, {three_digits(ratio)}x in {rounds}"
+
     def line(self) -> str:
         figures = ", ".join(f"{label} {self.text(label)}" for label in self.figures)
+        figures += "".join(f"; cache {kind}: {self.cache_text(kind)}" for kind in self.by_cache)
         ratio = "" if self.ratio is None else f" {self.ratio:.2f}x"
         goal = f" (goal: {self.goal})" if self.goal else ""
         return f"{'' if self.met else 'SHORT':6}{self.name}:{ratio}{goal} [{self.unit}] {figures}"

@@ -178,6 +178,10 @@ class Hosts:
             self.await_daemon(host)
 
 
+def cpu_ns(process: Process) -> int:
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}").glob("task/*/schedstat"))
+
+
 def read_line(process: Process) -> str:
     assert process.stdout
     return process.stdout.readline()
