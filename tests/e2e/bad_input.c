@@ -70,9 +70,9 @@ START_TEST(a_second_daemon_is_refused)
 	struct pair pair = pair_connected(WAY_DAEMON);
 
 	pair_send(&pair, 10);
-	ck_assert(strstr(node_shell(pair.from, "! xportd -c /dev/null -o net.key_file=%s.none 2>&1",
-				    pair.from->log),
-			 pair.from->socket));
+	ck_assert(strstr(
+		node_shell(pair.from, "! xportd -c /dev/null -o net.key_file=/dev/null 2>&1"),
+		pair.from->socket));
 	pair_drain(&pair);
 	node_restart(pair.from, SIGKILL);
 	pair_pass(&pair, 10);

@@ -266,7 +266,7 @@ START_TEST(a_node_without_a_key_reaches_only_itself)
 {
 	struct pair pair = pair_new(WAY_NETWORK);
 
-	node_set(pair.from, "net.key_file=%s.absent", pair.from->log);
+	node_set(pair.from, "net.key_file=/dev/null");
 	pair_start(&pair);
 	expect_unreachable(&pair);
 	pair.rx = node_open(pair.from, PORT, NULL);

@@ -142,7 +142,7 @@ START_TEST(a_wildcard_covers_every_address_of_the_host_with_no_key)
 						 "10.77.0.99" };
 
 	a = node_new_host();
-	node_set(a, "net.key_file=/nonexistent");
+	node_set(a, "net.key_file=/dev/null");
 	ck_assert(!is_local(node_start(a), "10.77.0.99"));
 	node_shell(a, "ip addr add 10.77.0.99/24 dev wire");
 	for (size_t i = 0; i < COUNT_OF(addresses); i++) {
@@ -175,7 +175,7 @@ START_TEST(a_named_driver_with_no_device_stops_the_daemon)
 	node_set(a, "net.include=wire");
 	node_set(a, "net.listen=%s", a->address);
 	if (_i)
-		node_set(a, "net.key_file=/nonexistent");
+		node_set(a, "net.key_file=/dev/null");
 	node_spawn(a);
 	expect(child_status(a->pid), 1);
 	a->pid = 0;
