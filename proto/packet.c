@@ -2,9 +2,10 @@
 
 #include <errno.h>
 
-enum { GREETING_STABLE_LEN = 6, GREETING_FIXED_LEN = 28, RAIL_FIXED_LEN = 27 };
+enum { GREETING_STABLE_LEN = 6 };
 
-_Static_assert(GREETING_FIXED_LEN + GREETING_RAILS_MAX * (RAIL_FIXED_LEN + GREETING_ADDRESS_MAX) <=
+_Static_assert(GREETING_FIXED_LEN + GREETING_RAILS_MAX *
+					    (GREETING_RAIL_FIXED_LEN + GREETING_ADDRESS_MAX) <=
 		       GREETING_MAX,
 	       "the longest greeting must fit");
 
@@ -142,9 +143,16 @@ int cause_to_errno(uint64_t cause)
 	return cause < sizeof(causes) / sizeof(*causes) ? causes[cause] : EPROTO;
 }
 
+static void take_ip(const uint8_t **at, uint8_t *ip)
+{
+	memcpy(ip, *at, IP_LEN);
+	*at += IP_LEN;
+}
+
 static uint8_t *rail_write(uint8_t *at, const struct greeting_rail *rail)
 {
 	at = put(at, rail->kind, 1);
+	at = put(at, rail->tier, 1);
 	at = put(at, rail->device, 1);
 	at = put(at, rail->polled, 1);
 	at = put(at, rail->prefix_bits, 1);
@@ -157,16 +165,16 @@ static uint8_t *rail_write(uint8_t *at, const struct greeting_rail *rail)
 
 static bool rail_read(struct greeting_rail *rail, const uint8_t **at, const uint8_t *end)
 {
-	if (end - *at < RAIL_FIXED_LEN)
+	if (end - *at < GREETING_RAIL_FIXED_LEN)
 		return false;
 	rail->kind = (uint8_t)take(at, 1);
+	rail->tier = (uint8_t)take(at, 1);
 	rail->device = (uint8_t)take(at, 1);
 	rail->polled = take(at, 1);
 	rail->prefix_bits = (uint8_t)take(at, 1);
 	rail->speed_mbps = (uint32_t)take(at, 4);
 	rail->packet_max = (uint16_t)take(at, 2);
-	memcpy(rail->ip, *at, IP_LEN);
-	*at += IP_LEN;
+	take_ip(at, rail->ip);
 	rail->address_len = (uint8_t)take(at, 1);
 	if (rail->address_len > GREETING_ADDRESS_MAX || rail->address_len > end - *at)
 		return false;
@@ -183,7 +191,9 @@ size_t greeting_write(uint8_t *bytes, const struct greeting *greeting)
 	at = put(at, greeting->node_id, 8);
 	at = put(at, greeting->connection, 8);
 	at = put(at, greeting->first_number, 4);
-	at = put(at, greeting->flags, 1);
+	at = put(at, greeting->features, 4);
+	at = mempcpy(at, greeting->from, IP_LEN);
+	at = mempcpy(at, greeting->to, IP_LEN);
 	at = put(at, greeting->rail_count, 1);
 	for (size_t i = 0; i < greeting->rail_count; i++)
 		at = rail_write(at, &greeting->rails[i]);
@@ -206,7 +216,9 @@ int greeting_read(struct greeting *greeting, const uint8_t *bytes, size_t len)
 	greeting->node_id = take(&at, 8);
 	greeting->connection = take(&at, 8);
 	greeting->first_number = (uint32_t)take(&at, 4);
-	greeting->flags = (uint8_t)take(&at, 1);
+	greeting->features = (uint32_t)take(&at, 4);
+	take_ip(&at, greeting->from);
+	take_ip(&at, greeting->to);
 	greeting->rail_count = (uint8_t)take(&at, 1);
 	if (greeting->rail_count > GREETING_RAILS_MAX)
 		return -EBADMSG;

@@ -109,10 +109,19 @@ struct cursor {
 
 enum { GREETING_RAILS_MAX = 8, GREETING_ADDRESS_MAX = 64, GREETING_MAX = 800 };
 
-enum greeting_flag { GREETING_UDP_DATA = 1, GREETING_COMPARE_SUBNET = 2 };
+enum { GREETING_FIXED_LEN = 63, GREETING_RAIL_FIXED_LEN = 28 };
+
+/* A reader ignores bits that it does not know, and any bytes after the rails. So an optional
+ * feature takes a new bit, and no new version. */
+enum greeting_feature {
+	GREETING_UDP_DATA = 1 << 0,
+	GREETING_COMPARE_SUBNET = 1 << 1,
+	GREETING_HOME_EXCLUDED = 1 << 2, /* the home path may carry no data */
+	GREETING_DETOUR = 1 << 3, /* of a welcome: it is for the addresses that the hello named */
+};
 
 struct greeting_rail {
-	uint8_t kind;
+	uint8_t kind, tier;
 	uint8_t device; /* equal for addresses of one device */
 	bool polled;
 	uint8_t prefix_bits;
@@ -130,7 +139,8 @@ struct greeting {
 	uint64_t node_id;
 	uint64_t connection;
 	uint32_t first_number;
-	uint8_t flags;
+	uint32_t features;
+	uint8_t from[IP_LEN], to[IP_LEN]; /* of a hello: the link's addresses, as far as known */
 	uint8_t rail_count;
 	struct greeting_rail rails[GREETING_RAILS_MAX];
 };

@@ -2,15 +2,9 @@
  * Times are on the mesh's clock, and 0 means never. */
 #pragma once
 
+#include "daemon/link/handshake/bad_sources.h"
 #include "daemon/link/mesh.h"
-
-enum path_verdict {
-	PATH_PROBING,
-	PATH_REACHABLE,
-	PATH_MTU_TOO_SMALL, /* works, but only at packet_size, which is below packet_max */
-	PATH_SILENT,
-	PATH_VERSION_MISMATCH,
-};
+#include "daemon/link/paths/view.h"
 
 enum peer_state {
 	PEER_CONNECTING,
@@ -18,21 +12,11 @@ enum peer_state {
 	PEER_DOWN, /* silent, or refused; last_error says which */
 };
 
-struct path_view {
-	const struct rail *rail;
-	struct ip local, remote; /* none where unknown, or the device has no IP address */
-	enum path_verdict verdict;
-	const char *unused; /* why it carries no data, in words; NULL if it does */
-	uint32_t packet_size, packet_max;
-	uint64_t rtt_ns; /* 0 until measured */
-	uint64_t heard_ns;
-	uint64_t packets_sent, packets_lost, bytes_sent;
-};
-
 struct peer_view {
 	struct ip ip;
 	enum peer_state state;
-	bool pinging; /* mesh_ping() has not yet got a fresh verdict for every path */
+	bool has_answered; /* ever, so that there is a node at this address */
+	bool pinging;	   /* mesh_ping() has not yet got a fresh verdict for every path */
 	uint64_t rtt_ns;
 	uint64_t heard_ns;
 	uint64_t packets_sent,
@@ -48,14 +32,6 @@ struct peer_view {
 	 * as silent, with no remote address and with the reason. */
 	const struct path_view *paths;
 	size_t path_count;
-};
-
-/* An address whose packets failed authentication. */
-struct bad_source_view {
-	struct ip ip;
-	uint64_t packets;
-	uint64_t last_ns;
-	const char *cause; /* of the last one, in words */
 };
 
 /* Either member may be NULL. */

@@ -1,13 +1,12 @@
 #include "daemon/link/link.h"
 #include "daemon/base/log.h"
-#include "daemon/link/handshake/initiator.h"
 
-/* The least that holds a full ACK and some data. */
-enum { PACKET_SIZE_MIN = 576 };
+/* One user can name thousands of dead addresses. `xportctl status` has every link's error. */
+static const struct token_rate log_rate = { .per_second = 1, .burst = 64 };
 
 static size_t bucket_of(uint64_t key)
 {
-	return (key * UINT64_C(0x9e3779b97f4a7c15) >> 40) % BUCKETS;
+	return (key * UINT64_C(0x9e3779b97f4a7c15) >> 40) % LINK_BUCKETS;
 }
 
 static size_t bucket_of_ip(const struct ip *ip)
@@ -15,50 +14,70 @@ static size_t bucket_of_ip(const struct ip *ip)
 	return bucket_of(be64toh(wire_load(ip->bytes, 8) ^ wire_load(ip->bytes + 8, 8)));
 }
 
-struct link *link_find(const struct mesh *mesh, const struct ip *local, const struct ip *remote)
+/* Nodes behind one NAT share an address, and differ in port and node id. */
+static bool may_belong_to(const struct link *link, const struct ends *ends, uint64_t node_id)
+{
+	const struct connection *connection = link->connection;
+
+	return ip_equal(&link->remote, &ends->remote) &&
+	       (ip_is_none(&link->local) || ip_equal(&link->local, &ends->local)) &&
+	       (!connection || connection->ends.port == ends->port ||
+		connection->node_id == node_id);
+}
+
+struct link *link_find(const struct link_table *table, const struct ends *ends, uint64_t node_id)
 {
 	struct link *link, *best = NULL;
 
-	LIST_FOREACH(link, &mesh->links_by_ip[bucket_of_ip(remote)], ip_entry) {
-		bool matches = ip_is_none(local) || ip_is_none(&link->local) ||
-			       ip_equal(&link->local, local);
-
-		if (matches && ip_equal(&link->remote, remote) &&
-		    (!best || link->heard_ns > best->heard_ns))
+	LIST_FOREACH(link, &table->by_ip[bucket_of_ip(&ends->remote)], ip_entry) {
+		if (!may_belong_to(link, ends, node_id))
+			continue;
+		if (link->connection && link->connection->node_id == node_id)
+			return link;
+		if (!best || link_heard_ns(link) > link_heard_ns(best))
 			best = link;
 	}
 	return best;
+}
+
+static bool is_better(const struct link *link, const struct link *other, uint64_t incarnation)
+{
+	if (incarnation && in_streams_come_from(&link->in, incarnation) !=
+				   in_streams_come_from(&other->in, incarnation))
+		return in_streams_come_from(&link->in, incarnation);
+	return link_heard_ns(link) > link_heard_ns(other);
+}
+
+struct link *link_find_to(const struct link_table *table, const struct ip *remote,
+			  uint64_t incarnation)
+{
+	struct link *link, *best = NULL;
+
+	LIST_FOREACH(link, &table->by_ip[bucket_of_ip(remote)], ip_entry)
+		if (ip_equal(&link->remote, remote) &&
+		    (!best || is_better(link, best, incarnation)))
+			best = link;
+	return best;
+}
+
+struct link *link_find_connection(const struct link_table *table, uint64_t node_id, uint64_t id)
+{
+	struct link *link;
+
+	LIST_FOREACH(link, &table->by_node[bucket_of(node_id)], node_entry)
+		if (link->connection->node_id == node_id && link->connection->id == id)
+			break;
+	return link;
 }
 
 struct link *link_find_sibling(const struct link *link)
 {
 	struct link *other;
 
-	LIST_FOREACH(other, &link->mesh->links_by_ip[bucket_of_ip(&link->remote)], ip_entry)
+	LIST_FOREACH(other, &link->table->by_ip[bucket_of_ip(&link->remote)], ip_entry)
 		if (other != link && ip_equal(&other->remote, &link->remote))
 			break;
 	return other;
-}
-
-struct link *link_find_connection(const struct mesh *mesh, uint64_t node_id, uint64_t connection)
-{
-	struct link *link;
-
-	LIST_FOREACH(link, &mesh->links_by_node[bucket_of(node_id)], node_entry)
-		if (link->node_id == node_id && link->connection == connection)
-			break;
-	return link;
-}
-
-static uint64_t sum_over_paths(const struct link *link,
-			       uint64_t (*bytes_of)(const struct recovery *recovery))
-{
-	uint64_t bytes = 0;
-
-	for (size_t i = 0; i < link->path_count; i++)
-		if (link->paths[i].carries)
-			bytes += bytes_of(&link->paths[i].recovery);
-	return bytes;
 }
 
 static void wake_for_streams(struct streams_owner *owner)
@@ -73,264 +92,216 @@ static uint64_t window_for_streams(const struct streams_owner *owner)
 
 static uint64_t pipe_for_streams(const struct streams_owner *owner)
 {
-	return sum_over_paths(CONTAINER_OF(owner, struct link, streams_owner), recovery_pipe_bytes);
+	const struct link *link = CONTAINER_OF(owner, struct link, streams_owner);
+
+	return link->connection ? connection_sum(link->connection, recovery_pipe_bytes) : 0;
 }
 
-struct link *link_get(struct mesh *mesh, const struct ip *local, const struct ip *remote)
+struct link *link_new(struct link_table *table, const struct ip *remote)
 {
-	struct link *link = link_find(mesh, local, remote);
+	struct link *link = calloc(1, sizeof(*link));
 
-	if (link)
-		return link;
-	link = calloc(1, sizeof(*link));
-	if (!link || !timers_add(&mesh->timers, &link->timer)) {
+	if (!link || !timers_add(&table->timers, &link->timer)) {
 		free(link);
 		return NULL;
 	}
-	link->mesh = mesh;
-	link->local = *local;
+	link->table = table;
 	link->remote = *remote;
 	link->streams_owner =
-		(struct streams_owner){ mesh->host, &mesh->stream_counters, wake_for_streams,
+		(struct streams_owner){ table->host, &table->stream_counters, wake_for_streams,
 					window_for_streams, pipe_for_streams };
 	out_streams_init(&link->out, &link->streams_owner);
 	in_streams_init(&link->in, &link->streams_owner);
-	LIST_INSERT_HEAD(&mesh->links_by_ip[bucket_of_ip(remote)], link, ip_entry);
-	mesh->counters.links++;
+	LIST_INSERT_HEAD(&table->by_ip[bucket_of_ip(remote)], link, ip_entry);
+	table->counters.links++;
 	link_touch(link);
 	return link;
 }
 
 void link_free(struct link *link)
 {
-	struct mesh *mesh = link->mesh;
+	struct link_table *table = link->table;
 
 	link_end_connection(link, LOSE_SILENTLY);
+	link_stop_dialling(link);
 	out_streams_free(&link->out);
 	link_untouch(link);
-	timers_remove(&mesh->timers, &link->timer);
+	timers_remove(&table->timers, &link->timer);
 	LIST_REMOVE(link, ip_entry);
-	mesh->counters.links--;
+	table->counters.links--;
 	free(link);
 }
 
-static void close_route(struct route **route)
+bool link_merge(struct link *link, struct link *heir)
 {
-	if (*route)
-		(*route)->rail->ops->route_close(*route);
-	*route = NULL;
+	out_streams_move(&link->out, &heir->out);
+	if (out_streams_count(&link->out))
+		return false;
+	link_free(link);
+	return true;
+}
+
+void link_stop_dialling(struct link *link)
+{
+	hello_free(link->dial.hello);
+	meter_cancel(link->table->meter, &link->dial.turn);
+	link->dial = (struct dial){ 0 };
+}
+
+void link_hurry(struct link *link)
+{
+	if (meter_holds(&link->dial.turn))
+		meter_cancel(link->table->meter, &link->dial.turn);
+	link->dial.retry_ns = link->dial.pause_ns = link->dial.tries = 0;
+	link_touch(link);
 }
 
 void link_end_connection(struct link *link, int error)
 {
-	hello_cancel(link);
-	for (size_t i = 0; i < link->path_count; i++) {
-		recovery_shrink(&link->paths[i].recovery, true);
-		if (i)
-			close_route(&link->paths[i].route);
-	}
-	close_route(&link->route);
-	free(link->paths);
-	session_free(link->session);
-	session_free(link->old_session);
-	link->session = link->old_session = NULL;
-	link->paths = link->lead = NULL;
-	link->path_count = link->next_path = 0;
-	link->stranded_ns = 0;
-	link->wants_keys = link->wants_connection = link->has_heard = false;
-	memset(link->unpaired, 0, sizeof(link->unpaired));
 	if (!link->connection)
 		return;
+	struct connection_totals totals = connection_totals(link->connection);
+
+	link->totals.packets_sent += totals.packets_sent;
+	link->totals.packets_lost += totals.packets_lost;
+	link->heard_ns = link_heard_ns(link);
+	link_stop_dialling(link);
 	LIST_REMOVE(link, node_entry);
-	link->connection = 0;
+	connection_free(link->connection);
+	link->connection = NULL;
+	link->wants_keys = link->wants_connection = false;
 	out_streams_rewind(&link->out);
 	in_streams_lose(&link->in, error);
-}
-
-static struct rail_info info_of(const struct greeting_rail *rail)
-{
-	struct rail_info info = { .kind = rail->kind,
-				  .prefix_bits = rail->prefix_bits,
-				  .speed_mbps = rail->speed_mbps,
-				  .packet_max = rail->packet_max,
-				  .address_len = rail->address_len };
-
-	memcpy(info.ip.bytes, rail->ip, IP_LEN);
-	memcpy(info.address, rail->address, rail->address_len);
-	return info;
-}
-
-static void open_path(struct link *link, const struct pair *pair, const struct meeting *meeting)
-{
-	struct mesh *mesh = link->mesh;
-	struct path *path = &link->paths[link->path_count++];
-	int ours = (int)pair->rails[meeting->side], theirs = (int)pair->rails[!meeting->side];
-	struct rail *rail = ours == NO_RAIL ? mesh->home : mesh->rails[ours];
-	uint32_t packet_max = MIN(rail->info.packet_max, PACKET_MAX);
-
-	*path = (struct path){ .link = link,
-			       .route = link->route,
-			       .id = pair->id,
-			       .is_udp = rail->info.kind == RAIL_UDP,
-			       .rank = pair->rank,
-			       .rail = rail,
-			       .local = link->local,
-			       .remote = link->remote };
-	if (pair->id) {
-		struct rail_info remote = info_of(&meeting->theirs->rails[theirs]);
-
-		path->route = rail->ops->route_open(rail, &remote);
-		path->polled = rail->wait_fd < 0 || meeting->theirs->rails[theirs].polled;
-		path->local = rail->info.ip;
-		path->remote = remote.ip;
-	}
-	if (theirs != NO_RAIL)
-		packet_max = MIN(packet_max, meeting->theirs->rails[theirs].packet_max);
-	if (path->route && path->route->packet_max)
-		packet_max = MIN(packet_max, path->route->packet_max);
-	if (packet_max < PACKET_SIZE_MIN && pair->id)
-		close_route(&path->route);
-	path_start(path,
-		   &(struct recovery_origin){ meeting->ours->first_number,
-					      meeting->theirs->first_number,
-					      meeting->rtt_guess_ns },
-		   MAX(packet_max, PACKET_SIZE_MIN));
-	path->awaited = path->route;
-}
-
-static bool open_paths(struct link *link, const struct meeting *meeting)
-{
-	struct rail *home = link->mesh->home;
-	struct pairing_end ends[2];
-	struct pairing pairing;
-
-	ends[meeting->side] = (struct pairing_end){ meeting->ours, link->local };
-	ends[!meeting->side] = (struct pairing_end){ meeting->theirs, link->remote };
-	pairing_solve(&pairing, ends);
-	link->route =
-		home->ops->route_between(home, &(struct ends){ link->local, link->remote, 0 });
-	link->paths = link->route ? calloc(pairing.count, sizeof(*link->paths)) : NULL;
-	if (!link->paths)
-		return false;
-	for (size_t i = 0; i < pairing.count; i++)
-		open_path(link, &pairing.pairs[i], meeting);
-	memcpy(link->unpaired, pairing.unpaired[meeting->side], sizeof(link->unpaired));
-	link->udp_data = meeting->ours->flags & meeting->theirs->flags & GREETING_UDP_DATA;
-	link_choose_paths(link);
-	return true;
 }
 
 /* If the node has restarted, our links to its other addresses are stale too. */
 static void join_node(struct link *link, uint64_t node_id)
 {
-	struct link_list *bucket = &link->mesh->links_by_node[bucket_of(node_id)];
+	struct link_list *bucket = &link->table->by_node[bucket_of(node_id)];
 	struct link *other;
 
 	LIST_FOREACH(other, bucket, node_entry) {
-		if (other->node_id == node_id && link_has_streams(other)) {
+		if (other->connection->node_id == node_id && link_has_streams(other)) {
 			other->wants_keys = true;
-			hello_hurry(other);
+			link_hurry(other);
 		}
 	}
-	link->node_id = node_id;
 	LIST_INSERT_HEAD(bucket, link, node_entry);
 }
 
-bool link_begin_connection(struct link *link, struct session *session,
-			   const struct meeting *meeting)
+bool link_begin_connection(struct link *link, const struct handshake_result *result)
 {
-	struct mesh *mesh = link->mesh;
+	struct link_table *table = link->table;
 
 	link_end_connection(link, 0);
-	link->local = meeting->local;
+	link_stop_dialling(link);
 	link_touch(link);
-	if (!open_paths(link, meeting)) {
-		session_free(session);
+	link->connection = connection_new(result, table->rails, &link->out, &link->in);
+	if (!link->connection) {
+		session_free(result->session);
 		return false;
 	}
-	link->connection = meeting->connection;
-	link->serial = ++mesh->serial;
-	link->session = session;
-	session->link = link;
-	join_node(link, meeting->theirs->node_id);
+	session_establish(result->session, link, table->now_ns);
+	link->local = result->ends.local;
+	link->serial = ++table->handshaker->serial;
+	join_node(link, result->theirs.node_id);
 	log_at(link->is_down ? LOG_INFO : LOG_DEBUG, "node %s is up",
 	       ip_format(&link->remote).text);
 	link->is_down = link->wrong_version = false;
-	link->heard_ns = session->born_ns = mesh->now_ns;
-	link->unanswered_ns = link->idle_ns = link->keyed_ns = link->dial_until_ns = 0;
-	mesh->counters.link_handshakes++;
-	mesh->host->node_met(mesh->host, &link->remote, link->node_id);
+	link->heard_ns = table->now_ns;
+	link->calling_ns = link->idle_ns = link->dial_until_ns = 0;
+	table->handshaker->counters.link_handshakes++;
+	/* Behind NAT, another node at this address is no sign that the first has gone. */
+	if (!result->ends.port)
+		table->host->node_met(table->host, &link->remote, result->theirs.node_id);
 	return true;
 }
 
-void link_rekey(struct link *link, struct session *session)
+void link_rekey(struct link *link, const struct handshake_result *result)
 {
-	session_free(link->old_session);
-	link->old_session = link->session;
-	link->old_session_in_use = true;
-	link->session = session;
-	session->link = link;
-	link->keyed_ns = session->born_ns = link->mesh->now_ns;
-	link->mesh->counters.link_rekeys++;
+	session_establish(result->session, link, link->table->now_ns);
+	connection_rekey(link->connection, result, link->table->now_ns);
+	link->table->handshaker->counters.link_rekeys++;
 	link_touch(link);
-}
-
-void link_lose_rail(struct link *link, size_t index)
-{
-	const struct rail *rail = link->mesh->rails[index];
-
-	for (size_t i = 0; i < link->path_count; i++) {
-		struct path *path = &link->paths[i];
-
-		if (path->rail == rail && path->id) {
-			path_fall_silent(path);
-			close_route(&path->route);
-		}
-		if (path->rail == rail)
-			path->rail = path->id ? NULL : link->mesh->home;
-	}
-	memmove(link->unpaired + index, link->unpaired + index + 1,
-		(MESH_RAILS_MAX - 1 - index) * sizeof(*link->unpaired));
-	link->unpaired[MESH_RAILS_MAX - 1] = NULL;
 }
 
 void link_set_error(struct link *link, const char *error)
 {
-	if (!link->is_down || strcmp(error, link->last_error) != 0)
+	struct link_table *table = link->table;
+
+	if ((!link->is_down || strcmp(error, link->last_error) != 0) &&
+	    token_bucket_try(&table->log_lines, log_rate, table->now_ns))
 		log_warning("node %s: %s", ip_format(&link->remote).text, error);
 	link->is_down = true;
 	link->last_error = error;
-	link->last_error_ns = link->mesh->now_ns;
+	link->last_error_ns = table->now_ns;
 }
 
-static bool is_awake(const struct path *path)
+void link_table_init(struct link_table *table, struct stream_host *host, struct rails *rails,
+		     struct handshaker *handshaker, struct meter *meter)
 {
-	return !path->silent && !path->dormant && (path->proven || !path->id);
+	*table = (struct link_table){
+		.host = host, .rails = rails, .handshaker = handshaker, .meter = meter
+	};
+	TAILQ_INIT(&table->ready);
 }
 
-static bool may_carry(const struct path *path)
+void link_table_free(struct link_table *table)
 {
-	return is_awake(path) && (path->link->udp_data || !path->is_udp);
+	while (table->timers.count)
+		link_free(link_at(table, table->timers.count - 1));
+	free(table->timers.heap);
 }
 
-void link_choose_paths(struct link *link)
+void link_table_configure(struct link_table *table, const struct mesh_settings *settings)
 {
-	struct path *end = link->paths + link->path_count;
-	uint64_t best_rank = 0;
+	table->settings = *settings;
+	if (!settings->rekey_bytes || settings->rekey_bytes > WEAR_MAX / 4)
+		table->settings.rekey_bytes = WEAR_MAX / 4;
+	for (size_t i = 0; i < table->timers.count; i++)
+		link_touch(link_at(table, i));
+}
 
-	for (struct path *path = link->paths; path < end; path++)
-		if (may_carry(path))
-			best_rank = MAX(best_rank, path->rank);
-	link->lead = link->paths;
-	for (struct path *path = link->paths; path < end; path++) {
-		path->carries = may_carry(path) && path->rank == best_rank;
-		if (path->carries + is_awake(path) > link->lead->carries + is_awake(link->lead))
-			link->lead = path;
-	}
+static struct link *retract_hello(struct link *link)
+{
+	link_stop_dialling(link);
 	link_touch(link);
+	return link;
 }
 
-uint64_t link_window_bytes(const struct link *link)
+void link_table_follow_keys(struct link_table *table)
 {
-	return sum_over_paths(link, recovery_window_bytes);
+	for (size_t i = 0; i < table->timers.count; i++) {
+		struct link *link = retract_hello(link_at(table, i));
+
+		if (!link->connection)
+			continue;
+		int index = handshaker_key_index(table->handshaker, link->connection->session);
+
+		connection_follow_keys(link->connection, table->handshaker);
+		link->wants_keys |= index > 0;
+		link->dial_asked |= index < 0;
+		if (index < 0)
+			link_end_connection(link, 0);
+	}
+}
+
+/* A link keeps its connection until the next, which pairs the rails anew, has begun. */
+void link_table_gain_rail(struct link_table *table)
+{
+	for (size_t i = 0; i < table->timers.count; i++) {
+		struct link *link = retract_hello(link_at(table, i));
+
+		link->wants_connection = link->connection;
+	}
+}
+
+void link_table_lose_rail(struct link_table *table, size_t index)
+{
+	for (size_t i = 0; i < table->timers.count; i++) {
+		struct link *link = retract_hello(link_at(table, i));
+
+		if (link->connection)
+			connection_lose_rail(link->connection, index);
+	}
 }

@@ -1,31 +1,26 @@
-#include "daemon/base/log.h"
-#include "daemon/link/handshake/initiator.h"
-#include "daemon/link/handshake/responder.h"
+#include "daemon/link/connect.h"
+#include "daemon/link/link_view.h"
+#include "daemon/link/receive.h"
+#include "daemon/link/upkeep.h"
 
 #include <errno.h>
 
-enum { LINKS_PER_TURN = 32 };
-
-#define COMPLAINT_PAUSE_NS SEC(10)
-
 _Static_assert((int)MESH_RAILS_MAX == GREETING_RAILS_MAX, "a greeting lists every rail");
-_Static_assert((int)RAIL_ADDRESS_MAX == GREETING_ADDRESS_MAX, "and each rail's whole address");
 
-/* Never changes, so that nodes of any two versions can tell each other so. */
-static const char prologue[] = "xport";
+struct mesh {
+	struct rails rails;
+	struct meter meter;
+	struct link_table links;
+	struct responder responder;
+	struct handshaker handshaker;
+};
 
-static const struct ip any_address;
-
-static struct link *link_at(const struct mesh *mesh, size_t index)
+static bool greet(struct responder *responder, const struct ends *ends,
+		  const struct greeting *theirs, struct greeting *ours)
 {
-	return link_of_timer(mesh->timers.heap[index]);
-}
+	struct mesh *mesh = CONTAINER_OF(responder, struct mesh, responder);
 
-static struct mesh_settings with_defaults(struct mesh_settings settings)
-{
-	if (!settings.rekey_bytes || settings.rekey_bytes > WEAR_MAX / 4)
-		settings.rekey_bytes = WEAR_MAX / 4;
-	return settings;
+	return connect_greet(&mesh->links, ends, theirs, ours);
 }
 
 struct mesh *mesh_new(const struct mesh_settings *settings, struct rail *home,
@@ -35,229 +30,139 @@ struct mesh *mesh_new(const struct mesh_settings *settings, struct rail *home,
 
 	if (!mesh)
 		return NULL;
-	mesh->settings = with_defaults(*settings);
-	mesh->home = home;
-	mesh->host = host;
-	mesh->node_id = node_id;
-	mesh->random = random;
-	TAILQ_INIT(&mesh->ready);
-	TAILQ_INIT(&mesh->answers);
+	mesh->rails.home = home;
+	meter_init(&mesh->meter);
+	mesh->handshaker.node_id = node_id;
+	mesh->handshaker.encrypt = settings->encrypt;
+	mesh->handshaker.random = random;
+	responder_init(&mesh->responder, &mesh->handshaker, home, greet);
+	link_table_init(&mesh->links, host, &mesh->rails, &mesh->handshaker, &mesh->meter);
+	mesh_configure(mesh, settings);
 	return mesh;
-}
-
-static void free_keys(struct mesh_key *keys, size_t count)
-{
-	if (keys)
-		explicit_bzero(keys, count * sizeof(*keys));
-	free(keys);
 }
 
 void mesh_free(struct mesh *mesh)
 {
-	while (mesh->timers.count)
-		link_free(link_at(mesh, mesh->timers.count - 1));
-	answers_drop(mesh, NEVER);
-	free(mesh->timers.heap);
-	free_keys(mesh->keys, mesh->key_count);
+	link_table_free(&mesh->links);
+	responder_expire(&mesh->responder, NEVER);
+	meter_free(&mesh->meter);
+	handshaker_free(&mesh->handshaker);
 	free(mesh);
-}
-
-/* What we said in handshakes that are under way no longer holds. A link that must @pair_again
- * keeps its connection until the next has begun. */
-static void retract_greetings(struct mesh *mesh, bool pair_again)
-{
-	answers_drop(mesh, NEVER);
-	for (size_t i = 0; i < mesh->timers.count; i++) {
-		struct link *link = link_at(mesh, i);
-
-		hello_cancel(link);
-		link->wants_connection |= pair_again && link->connection;
-		link_touch(link);
-	}
 }
 
 void mesh_configure(struct mesh *mesh, const struct mesh_settings *settings)
 {
-	mesh->settings = with_defaults(*settings);
-	for (size_t i = 0; i < mesh->timers.count; i++)
-		link_touch(link_at(mesh, i));
-}
-
-/* The place in the list of the key that @session came from; the list's length if it has gone. */
-static size_t key_index(const struct mesh *mesh, const struct session *session)
-{
-	size_t i = 0;
-
-	while (i < mesh->key_count &&
-	       strcmp(mesh->keys[i].key.fingerprint, session->fingerprint) != 0)
-		i++;
-	return i;
-}
-
-static void follow_keys(struct link *link)
-{
-	struct mesh *mesh = link->mesh;
-
-	if (link->old_session && key_index(mesh, link->old_session) == mesh->key_count) {
-		session_free(link->old_session);
-		link->old_session = NULL;
-	}
-	if (link->session && key_index(mesh, link->session) == mesh->key_count) {
-		link_end_connection(link, 0);
-		link->dial_asked = true;
-	}
-	link->wants_keys |= link->session && key_index(mesh, link->session) != 0;
-}
-
-static bool has_keys(const struct mesh *mesh, const struct cluster_key *keys, size_t count)
-{
-	for (size_t i = 0; i < count && count == mesh->key_count; i++)
-		if (strcmp(keys[i].fingerprint, mesh->keys[i].key.fingerprint) != 0)
-			return false;
-	return count == mesh->key_count;
+	link_table_configure(&mesh->links, settings);
 }
 
 int mesh_set_keys(struct mesh *mesh, const struct cluster_key *keys, size_t count)
 {
-	if (!mesh->settings.encrypt || has_keys(mesh, keys, count))
-		return 0;
+	int changed = handshaker_set_keys(&mesh->handshaker, keys, count);
 
-	struct mesh_key *copies = calloc(count + 1, sizeof(*copies));
-	int error = copies ? 0 : -ENOMEM;
-
-	for (size_t i = 0; i < count && !error; i++) {
-		copies[i].key = keys[i];
-		error = noise_start(&copies[i].start, &keys[i].secret,
-				    (struct slice){ prologue, sizeof(prologue) - 1 });
-	}
-	if (error) {
-		free_keys(copies, count);
-		return error;
-	}
-	free_keys(mesh->keys, mesh->key_count);
-	mesh->keys = copies;
-	mesh->key_count = count;
-	retract_greetings(mesh, false);
-	for (size_t i = 0; i < mesh->timers.count; i++)
-		follow_keys(link_at(mesh, i));
+	if (changed <= 0)
+		return changed;
+	responder_expire(&mesh->responder, NEVER);
+	link_table_follow_keys(&mesh->links);
 	return 0;
 }
 
 int mesh_add_rail(struct mesh *mesh, struct rail *rail)
 {
-	if (mesh->rail_count == MESH_RAILS_MAX)
+	if (!rails_add(&mesh->rails, rail))
 		return -ENOSPC;
-	mesh->rails[mesh->rail_count++] = rail;
-	retract_greetings(mesh, true);
+	responder_expire(&mesh->responder, NEVER);
+	link_table_gain_rail(&mesh->links);
 	return 0;
 }
 
 void mesh_remove_rail(struct mesh *mesh, struct rail *rail)
 {
-	size_t index = 0;
+	int index = rails_find(&mesh->rails, rail);
 
-	while (index < mesh->rail_count && mesh->rails[index] != rail)
-		index++;
-	if (index == mesh->rail_count)
+	if (index < 0)
 		return;
-	for (size_t i = 0; i < mesh->timers.count; i++)
-		link_lose_rail(link_at(mesh, i), index);
-	mesh->rail_count--;
-	memmove(mesh->rails + index, mesh->rails + index + 1,
-		(mesh->rail_count - index) * sizeof(*mesh->rails));
-	retract_greetings(mesh, false);
+	responder_expire(&mesh->responder, NEVER);
+	link_table_lose_rail(&mesh->links, index);
+	rails_remove(&mesh->rails, index);
 }
 
-void mesh_refuse(struct mesh *mesh, const struct ip *from, uint64_t *counter, const char *cause)
+bool mesh_receive(struct mesh *mesh, const struct arrival *arrival, uint64_t now_ns)
 {
-	++*counter;
-	if (ip_is_none(from))
-		return;
-	if (bad_sources_note(&mesh->bad_sources, from, cause, mesh->now_ns) == 1 &&
-	    mesh->now_ns >= mesh->complain_ns) {
-		log_warning("refusing packets from %s: %s", ip_format(from).text, cause);
-		mesh->complain_ns = mesh->now_ns + COMPLAINT_PAUSE_NS;
-	}
+	uint64_t received_before = mesh->rails.counters.link_packets_received;
+
+	receive_arrival(&mesh->links, &mesh->responder, arrival, now_ns);
+	return mesh->rails.counters.link_packets_received != received_before;
 }
 
 bool mesh_transmit(struct mesh *mesh, uint64_t now_ns)
 {
-	uint64_t sent_before = mesh->counters.link_packets_sent + mesh->counters.link_hellos_sent;
+	uint64_t sent_before = mesh->rails.counters.link_packets_sent;
+	uint64_t hellos_before = mesh->handshaker.counters.link_hellos_sent;
 
-	mesh->now_ns = now_ns;
-	if (mesh->answer_count)
-		answers_expire(mesh);
-	while (timers_next_ns(&mesh->timers) <= now_ns) {
-		struct link *link = link_at(mesh, 0);
-
-		timers_set(&mesh->timers, &link->timer, NEVER);
-		link->timer_fired = true;
-		link_touch(link);
-	}
-	/* A link that wants another turn goes to the back, and gets it in the next call. */
-	mesh->turn++;
-	for (int i = 0; i < LINKS_PER_TURN; i++) {
-		struct link *link = TAILQ_FIRST(&mesh->ready);
-
-		if (!link || link->turn == mesh->turn)
-			break;
-		link->turn = mesh->turn;
-		link_run(link);
-	}
-	while (mesh->unflushed_count) {
-		struct rail *rail = mesh->unflushed[--mesh->unflushed_count];
-
-		rail->ops->flush(rail);
-	}
-	return mesh->counters.link_packets_sent + mesh->counters.link_hellos_sent != sent_before;
+	responder_expire(&mesh->responder, now_ns);
+	upkeep_run(&mesh->links, now_ns);
+	rails_flush(&mesh->rails);
+	return mesh->rails.counters.link_packets_sent != sent_before ||
+	       mesh->handshaker.counters.link_hellos_sent != hellos_before;
 }
 
 uint64_t mesh_deadline(const struct mesh *mesh)
 {
-	if (!TAILQ_EMPTY(&mesh->ready) || mesh->now_ns < mesh->poll_until_ns)
-		return 0;
-	return MIN(timers_next_ns(&mesh->timers), answers_deadline(mesh));
+	return MIN(upkeep_deadline(&mesh->links), responder_deadline(&mesh->responder));
+}
+
+static struct link *link_to(struct mesh *mesh, const struct ip *ip, uint64_t incarnation)
+{
+	return link_find_to(&mesh->links, ip, incarnation) ?: link_new(&mesh->links, ip);
 }
 
 struct out_stream *out_stream_open(struct mesh *mesh, const struct stream_offer *offer, void *flow)
 {
-	struct link *link = link_get(mesh, &any_address, &offer->to);
+	struct link *link = link_to(mesh, &offer->to, offer->to_incarnation);
 
-	return link ? out_streams_add(&link->out, offer, flow) : NULL;
+	return link ? connect_open_stream(link, offer, flow) : NULL;
 }
 
 void mesh_dial(struct mesh *mesh, const struct ip *ip)
 {
-	struct link *link = link_get(mesh, &any_address, ip);
+	struct link *link = link_to(mesh, ip, 0);
 
-	if (!link)
-		return;
-	link->dial_asked = true;
-	link_touch(link);
+	if (link)
+		upkeep_ask_to_dial(link);
 }
 
 int mesh_ping(struct mesh *mesh, const struct ip *ip)
 {
-	struct link *link = link_get(mesh, &any_address, ip);
+	struct link *link = link_to(mesh, ip, 0);
 
-	if (!link)
-		return -ENOMEM;
-	link->ping_asked = true;
-	link->wrong_version = false;
-	hello_hurry(link);
-	return 0;
+	if (link)
+		upkeep_ask_to_ping(link);
+	return link ? 0 : -ENOMEM;
 }
 
-static void visit_stream_counters(const struct stream_counters *counters,
-				  struct counter_visitor *visitor)
+void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor)
 {
-	STREAM_COUNTERS(COUNTER_VISIT)
+	const struct bad_sources *bad_sources = &mesh->handshaker.bad_sources;
+
+	if (visitor->peer)
+		link_table_visit(&mesh->links, visitor);
+	for (size_t i = 0; i < bad_sources->count && visitor->bad_source; i++)
+		visitor->bad_source(visitor, &bad_sources->entries[i]);
 }
+
+#define VISIT_COUNTERS(list, from)                                                                 \
+	do {                                                                                       \
+		const typeof(from) *counters = &(from);                                            \
+		list(COUNTER_VISIT)                                                                \
+	} while (0)
 
 void mesh_visit_counters(const struct mesh *mesh, struct counter_visitor *visitor)
 {
-	const struct link_counters *counters = &mesh->counters;
+	struct handshake_counters handshakes = mesh->handshaker.counters;
 
-	LINK_COUNTERS(COUNTER_VISIT)
-	visit_stream_counters(&mesh->stream_counters, visitor);
+	handshakes.link_hellos_waiting = mesh->meter.waiting;
+	VISIT_COUNTERS(LINK_COUNTERS, mesh->links.counters);
+	VISIT_COUNTERS(HANDSHAKE_COUNTERS, handshakes);
+	VISIT_COUNTERS(PATH_COUNTERS, mesh->rails.counters);
+	VISIT_COUNTERS(STREAM_COUNTERS, mesh->links.stream_counters);
 }

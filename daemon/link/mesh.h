@@ -4,6 +4,7 @@
  * and reads no clock, so the same code runs in a simulation. One thread; time never goes back. */
 #pragma once
 
+#include "daemon/link/handshake/random.h"
 #include "daemon/link/stream.h"
 #include "daemon/rail.h"
 
@@ -19,11 +20,6 @@ struct mesh_settings {
 	bool encrypt;	      /* false: clear text, and no key is needed */
 	bool udp_data;	      /* false: kernel UDP carries hellos and upkeep, but no flow's bytes */
 	bool compare_subnet;  /* pair hardware rails only within a subnet */
-};
-
-struct mesh_random {
-	/* Must be fit for keys. */
-	void (*fill)(struct mesh_random *random, void *bytes, size_t len);
 };
 
 /* @home is kernel UDP on every listening address. It carries hellos to any routable address, and

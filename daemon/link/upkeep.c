@@ -1,30 +1,32 @@
-/* A link's turn, and its timers: when to shake hands, to ping, to give up and to go. */
-#include "daemon/link/handshake/initiator.h"
-#include "daemon/link/link.h"
-#include "daemon/link/send.h"
+#include "daemon/link/upkeep.h"
+#include "daemon/link/connect.h"
 
 #include <errno.h>
 
-/* With more links than this, one that has no connection goes as soon as it is not wanted. */
-enum { LINGERING_MAX = 256 };
+enum {
+	LINKS_PER_TURN = 32,
+	/* With more links than this, one that has no connection goes as soon as it is not wanted.
+	 */
+	LINGERING_MAX = 256,
+};
 
 #define PING_NS SEC(2)
-#define OLD_SESSION_NS SEC(2)
-#define SHRINK_AFTER_NS SEC(1)
 /* Silence that may mean a restart, which only a hello can tell. */
 #define SUSPICION_NS MSEC(10)
+/* Between hellos that only keep the status of an idle link true. */
+#define IDLE_RETRY_NS SEC(1)
 
 static void take_requests(struct link *link)
 {
-	uint64_t now_ns = link->mesh->now_ns;
+	uint64_t now_ns = link->table->now_ns;
 
 	if (link->dial_asked && !link->connection)
-		link->dial_until_ns = now_ns + link->mesh->settings.peer_timeout_ns;
+		link->dial_until_ns = now_ns + link->table->settings.peer_timeout_ns;
 	if (link->ping_asked) {
 		link->was_pinged = true;
 		link->ping_until_ns = now_ns + PING_NS;
-		for (size_t i = 0; i < link->path_count; i++)
-			path_probe(&link->paths[i]);
+		if (link->connection)
+			connection_probe(link->connection);
 	}
 	link->dial_asked = link->ping_asked = false;
 }
@@ -35,35 +37,37 @@ static bool forget_local_address(struct link *link)
 {
 	struct link *other = link_find_sibling(link);
 
-	if (!other) {
-		link->local = (struct ip){ 0 };
-		return true;
-	}
-	out_streams_move(&link->out, &other->out);
-	if (out_streams_count(&link->out))
-		return true;
-	link_free(link);
-	return false;
+	if (other)
+		return !link_merge(link, other);
+	link->local = (struct ip){ 0 };
+	return true;
 }
 
 static bool fail(struct link *link, const char *why)
 {
-	link->mesh->counters.link_timeouts += !link->is_down;
-	link_set_error(link, link->wrong_version ? link->last_error : why);
-	link->unanswered_ns = link->dial_until_ns = 0;
+	link->table->counters.link_timeouts += !link->is_down;
+	if (connect_finds_mtu_too_small(link))
+		why = MTU_TOO_SMALL;
+	/* A cause that is already known says more than the timeout does. */
+	if (link->wrong_version || (link->is_down && !link->connection && !link->dial.hello))
+		why = link->last_error;
+	link_set_error(link, why);
+	link->calling_ns = link->dial_until_ns = link->fruitless = 0;
 	link_end_connection(link, EHOSTUNREACH);
-	out_streams_fail(&link->out);
+	out_streams_fail(&link->out, false);
 	return forget_local_address(link);
 }
 
-static bool is_wanted(struct link *link)
+static bool is_wanted(struct link *link, struct alarm *alarm)
 {
-	if (link->dial_until_ns && link_due(link, link->dial_until_ns))
+	if (link->dial_until_ns && alarm_due(alarm, link->dial_until_ns))
 		link->dial_until_ns = 0;
-	if (link->ping_until_ns && link_due(link, link->ping_until_ns)) {
+	if (link->ping_until_ns && alarm_due(alarm, link->ping_until_ns)) {
 		link->ping_until_ns = 0;
 		if (!link->connection && !link->is_down)
-			link_set_error(link, "no answer: it is down, filtered, or has another key");
+			link_set_error(link,
+				       "no answer: it is down or filtered, or its key and this "
+				       "node's differ");
 	}
 	bool wanted = link_has_streams(link) || link->dial_until_ns || link->ping_until_ns ||
 		      link->dial_asked || link->ping_asked;
@@ -71,134 +75,164 @@ static bool is_wanted(struct link *link)
 	if (wanted)
 		link->idle_ns = 0;
 	else if (!link->idle_ns)
-		link->idle_ns = link->mesh->now_ns;
+		link->idle_ns = alarm->now_ns;
 	return wanted;
 }
 
-static bool is_due_a_hello(struct link *link)
+static bool is_due_a_hello(const struct link *link, struct alarm *alarm)
 {
-	const struct mesh_settings *settings = &link->mesh->settings;
-	const struct session *session = link->session;
-	uint64_t suspicion_ns =
-		SUSPICION_NS + 3 * rtt_timeout_ns(recovery_rtt(&link->lead->recovery));
+	const struct mesh_settings *settings = &link->table->settings;
+	const struct connection *connection = link->connection;
 
-	if (session->wear >= settings->rekey_bytes ||
-	    link_due(link, session->born_ns + settings->rekey_interval_ns))
+	if (connection->session->wear >= settings->rekey_bytes ||
+	    alarm_due(alarm, connection->session->born_ns + settings->rekey_interval_ns))
 		return true;
-	return link->unanswered_ns && link_due(link, MAX(link->unanswered_ns + suspicion_ns,
-							 link->keyed_ns + link_retry_ns(link)));
+	if (!connection->unanswered_ns)
+		return false;
+	uint64_t suspicion_ns = SUSPICION_NS + 3 * rtt_timeout_ns(connection_rtt(connection));
+
+	return alarm_due(alarm,
+			 MAX(connection->unanswered_ns + suspicion_ns,
+			     connection->keyed_ns + retry_pause_ns(settings->peer_timeout_ns)));
 }
 
-/* A link that nobody wants does not call by itself: it would wake a peer that has dropped it. */
-static void run_keys(struct link *link, bool wanted)
+static void run_connected(struct link *link, bool wanted, struct alarm *alarm)
 {
-	/* After rekeys that crossed, each end seals under what is the other's old session. */
-	if (link->old_session && !link->old_session_in_use &&
-	    link_due(link, link->keyed_ns + OLD_SESSION_NS)) {
-		session_free(link->old_session);
-		link->old_session = NULL;
-	}
-	if (!link->hello &&
-	    (link->wants_keys || link->wants_connection || (wanted && is_due_a_hello(link))))
-		hello_start(link);
-}
+	uint64_t timeout_ns = link->table->settings.peer_timeout_ns;
 
-/* A link that waits for an answer must have asked for one, also when its lead path has changed. */
-static void run_keepalive(struct link *link)
-{
-	struct recovery *lead = &link->lead->recovery;
-	uint64_t interval_ns = link_keepalive_ns(link), due_ns = link->heard_ns + interval_ns;
-
-	if (recovery_is_waiting(lead) && link->unanswered_ns)
-		return;
-	/* On a coarse grid, so that one wake-up serves many links. */
-	if (!link->unanswered_ns && link_due(link, due_ns - due_ns % (interval_ns / 2 + 1)))
-		link->unanswered_ns = link->mesh->now_ns;
-	if (link->unanswered_ns && !recovery_ping_due(lead, CHANNEL_PRIORITY)) {
-		recovery_set_ping_due(lead, CHANNEL_PRIORITY, true);
-		link_touch(link);
-	}
-}
-
-static void run_connection(struct link *link, bool wanted)
-{
-	for (size_t i = 0; i < link->path_count; i++)
-		path_run_timers(&link->paths[i]);
-	run_keys(link, wanted);
-	if (link_has_streams(link))
-		run_keepalive(link);
-	if (link->data_ns > link->shrunk_ns && link_due(link, link->data_ns + SHRINK_AFTER_NS)) {
-		link->shrunk_ns = link->mesh->now_ns;
-		for (size_t i = 0; i < link->path_count; i++)
-			recovery_shrink(&link->paths[i].recovery, false);
-	}
-	if (link->session->wear >= WEAR_MAX) {
+	connection_run_timers(link->connection, timeout_ns, alarm);
+	if (link->fruitless && connection_works(link->connection))
+		link->fruitless = 0;
+	/* A link that nobody wants does not call by itself: it would wake a peer that dropped it.
+	 */
+	if (link->dial.is_on || link->wants_keys || link->wants_connection ||
+	    (wanted && is_due_a_hello(link, alarm)))
+		connect_run(link, retry_pause_ns(timeout_ns), alarm);
+	if (link->connection->session->wear >= WEAR_MAX) {
 		link_end_connection(link, 0);
-		link_touch(link);
+		alarm->rang = true;
+	}
+}
+
+static void run_unconnected(struct link *link, bool wanted, struct alarm *alarm)
+{
+	uint64_t timeout_ns = link->table->settings.peer_timeout_ns;
+
+	link->calling_ns = wanted ? link->calling_ns ?: alarm->now_ns : 0;
+	if (ip_is_link_local(&link->remote)) {
+		link_set_error(link, LINK_LOCAL);
+		out_streams_fail(&link->out, true);
+	} else if (wanted) {
+		alarm_due(alarm, link->calling_ns + timeout_ns);
+		connect_run(link, retry_pause_ns(timeout_ns), alarm);
+	} else if (link->is_down && (link->heard_ns || link->was_pinged)) {
+		connect_run(link, IDLE_RETRY_NS, alarm);
+	} else {
+		link_stop_dialling(link);
 	}
 }
 
 /* A link that nobody wants stays a while, to be used again or to show why it failed. */
-static bool has_lingered(struct link *link, bool is_silent)
+static bool has_lingered(const struct link *link, bool is_silent, struct alarm *alarm)
 {
 	/* Silence then only means that the peer has dropped it first. */
 	if (link->connection ? is_silent
-			     : link->mesh->counters.links > LINGERING_MAX && !link->was_pinged)
+			     : link->table->counters.links > LINGERING_MAX && !link->was_pinged)
 		return true;
-	return link_due(link, link->idle_ns + link->mesh->settings.idle_timeout_ns);
+	return alarm_due(alarm, link->idle_ns + link->table->settings.idle_timeout_ns);
 }
 
-/* Works out wake_ns. Returns false if @link was freed. */
-static bool run_timers(struct link *link)
+/* Returns false if @link was freed. */
+static bool check_timers(struct link *link, struct alarm *alarm)
 {
-	uint64_t timeout_ns = link->mesh->settings.peer_timeout_ns;
+	const struct connection *connection = link->connection;
+	uint64_t timeout_ns = link->table->settings.peer_timeout_ns;
+	uint64_t unanswered_ns = connection ? connection->unanswered_ns : link->calling_ns;
+	bool wanted = is_wanted(link, alarm);
+	bool is_silent = unanswered_ns && alarm_due(alarm, unanswered_ns + timeout_ns);
 
-	link->wake_ns = NEVER;
-
-	bool wanted = is_wanted(link);
-	bool is_silent = link->unanswered_ns && link_due(link, link->unanswered_ns + timeout_ns);
-
-	if (!wanted && has_lingered(link, is_silent)) {
+	if (!wanted && has_lingered(link, is_silent, alarm)) {
 		link_free(link);
 		return false;
 	}
 	if (is_silent)
 		return fail(link, "no answer within net.peer_timeout");
-	if (link->stranded_ns && link_due(link, link->stranded_ns + timeout_ns))
+	if (connection && connection->stranded_ns &&
+	    alarm_due(alarm, connection->stranded_ns + timeout_ns))
 		return fail(link, "no path could carry data within net.peer_timeout: see "
-				  "net.drivers and the MTU");
-	if (link->connection) {
-		run_connection(link, wanted);
-	} else if (!wanted) {
-		hello_cancel(link);
-		link->unanswered_ns = 0;
-	} else if (!link->hello) {
-		hello_start(link);
-		if (!link->unanswered_ns)
-			link->unanswered_ns = link->mesh->now_ns;
-		link_due(link, link->unanswered_ns + timeout_ns);
-	}
-	if (link->hello)
-		hello_run_timer(link);
+				  "net.drivers, net.include, net.exclude and the MTU");
+	if (connection)
+		run_connected(link, wanted, alarm);
+	else
+		run_unconnected(link, wanted, alarm);
 	return true;
 }
 
-void link_run(struct link *link)
+static void take_turn(struct link *link)
 {
-	struct mesh *mesh = link->mesh;
+	struct link_table *table = link->table;
+	struct alarm early = { table->now_ns, NEVER }, alarm = early;
 
 	take_requests(link);
-	if (link->timer_fired && !run_timers(link))
+	if (link->timer_fired && !check_timers(link, &early))
 		return;
 	link->timer_fired = false;
 	out_streams_reap(&link->out);
-	bool has_more = link->connection && link_send(link);
+	bool has_more = link->connection && connection_send(link->connection, table->now_ns);
 
 	/* Sending touches the link as it goes; only what is left over needs another turn. */
 	link_untouch(link);
-	if (has_more || out_streams_have_finished(&link->out) || link->dial_asked ||
+	if (!check_timers(link, &alarm))
+		return;
+	if (has_more || alarm.rang || out_streams_have_finished(&link->out) || link->dial_asked ||
 	    link->ping_asked)
 		link_touch(link);
-	if (run_timers(link))
-		timers_set(&mesh->timers, &link->timer, link->wake_ns);
+	timers_set(&table->timers, &link->timer, alarm.wake_ns);
+}
+
+void upkeep_run(struct link_table *table, uint64_t now_ns)
+{
+	struct meter_entry *granted;
+
+	table->now_ns = now_ns;
+	while (meter_deadline(table->meter) <= table->now_ns &&
+	       (granted = meter_grant(table->meter, table->now_ns)))
+		link_touch(CONTAINER_OF(granted, struct link, dial.turn));
+	while (timers_next_ns(&table->timers) <= table->now_ns) {
+		struct link *link = link_at(table, 0);
+
+		timers_set(&table->timers, &link->timer, NEVER);
+		link->timer_fired = true;
+		link_touch(link);
+	}
+	/* A link that wants another turn goes to the back, and gets it in the next call. */
+	table->turn++;
+	for (int i = 0; i < LINKS_PER_TURN; i++) {
+		struct link *link = TAILQ_FIRST(&table->ready);
+
+		if (!link || link->turn == table->turn)
+			break;
+		link->turn = table->turn;
+		take_turn(link);
+	}
+}
+
+uint64_t upkeep_deadline(const struct link_table *table)
+{
+	if (!TAILQ_EMPTY(&table->ready) || table->now_ns < table->rails->poll_until_ns)
+		return 0;
+	return MIN(timers_next_ns(&table->timers), meter_deadline(table->meter));
+}
+
+void upkeep_ask_to_dial(struct link *link)
+{
+	link->dial_asked = true;
+	link_touch(link);
+}
+
+void upkeep_ask_to_ping(struct link *link)
+{
+	link->ping_asked = true;
+	link->wrong_version = false;
+	link_hurry(link);
 }

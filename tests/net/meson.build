@@ -10,6 +10,7 @@ foreach name, suites : {
   'paths': ['root'],
   'peers': ['root'],
   'rails': ['root'],
+  'topology': ['root'],
   'cluster': ['root', 'plain'],
 }
   test(

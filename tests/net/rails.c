@@ -17,18 +17,11 @@ static void make_twice_wired_hosts(void)
 	wire_add(a, b, "spare", 78);
 }
 
-static uint64_t bytes_received_on(const struct node *node, const char *interface)
-{
-	return strtoull(
-		node_shell(node, "ip -s link show %s | awk 'NR == 4 { print $1 }'", interface),
-		NULL, 10);
-}
-
 static void await_bulk_on(const char *interface)
 {
-	uint64_t before = bytes_received_on(b, interface);
+	uint64_t before = wire_bytes(b, interface, "rx");
 
-	eventually(bytes_received_on(b, interface) > before + MIB(8));
+	eventually(wire_bytes(b, interface, "rx") > before + MIB(8));
 }
 
 enum fault { FAULT_SILENCE, FAULT_NO_CARRIER, FAULT_COUNT };
@@ -116,7 +109,7 @@ START_TEST(a_wire_that_is_ruled_out_carries_nothing)
 	checked_transfer(b, a, mixed, 500);
 	ck_assert_str_eq(status_text(a, "/rails/device=spare/unused"), bans[_i].reason);
 	ck_assert_str_eq(status_text(a, "/rails/device=wire/address"), a->address);
-	ck_assert_uint_lt(bytes_received_on(a, "spare") + bytes_received_on(b, "spare"), KIB(8));
+	ck_assert_uint_lt(wire_bytes(a, "spare", "rx") + wire_bytes(b, "spare", "rx"), KIB(8));
 }
 END_TEST
 

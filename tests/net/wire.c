@@ -84,6 +84,13 @@ void wire_cut(const struct node *node, const char *interface, bool cut)
 		node_shell(node, "nft delete table netdev cut_%s", interface);
 }
 
+uint64_t wire_bytes(const struct node *node, const char *interface, const char *direction)
+{
+	return strtoull(node_shell(node, "ip -s link show %s | awk 'NR == %d { print $1 }'",
+				   interface, strcmp(direction, "rx") ? 6 : 4),
+			NULL, 10);
+}
+
 static void route_through(struct node *node, const struct node *router, const char *interface,
 			  unsigned subnet)
 {

@@ -28,6 +28,8 @@ void tap_send(const struct tap *tap, const struct captured *frame);
 void wire_add(const struct node *a, const struct node *b, const char *interface, unsigned subnet);
 /* Makes @interface lose all that reaches it, or stop doing so. The carrier stays up. */
 void wire_cut(const struct node *node, const char *interface, bool cut);
+/* The bytes that @interface has received or sent: @direction is "rx" or "tx". */
+uint64_t wire_bytes(const struct node *node, const char *interface, const char *direction);
 
 /* Two hosts, started, whose only way to each other is through a router. From @from to @to the
  * router has a token bucket, so the sender's own kernel sees nothing of the queue. */

@@ -232,7 +232,7 @@ START_TEST(a_path_too_narrow_for_data_fails_its_flows)
 	scene_open(2, lan);
 	struct flow *flow = scene_pour();
 
-	far->ports[0].wire.packet_max = 548;
+	far->ports[0].wire.packet_max = 547;
 	world_run(world, SEC(31));
 	ck_assert_int_eq(flow->error, EHOSTUNREACH);
 }

@@ -117,8 +117,8 @@ static void add_rail(struct greeting *greeting, enum rail_kind kind, const char 
 	struct ip ip;
 
 	ck_assert(ip_parse(&ip, address));
-	*rail = (struct greeting_rail){ kind, greeting->rail_count++, .prefix_bits = 120,
-					.speed_mbps = speed_mbps };
+	*rail = (struct greeting_rail){ kind, tier_of(kind), greeting->rail_count++,
+					.prefix_bits = 120, .speed_mbps = speed_mbps };
 	memcpy(rail->ip, ip.bytes, IP_LEN);
 }
 
@@ -132,7 +132,7 @@ static struct pairing solve(const struct greeting *first, const struct greeting 
 
 START_TEST(rails_pair_by_subnet_and_then_by_speed)
 {
-	struct greeting a = { .flags = GREETING_COMPARE_SUBNET }, b = { 0 };
+	struct greeting a = { .features = GREETING_COMPARE_SUBNET }, b = { 0 };
 
 	add_rail(&a, RAIL_DAPL, "10.1.0.1", 10000);
 	add_rail(&a, RAIL_DAPL, "10.1.0.2", 40000);
@@ -150,7 +150,7 @@ START_TEST(rails_pair_by_subnet_and_then_by_speed)
 	ck_assert_str_eq(pairing.unpaired[0][2], "the peer has no rail in this subnet");
 	ck_assert_ptr_nonnull(pairing.unpaired[0][3]);
 
-	a.flags = 0;
+	a.features = 0;
 	pairing = solve(&a, &b);
 	ck_assert_uint_eq(pairing.count, 3);
 	ck_assert(pairing.pairs[2].rails[0] == 2 && pairing.pairs[2].rails[1] == 0);

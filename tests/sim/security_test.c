@@ -82,7 +82,8 @@ START_TEST(another_key_gets_no_reply_and_no_memory_but_is_named)
 	ck_assert_uint_eq(mesh_deadline(far->mesh), NEVER);
 	ck_assert_uint_eq(sources.count, BAD_SOURCES_MAX);
 	ck_assert(ip_equal(&sources.worst.ip, &near->ports[0].rail.info.ip));
-	ck_assert_str_eq(sources.worst.cause, "it has another key");
+	ck_assert_str_eq(sources.worst.cause,
+			 "its key and this node's differ; compare their fingerprints");
 }
 END_TEST
 
@@ -94,7 +95,8 @@ START_TEST(a_clear_node_cannot_talk_to_one_that_encrypts)
 
 	world_run(world, SEC(1));
 	ck_assert(!flow->accepted && !far->ports[0].packets_out);
-	ck_assert_str_eq(bad_sources_of(far).worst.cause, "it has another net.security");
+	ck_assert_str_eq(bad_sources_of(far).worst.cause,
+			 "its net.security and this node's differ");
 }
 END_TEST
 

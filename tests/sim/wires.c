@@ -195,7 +195,9 @@ static const struct rail_ops ops = { .route_open = route_open,
 
 void wires_attach(struct node *node)
 {
-	node->home = (struct rail){ &ops, { .kind = RAIL_UDP, .packet_max = PACKET_MAX }, "home" };
+	node->home = (struct rail){
+		&ops, { RAIL_UDP, TIER_KERNEL, .packet_max = PACKET_MAX }, "home", .one_queue = true
+	};
 }
 
 void wires_attach_port(struct port *port)
@@ -203,6 +205,8 @@ void wires_attach_port(struct port *port)
 	unsigned index = port - port->node->ports;
 
 	port->rail.ops = &ops;
+	port->rail.one_queue = port->rail.info.kind == RAIL_UDP;
+	port->rail.info.tier = tier_of(port->rail.info.kind);
 	port->rail.info.ip = address_of(port->node->index, index);
 	port->rail.info.prefix_bits = 112;
 	port->rail.info.packet_max = ETHERNET_PACKET;

@@ -120,6 +120,13 @@ void node_stop(struct node *node);
 void node_wake(struct node *node);
 uint64_t node_counter(const struct node *node, const char *name);
 
+static inline enum rail_tier tier_of(enum rail_kind kind)
+{
+	return kind == RAIL_UDP		 ? TIER_KERNEL
+	       : kind == RAIL_FABRIC_UDP ? TIER_EMULATED
+					 : TIER_HARDWARE;
+}
+
 /* For the wires. */
 void wires_attach(struct node *node);
 void wires_attach_port(struct port *port);

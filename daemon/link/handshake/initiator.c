@@ -3,162 +3,95 @@
 
 #include <errno.h>
 
-#define FIRST_RETRY_NS MSEC(4)
-
 struct hello {
-	struct letter letter;
+	struct handshaker *handshaker;
+	struct handshake_message message;
 	struct noise noise;
-	uint64_t retry_ns, pause_ns;
-	unsigned tries;
-	bool has_prevailed; /* over a hello that crossed it */
 };
 
-static bool write_hello(struct link *link, struct hello *hello)
+struct hello *hello_new(struct handshaker *handshaker, const struct greeting *greeting, void *owner,
+			uint64_t now_ns)
 {
-	struct mesh *mesh = link->mesh;
-	struct session *session = hello->letter.session = session_new(mesh);
+	const struct handshake_key *key = handshaker->key_count ? handshaker->keys : NULL;
+	struct hello *hello = key || !handshaker->encrypt ? malloc(sizeof(*hello)) : NULL;
 
-	if (!session || (mesh->settings.encrypt && !mesh->key_count))
-		return false;
-	session->caller = link;
-	if (mesh->settings.encrypt) {
-		hello->noise = mesh->keys->start;
-		session_name_key(session, mesh->keys);
+	if (!hello)
+		return NULL;
+	*hello = (struct hello){ handshaker, { .greeting = *greeting, .written_ns = now_ns } };
+	if (key)
+		hello->noise = key->start;
+	if (!message_open_session(handshaker, &hello->message, key) ||
+	    !message_write(handshaker, &hello->message, 0, &hello->noise, NULL)) {
+		hello_free(hello);
+		return NULL;
 	}
-	letter_compose(mesh, &hello->letter.greeting, session->id,
-		       link->wants_connection ? 0 : link->connection);
-	return letter_write(mesh, &hello->letter, 0, &hello->noise, NULL);
+	session_set_owner(hello->message.session, SESSION_CALLING, owner);
+	return hello;
 }
 
-void hello_start(struct link *link)
+void hello_free(struct hello *hello)
 {
-	link->hello = calloc(1, sizeof(*link->hello));
-	if (link->hello && write_hello(link, link->hello))
+	if (!hello)
 		return;
-	hello_cancel(link);
-	link_wake_by(link, link->mesh->now_ns + link_retry_ns(link));
+	session_free(hello->message.session);
+	explicit_bzero(&hello->noise, sizeof(hello->noise));
+	free(hello);
 }
 
-void hello_cancel(struct link *link)
+bool hello_asks(const struct hello *hello, const struct greeting *greeting)
 {
-	if (!link->hello)
-		return;
-	session_free(link->hello->letter.session);
-	explicit_bzero(&link->hello->noise, sizeof(link->hello->noise));
-	free(link->hello);
-	link->hello = NULL;
+	return hello->message.greeting.connection == greeting->connection &&
+	       hello->message.greeting.features == greeting->features;
 }
 
-void hello_hurry(struct link *link)
+void hello_send(struct hello *hello, struct route *route, bool is_detour)
 {
-	if (link->hello)
-		link->hello->retry_ns = link->hello->pause_ns = 0;
-	link_touch(link);
+	uint8_t *packet = hello->message.packet;
+
+	header_write(packet, &(struct header){ .type = packet[0], .lane = is_detour });
+	message_send(&hello->message, route);
+	hello->handshaker->counters.link_hellos_sent++;
 }
 
-/* New keys may be agreed over any UDP path. A connection starts only on the home path, so that
- * keeps every other try. */
-static struct route *hello_route(struct link *link)
+int hello_read_welcome(const struct hello *hello, const struct arrival *arrival, struct slice body,
+		       uint64_t now_ns, struct handshake_result *result, struct noise_keys *keys)
 {
-	struct rail *home = link->mesh->home;
-
-	if (link->hello->letter.greeting.connection && link->paths->silent &&
-	    link->hello->tries % 2)
-		for (size_t i = 1; i < link->path_count; i++)
-			if (link->paths[i].is_udp && !link->paths[i].silent)
-				return link->paths[i].route;
-	if (!link->route)
-		link->route = home->ops->route_between(
-			home, &(struct ends){ link->local, link->remote, 0 });
-	if (!link->route)
-		link_set_error(link, "net.listen has no address that can reach it");
-	return link->route;
-}
-
-void hello_run_timer(struct link *link)
-{
-	struct mesh *mesh = link->mesh;
-	struct hello *hello = link->hello;
-
-	if (!link_due(link, hello->retry_ns))
-		return;
-	struct route *route = hello_route(link);
-
-	if (route)
-		letter_post(route, &hello->letter);
-	mesh->counters.link_hellos_sent++;
-	hello->tries++;
-	hello->pause_ns = MIN(MAX(2 * hello->pause_ns, FIRST_RETRY_NS), link_retry_ns(link));
-	/* The jitter parts two nodes that keep calling each other at the same moment. */
-	hello->retry_ns =
-		mesh->now_ns + hello->pause_ns - hello->pause_ns * mesh_draw(mesh, 1) / 1024;
-}
-
-bool hello_prevails(struct link *link, uint64_t other_node_id)
-{
-	if (!link->hello || link->hello->has_prevailed || link->mesh->node_id < other_node_id)
-		return false;
-	link->hello->has_prevailed = true;
-	hello_hurry(link);
-	return true;
-}
-
-static void take_welcome(struct link *link, const struct arrival *arrival,
-			 const struct greeting *theirs, const struct noise_keys *keys)
-{
-	struct mesh *mesh = link->mesh;
-	struct letter letter = link->hello->letter;
-	bool is_rekey = theirs->connection == link->connection;
-
-	if (!is_rekey && (!ip_equal(&arrival->from, &link->remote) ||
-			  (!ip_is_none(&link->local) && !ip_equal(&arrival->to, &link->local)))) {
-		mesh->counters.link_handshakes_ignored++;
-		return;
-	}
-	link->hello->letter.session = NULL;
-	hello_cancel(link);
-	link_touch(link);
-	letter.session->caller = NULL;
-	letter.session->peer_id = theirs->session;
-	if (mesh->settings.encrypt && !session_set_keys(letter.session, keys)) {
-		session_free(letter.session);
-	} else if (is_rekey) {
-		link_rekey(link, letter.session);
-		link->wants_keys = false;
-		/* The peer takes up the new keys when a packet comes under them. */
-		recovery_set_ping_due(&link->lead->recovery, CHANNEL_DATA, true);
-	} else {
-		link_begin_connection(link, letter.session,
-				      &(struct meeting){ SIDE_INITIATOR, arrival->to,
-							 theirs->connection, &letter.greeting,
-							 theirs,
-							 letter_rtt_guess_ns(mesh, &letter) });
-	}
-}
-
-void hello_on_welcome(struct link *link, const struct arrival *arrival, struct slice body)
-{
-	struct mesh *mesh = link->mesh;
-	struct noise noise = link->hello->noise;
-	struct noise_keys keys;
-	struct greeting theirs;
+	struct handshaker *handshaker = hello->handshaker;
+	struct handshake_counters *counters = &handshaker->counters;
+	struct noise noise = hello->noise;
 	uint8_t payload[PACKET_MAX];
+	int error = handshaker->encrypt ? noise_read_answer(&noise, body, payload, keys) : 0;
 
-	if (mesh->settings.encrypt && noise_read_answer(&noise, body, payload, &keys) < 0) {
-		mesh_refuse(mesh, &arrival->from, &mesh->counters.link_bad_key, "a forged welcome");
-		return;
-	}
-
-	int error = letter_read_greeting(mesh, &theirs, body, payload);
-	if (error == -EPROTONOSUPPORT) {
-		mesh->counters.link_bad_version++;
-		link->wrong_version = true;
-		link_set_error(link, WRONG_VERSION);
-	} else if (error || !theirs.connection) {
-		mesh->counters.link_bad_malformed++;
-	} else {
-		take_welcome(link, arrival, &theirs, &keys);
-	}
 	explicit_bzero(&noise, sizeof(noise));
-	explicit_bzero(&keys, sizeof(keys));
+	if (error) {
+		handshaker_refuse(handshaker, &arrival->from, &counters->link_bad_key,
+				  "a forged welcome", now_ns);
+		return error;
+	}
+	*result = (struct handshake_result){
+		.initiated = true,
+		.ends = arrival_ends(arrival),
+		.ours = hello->message.greeting,
+		.rtt_guess_ns = message_rtt_guess_ns(&hello->message, now_ns),
+	};
+	error = message_read_greeting(handshaker, &result->theirs, body, payload);
+	if (!error && !result->theirs.connection)
+		error = -EBADMSG;
+	counters->link_bad_version += error == -EPROTONOSUPPORT;
+	counters->link_bad_malformed += error == -EBADMSG;
+	return error;
+}
+
+bool hello_finish(struct hello *hello, const struct noise_keys *keys,
+		  struct handshake_result *result)
+{
+	bool has_keys = session_start(hello->message.session, result->theirs.session,
+				      hello->handshaker->encrypt ? keys : NULL);
+
+	if (has_keys) {
+		result->session = hello->message.session;
+		hello->message.session = NULL;
+	}
+	hello_free(hello);
+	return has_keys;
 }

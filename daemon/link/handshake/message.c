@@ -3,86 +3,65 @@
 #define RTT_GUESS_MIN_NS USEC(100)
 #define RTT_GUESS_MAX_NS MSEC(250)
 
-static struct greeting_rail describe_rail(const struct mesh *mesh, size_t index)
+bool message_open_session(struct handshaker *handshaker, struct handshake_message *message,
+			  const struct handshake_key *key)
 {
-	const struct rail *rail = mesh->rails[index];
-	struct greeting_rail out = { .kind = (uint8_t)rail->info.kind,
-				     .polled = rail->wait_fd < 0,
-				     .prefix_bits = rail->info.prefix_bits,
-				     .speed_mbps = rail->info.speed_mbps,
-				     .packet_max = (uint16_t)MIN(rail->info.packet_max, PACKET_MAX),
-				     .address_len = rail->info.address_len };
+	uint32_t id = (uint32_t)random_draw(handshaker->random, sizeof(uint64_t));
 
-	while (mesh->rails[out.device]->info.kind != rail->info.kind ||
-	       strcmp(mesh->rails[out.device]->name, rail->name) != 0)
-		out.device++;
-	memcpy(out.ip, rail->info.ip.bytes, IP_LEN);
-	memcpy(out.address, rail->info.address, out.address_len);
-	return out;
+	message->session = session_new(&handshaker->sessions, id, key ? key->key.fingerprint : "");
+	return message->session;
 }
 
-void letter_compose(struct mesh *mesh, struct greeting *greeting, uint32_t session,
-		    uint64_t connection)
+bool message_write(struct handshaker *handshaker, struct handshake_message *message,
+		   uint32_t to_session, struct noise *noise, struct noise_keys *keys)
 {
-	*greeting = (struct greeting){
-		.version = PROTOCOL_VERSION,
-		.session = session,
-		.node_id = mesh->node_id,
-		.connection = connection,
-		.first_number = (uint32_t)mesh_draw(mesh, sizeof(greeting->first_number)),
-		.flags = (mesh->settings.udp_data ? GREETING_UDP_DATA : 0) |
-			 (mesh->settings.compare_subnet ? GREETING_COMPARE_SUBNET : 0),
-		.rail_count = (uint8_t)mesh->rail_count,
-	};
-	for (size_t i = 0; i < mesh->rail_count; i++)
-		greeting->rails[i] = describe_rail(mesh, i);
-}
-
-bool letter_write(struct mesh *mesh, struct letter *letter, uint32_t to_session,
-		  struct noise *noise, struct noise_keys *keys)
-{
-	uint8_t payload[GREETING_MAX], *body = letter->packet + HEADER_LEN;
-	struct slice plain = { payload, greeting_write(payload, &letter->greeting) };
-	uint8_t type = mesh->settings.encrypt ? (keys ? PACKET_WELCOME : PACKET_HELLO)
-					      : (keys ? PACKET_CLEAR_WELCOME : PACKET_CLEAR_HELLO);
+	struct greeting *greeting = &message->greeting;
+	uint8_t payload[GREETING_MAX], *body = message->packet + HEADER_LEN;
+	uint8_t type = handshaker->encrypt ? (keys ? PACKET_WELCOME : PACKET_HELLO)
+					   : (keys ? PACKET_CLEAR_WELCOME : PACKET_CLEAR_HELLO);
 	struct secret ephemeral;
 
-	header_write(letter->packet, &(struct header){ .type = type, .session = to_session });
-	letter->written_ns = mesh->now_ns;
-	letter->len = HEADER_LEN + plain.len;
-	if (!mesh->settings.encrypt) {
+	greeting->version = PROTOCOL_VERSION;
+	greeting->session = message->session ? message->session->id : 0;
+	greeting->node_id = handshaker->node_id;
+	greeting->first_number = (uint32_t)random_draw(handshaker->random, sizeof(uint32_t));
+	struct slice plain = { payload, greeting_write(payload, greeting) };
+
+	header_write(message->packet, &(struct header){ .type = type, .session = to_session });
+	message->len = HEADER_LEN + plain.len;
+	if (!handshaker->encrypt) {
 		memcpy(body, payload, plain.len);
 		return true;
 	}
-	letter->len += NOISE_OVERHEAD;
-	mesh->random->fill(mesh->random, &ephemeral, sizeof(ephemeral));
+	message->len += NOISE_OVERHEAD;
+	handshaker->random->fill(handshaker->random, &ephemeral, sizeof(ephemeral));
 	int error = keys ? noise_write_answer(noise, &ephemeral, plain, body, keys)
 			 : noise_write_hello(noise, &ephemeral, plain, body);
 	explicit_bzero(&ephemeral, sizeof(ephemeral));
 	return !error;
 }
 
-void letter_post(struct route *route, const struct letter *letter)
+void message_send(const struct handshake_message *message, struct route *route)
 {
 	struct rail *rail = route->rail;
 	struct burst burst;
 
-	if (!rail->ops->claim(route, CHANNEL_DATA, letter->len, &burst))
+	if (!rail->ops->claim(route, CHANNEL_DATA, message->len, &burst))
 		return;
-	memcpy(burst.base, letter->packet, letter->len);
-	rail->ops->send(route, CHANNEL_DATA, 1, letter->len);
+	memcpy(burst.base, message->packet, message->len);
+	rail->ops->send(route, CHANNEL_DATA, 1, message->len);
 	rail->ops->flush(rail);
 }
 
-uint64_t letter_rtt_guess_ns(const struct mesh *mesh, const struct letter *letter)
+uint64_t message_rtt_guess_ns(const struct handshake_message *message, uint64_t now_ns)
 {
-	return MIN(MAX(mesh->now_ns - letter->written_ns, RTT_GUESS_MIN_NS), RTT_GUESS_MAX_NS);
+	return MIN(MAX(now_ns - message->written_ns, RTT_GUESS_MIN_NS), RTT_GUESS_MAX_NS);
 }
 
-int letter_read_greeting(const struct mesh *mesh, struct greeting *greeting, struct slice body,
-			 const uint8_t *payload)
+int message_read_greeting(const struct handshaker *handshaker, struct greeting *greeting,
+			  struct slice body, const uint8_t *payload)
 {
-	if (mesh->settings.encrypt)
+	if (handshaker->encrypt)
 		return greeting_read(greeting, payload, body.len - NOISE_OVERHEAD);
 	return greeting_read(greeting, body.bytes, body.len);
 }

@@ -1,29 +1,28 @@
-/* A hello or a welcome: this node's greeting, and the packet that holds it. */
+/* A hello or a welcome of this node: its greeting, and the packet, which is kept to be repeated. */
 #pragma once
 
-#include "daemon/link/handshake/session.h"
+#include "daemon/link/handshake/handshaker.h"
 
-enum { HANDSHAKE_PACKET_MAX = HEADER_LEN + NOISE_OVERHEAD + GREETING_MAX };
+enum { MESSAGE_OVERHEAD = HEADER_LEN + NOISE_OVERHEAD };
 
-#define WRONG_VERSION "it speaks another version of the protocol"
-
-/* What a side keeps of its own message, to send it again. */
-struct letter {
+struct handshake_message {
 	struct session *session;
 	struct greeting greeting;
 	uint64_t written_ns;
 	size_t len;
-	uint8_t packet[HANDSHAKE_PACKET_MAX];
+	uint8_t packet[MESSAGE_OVERHEAD + GREETING_MAX];
 };
 
-void letter_compose(struct mesh *mesh, struct greeting *greeting, uint32_t session,
-		    uint64_t connection);
-/* Turns the letter's greeting into its packet: a welcome if there are @keys to get. */
-bool letter_write(struct mesh *mesh, struct letter *letter, uint32_t to_session,
-		  struct noise *noise, struct noise_keys *keys);
-void letter_post(struct route *route, const struct letter *letter);
+/* Gives @message a session under @key, which is NULL in clear text. False: no memory. */
+bool message_open_session(struct handshaker *handshaker, struct handshake_message *message,
+			  const struct handshake_key *key);
+/* Adds this node's identity to the greeting, and makes the packet. It is a welcome for the session
+ * @to_session if there are @keys to get. */
+bool message_write(struct handshaker *handshaker, struct handshake_message *message,
+		   uint32_t to_session, struct noise *noise, struct noise_keys *keys);
+void message_send(const struct handshake_message *message, struct route *route);
 /* For when its answer has just come. */
-uint64_t letter_rtt_guess_ns(const struct mesh *mesh, const struct letter *letter);
-/* As greeting_read(). @payload is what Noise made of @body, if the mesh encrypts. */
-int letter_read_greeting(const struct mesh *mesh, struct greeting *greeting, struct slice body,
-			 const uint8_t *payload);
+uint64_t message_rtt_guess_ns(const struct handshake_message *message, uint64_t now_ns);
+/* As greeting_read(). @payload is what Noise made of @body, if this node encrypts. */
+int message_read_greeting(const struct handshaker *handshaker, struct greeting *greeting,
+			  struct slice body, const uint8_t *payload);

@@ -1,238 +1,264 @@
 #include "daemon/link/handshake/responder.h"
-#include "daemon/link/handshake/initiator.h"
 #include "daemon/link/handshake/message.h"
 
 #include <errno.h>
 
 enum {
-	ANSWERS_MAX = 8192,
+	HALF_OPEN_MAX = 8192,
 	/* So that a hello replayed from many addresses costs little curve arithmetic. */
 	COPIES_MAX = 4,
+	/* Reading a hello costs one token, and the curve arithmetic of a welcome this many. */
+	WELCOME_TOKENS = 16,
 };
 
-#define ANSWER_LIFE_NS SEC(3)
+#define HALF_OPEN_LIFE_NS SEC(3)
 
-struct answer {
-	TAILQ_ENTRY(answer) age_entry;
-	LIST_ENTRY(answer) hello_entry;
-	struct letter letter;
+/* A token stands for about 6 us. The burst lets a thousand nodes call at once. */
+static const struct token_rate rates[SOURCE_CLASSES] = {
+	[SOURCE_PEER] = { .per_second = 4000, .burst = 20000 },
+	[SOURCE_UNKNOWN] = { .per_second = 4000, .burst = 20000 },
+	[SOURCE_SUSPECT] = { .per_second = 500, .burst = 500 },
+};
+
+struct half_open {
+	TAILQ_ENTRY(half_open) age_entry;
+	LIST_ENTRY(half_open) hello_entry;
+	struct handshake_message welcome;
 	struct greeting theirs;
-	struct ip local, remote;
+	struct ends came_by, link_ends;
+	enum source_class source;
 	uint64_t serial;
 };
 
-/* A hello that one of our keys has opened. */
-struct caller {
-	const struct arrival *arrival;
-	const struct mesh_key *key;
+/* A hello while it is being answered. */
+struct incoming {
+	struct ends came_by;
+	bool is_detour;
+	enum source_class source;
+	uint64_t now_ns;
+	const struct handshake_key *key;
 	struct noise noise;
 	struct greeting greeting;
 };
 
-static void free_answer(struct mesh *mesh, struct answer *answer)
+void responder_init(struct responder *responder, struct handshaker *handshaker, struct rail *home,
+		    responder_greet_fn *greet)
 {
-	TAILQ_REMOVE(&mesh->answers, answer, age_entry);
-	LIST_REMOVE(answer, hello_entry);
-	mesh->answer_count--;
-	session_free(answer->letter.session);
-	free(answer);
+	*responder = (struct responder){ handshaker, home, greet };
+	TAILQ_INIT(&responder->by_age);
 }
 
-/* Also counts the answers that this very hello has had at other addresses. */
-static struct answer *find_answer(const struct mesh *mesh, const struct caller *caller,
-				  unsigned *copies)
+static void half_open_free(struct responder *responder, struct half_open *half_open)
 {
-	const struct greeting *theirs = &caller->greeting;
-	struct answer *answer;
+	TAILQ_REMOVE(&responder->by_age, half_open, age_entry);
+	LIST_REMOVE(half_open, hello_entry);
+	responder->count--;
+	session_free(half_open->welcome.session);
+	free(half_open);
+}
+
+/* Also counts the welcomes that this very hello has had at other addresses. */
+static struct half_open *half_open_find(const struct responder *responder,
+					const struct incoming *hello, unsigned *copies)
+{
+	const struct greeting *theirs = &hello->greeting;
+	struct half_open *half_open;
 
 	*copies = 0;
-	LIST_FOREACH(answer, &mesh->answers_by_hello[theirs->session % BUCKETS], hello_entry) {
-		if (answer->theirs.session != theirs->session ||
-		    answer->theirs.node_id != theirs->node_id)
+	LIST_FOREACH(half_open, &responder->by_hello[theirs->session % HALF_OPEN_BUCKETS],
+		     hello_entry) {
+		if (half_open->theirs.session != theirs->session ||
+		    half_open->theirs.node_id != theirs->node_id)
 			continue;
-		if (ip_equal(&answer->remote, &caller->arrival->from) &&
-		    ip_equal(&answer->local, &caller->arrival->to))
+		if (ends_equal(&half_open->came_by, &hello->came_by))
 			break;
 		++*copies;
 	}
-	return answer;
+	return half_open;
 }
 
-static bool write_welcome(struct mesh *mesh, struct letter *letter, struct caller *caller,
-			  uint64_t connection)
+static bool write_welcome(struct responder *responder, struct handshake_message *welcome,
+			  struct incoming *hello)
 {
-	struct session *session = letter->session;
+	uint32_t peer_id = hello->greeting.session;
 	struct noise_keys keys;
+	bool ok = message_write(responder->handshaker, welcome, peer_id, &hello->noise, &keys) &&
+		  (!welcome->session ||
+		   session_start(welcome->session, peer_id, hello->key ? &keys : NULL));
 
-	letter_compose(mesh, &letter->greeting, session ? session->id : 0, connection);
-	bool ok = letter_write(mesh, letter, caller->greeting.session, &caller->noise, &keys) &&
-		  (!session || !caller->key || session_set_keys(session, &keys));
 	explicit_bzero(&keys, sizeof(keys));
+	token_bucket_take(&responder->shares[hello->source], rates[hello->source], WELCOME_TOKENS,
+			  hello->now_ns);
 	return ok;
 }
 
-static struct answer *make_answer(struct mesh *mesh, struct caller *caller, uint64_t connection)
+static struct half_open *half_open_new(struct responder *responder, struct incoming *hello,
+				       const struct ends *link_ends, const struct greeting *ours)
 {
-	if (mesh->answer_count == ANSWERS_MAX)
-		free_answer(mesh, TAILQ_FIRST(&mesh->answers));
+	if (responder->count == HALF_OPEN_MAX)
+		half_open_free(responder, TAILQ_FIRST(&responder->by_age));
 
-	struct answer *answer = malloc(sizeof(*answer));
-	if (!answer)
+	struct half_open *half_open = malloc(sizeof(*half_open));
+	if (!half_open)
 		return NULL;
-	*answer = (struct answer){ .letter.session = session_new(mesh),
-				   .theirs = caller->greeting,
-				   .local = caller->arrival->to,
-				   .remote = caller->arrival->from,
-				   .serial = ++mesh->serial };
-	TAILQ_INSERT_TAIL(&mesh->answers, answer, age_entry);
-	LIST_INSERT_HEAD(&mesh->answers_by_hello[answer->theirs.session % BUCKETS], answer,
-			 hello_entry);
-	mesh->answer_count++;
-
-	struct session *session = answer->letter.session;
-	if (!session || !write_welcome(mesh, &answer->letter, caller, connection)) {
-		free_answer(mesh, answer);
+	*half_open =
+		(struct half_open){ .welcome = { .greeting = *ours, .written_ns = hello->now_ns },
+				    .theirs = hello->greeting,
+				    .came_by = hello->came_by,
+				    .link_ends = *link_ends,
+				    .source = hello->source,
+				    .serial = ++responder->handshaker->serial };
+	TAILQ_INSERT_TAIL(&responder->by_age, half_open, age_entry);
+	LIST_INSERT_HEAD(&responder->by_hello[hello->greeting.session % HALF_OPEN_BUCKETS],
+			 half_open, hello_entry);
+	responder->count++;
+	if (!message_open_session(responder->handshaker, &half_open->welcome, hello->key) ||
+	    !write_welcome(responder, &half_open->welcome, hello)) {
+		half_open_free(responder, half_open);
 		return NULL;
 	}
-	session->answer = answer;
-	session->peer_id = answer->theirs.session;
-	session_name_key(session, caller->key);
-	return answer;
+	session_set_owner(half_open->welcome.session, SESSION_HALF_OPEN, half_open);
+	return half_open;
 }
 
-static void reply(struct mesh *mesh, const struct arrival *arrival, const struct letter *letter)
+static struct half_open *admit(struct responder *responder, struct incoming *hello)
 {
-	struct rail *home = mesh->home;
-	struct route *route = home->ops->route_between(
-		home, &(struct ends){ arrival->to, arrival->from, arrival->port });
+	struct ends link_ends = hello->came_by;
+	struct greeting ours = { 0 };
+
+	if (hello->is_detour) {
+		link_ends = (struct ends){ 0 };
+		memcpy(link_ends.local.bytes, hello->greeting.to, IP_LEN);
+		memcpy(link_ends.remote.bytes, hello->greeting.from, IP_LEN);
+	}
+	if (ip_is_none(&link_ends.remote) || (hello->is_detour && ip_is_none(&link_ends.local)) ||
+	    !responder->greet(responder, &link_ends, &hello->greeting, &ours))
+		return NULL;
+	ours.features |= hello->is_detour ? GREETING_DETOUR : 0;
+	if (!ours.connection)
+		ours.connection = random_draw(responder->handshaker->random, sizeof(uint64_t)) | 1;
+	return half_open_new(responder, hello, &link_ends, &ours);
+}
+
+static void reply(struct responder *responder, const struct incoming *hello,
+		  const struct handshake_message *welcome)
+{
+	struct rail *home = responder->home;
+	struct route *route = home->ops->route_between(home, &hello->came_by);
 
 	if (!route)
 		return;
-	letter_post(route, letter);
+	message_send(welcome, route);
 	home->ops->route_close(route);
 }
 
-static void answer_caller(struct mesh *mesh, struct caller *caller)
+static void answer(struct responder *responder, struct incoming *hello)
 {
-	const struct greeting *theirs = &caller->greeting;
-	struct link *link = link_find(mesh, &caller->arrival->to, &caller->arrival->from);
-	bool is_rekey = link_find_connection(mesh, theirs->node_id, theirs->connection);
 	unsigned copies;
-	struct answer *answer = find_answer(mesh, caller, &copies);
+	struct half_open *half_open = half_open_find(responder, hello, &copies);
 
-	if (!answer && copies < COPIES_MAX &&
-	    (is_rekey || !link || !hello_prevails(link, theirs->node_id)))
-		answer = make_answer(mesh, caller,
-				     is_rekey ? theirs->connection
-					      : mesh_draw(mesh, sizeof(uint64_t)) | 1);
-	if (answer)
-		reply(mesh, caller->arrival, &answer->letter);
+	if (!half_open && copies < COPIES_MAX &&
+	    hello->greeting.node_id != responder->handshaker->node_id)
+		half_open = admit(responder, hello);
+	if (half_open)
+		reply(responder, hello, &half_open->welcome);
 	else
-		mesh->counters.link_handshakes_ignored++;
+		responder->handshaker->counters.link_handshakes_ignored++;
 }
 
-static const struct mesh_key *open_hello(const struct mesh *mesh, struct noise *noise,
-					 struct slice body, uint8_t *payload)
+static bool try_keys(const struct handshaker *handshaker, struct incoming *hello, struct slice body,
+		     uint8_t *payload)
 {
-	for (size_t i = 0; i < mesh->key_count; i++) {
-		*noise = mesh->keys[i].start;
-		if (!noise_read_hello(noise, body, payload))
-			return &mesh->keys[i];
+	for (size_t i = 0; i < handshaker->key_count && !hello->key; i++) {
+		hello->noise = handshaker->keys[i].start;
+		if (!noise_read_hello(&hello->noise, body, payload))
+			hello->key = &handshaker->keys[i];
 	}
-	return NULL;
+	return hello->key;
 }
 
-void answers_on_hello(struct mesh *mesh, const struct arrival *arrival, struct slice body)
+static void refuse(struct handshaker *handshaker, const struct incoming *hello, uint64_t *counter,
+		   const char *cause)
 {
-	struct link_counters *counters = &mesh->counters;
-	struct caller caller = { .arrival = arrival };
+	handshaker_refuse(handshaker, &hello->came_by.remote, counter, cause, hello->now_ns);
+}
+
+static void read_hello(struct responder *responder, struct incoming *hello, struct slice body)
+{
+	struct handshaker *handshaker = responder->handshaker;
+	struct handshake_counters *counters = &handshaker->counters;
 	uint8_t payload[PACKET_MAX];
 
-	if (mesh->settings.encrypt)
-		caller.key = open_hello(mesh, &caller.noise, body, payload);
-	if (mesh->settings.encrypt && !caller.key) {
-		mesh_refuse(mesh, &arrival->from, &counters->link_bad_key, "it has another key");
+	/* Neither end can tell which of the two has the wrong key. */
+	if (handshaker->encrypt && !try_keys(handshaker, hello, body, payload)) {
+		refuse(handshaker, hello, &counters->link_bad_key,
+		       "its key and this node's differ; compare their fingerprints");
 		return;
 	}
+	int error = message_read_greeting(handshaker, &hello->greeting, body, payload);
 
-	int error = letter_read_greeting(mesh, &caller.greeting, body, payload);
 	if (error == -EPROTONOSUPPORT) {
-		struct letter refusal = { 0 };
+		struct handshake_message refusal = { 0 };
 
-		mesh_refuse(mesh, &arrival->from, &counters->link_bad_version, WRONG_VERSION);
-		if (write_welcome(mesh, &refusal, &caller, 0))
-			reply(mesh, arrival, &refusal);
+		refuse(handshaker, hello, &counters->link_bad_version, WRONG_VERSION);
+		if (write_welcome(responder, &refusal, hello))
+			reply(responder, hello, &refusal);
 	} else if (error) {
-		mesh_refuse(mesh, &arrival->from, &counters->link_bad_malformed, "a garbled hello");
-	} else if (caller.greeting.node_id != mesh->node_id) {
-		answer_caller(mesh, &caller);
+		refuse(handshaker, hello, &counters->link_bad_malformed, "a garbled hello");
+	} else if (ip_is_link_local(&hello->came_by.remote)) {
+		refuse(handshaker, hello, &counters->link_handshakes_ignored, LINK_LOCAL);
 	} else {
-		counters->link_handshakes_ignored++;
+		answer(responder, hello);
 	}
-	explicit_bzero(&caller.noise, sizeof(caller.noise));
 }
 
-/* If two hellos crossed and both were answered, each node has begun a connection that the other
- * has yet to take up. The lower node id then gives way. */
-static bool is_stale(const struct answer *answer, const struct link *link)
+void responder_on_hello(struct responder *responder, const struct arrival *arrival,
+			const struct header *header, struct slice body, bool is_peer,
+			uint64_t now_ns)
 {
-	bool gives_way = !link->has_heard && link->mesh->node_id < answer->theirs.node_id;
+	struct handshaker *handshaker = responder->handshaker;
+	struct incoming hello = { .came_by = arrival_ends(arrival),
+				  .is_detour = header->lane,
+				  .source = is_peer ? SOURCE_PEER : SOURCE_UNKNOWN,
+				  .now_ns = now_ns };
 
-	return answer->serial < link->serial && !gives_way;
+	if (bad_sources_suspect(&handshaker->bad_sources, &arrival->from, now_ns))
+		hello.source = SOURCE_SUSPECT;
+	if (token_bucket_try(&responder->shares[hello.source], rates[hello.source], now_ns))
+		read_hello(responder, &hello, body);
+	else
+		handshaker->counters.link_hellos_shed++;
+	explicit_bzero(&hello.noise, sizeof(hello.noise));
 }
 
-static bool take_answer(struct mesh *mesh, const struct answer *answer, struct session *session)
+void responder_confirm(struct responder *responder, struct session *session, uint64_t now_ns,
+		       struct handshake_result *result)
 {
-	const struct greeting *ours = &answer->letter.greeting, *theirs = &answer->theirs;
-	bool is_rekey = ours->connection == theirs->connection;
-	struct link *link =
-		is_rekey ? link_find_connection(mesh, theirs->node_id, theirs->connection)
-			 : link_get(mesh, &answer->local, &answer->remote);
+	struct half_open *half_open = session->owner;
 
-	if (!link || is_stale(answer, link)) {
-		mesh->counters.link_handshakes_ignored++;
-		session_free(session);
-		return false;
-	}
-	if (is_rekey) {
-		link_rekey(link, session);
-		return true;
-	}
-	return link_begin_connection(
-		link, session,
-		&(struct meeting){ SIDE_RESPONDER, answer->local, ours->connection, ours, theirs,
-				   letter_rtt_guess_ns(mesh, &answer->letter) });
+	*result = (struct handshake_result){
+		.session = session,
+		.ends = half_open->link_ends,
+		.ours = half_open->welcome.greeting,
+		.theirs = half_open->theirs,
+		.rtt_guess_ns = message_rtt_guess_ns(&half_open->welcome, now_ns),
+		.serial = half_open->serial,
+	};
+	token_bucket_refund(&responder->shares[half_open->source], rates[half_open->source],
+			    1 + WELCOME_TOKENS);
+	half_open->welcome.session = NULL;
+	half_open_free(responder, half_open);
 }
 
-bool answers_confirm(struct mesh *mesh, struct session *session)
+void responder_expire(struct responder *responder, uint64_t now_ns)
 {
-	struct answer *answer = session->answer;
-
-	session->answer = NULL;
-	answer->letter.session = NULL;
-	bool taken = take_answer(mesh, answer, session);
-
-	free_answer(mesh, answer);
-	return taken;
+	while (responder->count && responder_deadline(responder) <= now_ns)
+		half_open_free(responder, TAILQ_FIRST(&responder->by_age));
 }
 
-void answers_drop(struct mesh *mesh, uint64_t before_ns)
+uint64_t responder_deadline(const struct responder *responder)
 {
-	struct answer *answer;
+	const struct half_open *oldest = TAILQ_FIRST(&responder->by_age);
 
-	while ((answer = TAILQ_FIRST(&mesh->answers)) && answer->letter.written_ns < before_ns)
-		free_answer(mesh, answer);
-}
-
-void answers_expire(struct mesh *mesh)
-{
-	if (answers_deadline(mesh) <= mesh->now_ns)
-		answers_drop(mesh, mesh->now_ns - ANSWER_LIFE_NS + 1);
-}
-
-uint64_t answers_deadline(const struct mesh *mesh)
-{
-	const struct answer *oldest = TAILQ_FIRST(&mesh->answers);
-
-	return oldest ? oldest->letter.written_ns + ANSWER_LIFE_NS : NEVER;
+	return oldest ? oldest->welcome.written_ns + HALF_OPEN_LIFE_NS : NEVER;
 }

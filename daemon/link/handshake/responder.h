@@ -1,17 +1,45 @@
 /* The responder's half of a handshake.
  *
- * A hello can be replayed, so answering one changes no link: it only leaves an *answer*, in a
- * bounded table, which takes effect when a packet arrives under its keys. */
+ * A hello can be replayed, so answering one changes no link. It only leaves a *half-open*
+ * handshake, in a bounded table, which takes effect when a packet arrives under its keys. Hellos
+ * that lead to no such packet get a bounded share of the daemon's time. */
 #pragma once
 
-#include "daemon/link/handshake/session.h"
+#include "daemon/link/handshake/handshaker.h"
+#include "daemon/link/handshake/token_bucket.h"
 
-void answers_on_hello(struct mesh *mesh, const struct arrival *arrival, struct slice body);
-/* An authentic packet came under @session, which belongs to an answer. Returns false if the answer
- * is out of date, and then frees the session. */
-bool answers_confirm(struct mesh *mesh, struct session *session);
+enum { HALF_OPEN_BUCKETS = 1024 };
 
-/* Frees answers that were made before @before_ns. */
-void answers_drop(struct mesh *mesh, uint64_t before_ns);
-void answers_expire(struct mesh *mesh);
-uint64_t answers_deadline(const struct mesh *mesh);
+/* Each has its own share, so that a flood of one kind does not keep out the others. */
+enum source_class { SOURCE_PEER, SOURCE_UNKNOWN, SOURCE_SUSPECT, SOURCE_CLASSES };
+
+struct responder;
+
+/* Fills in the features and rails of @ours, for the link between @ends, and the connection if this
+ * is a rekey. False: the hello gets no answer. */
+typedef bool responder_greet_fn(struct responder *responder, const struct ends *ends,
+				const struct greeting *theirs, struct greeting *ours);
+
+struct responder {
+	struct handshaker *handshaker;
+	struct rail *home;
+	responder_greet_fn *greet;
+	struct token_bucket shares[SOURCE_CLASSES];
+	size_t count;
+	TAILQ_HEAD(, half_open) by_age;
+	LIST_HEAD(, half_open) by_hello[HALF_OPEN_BUCKETS];
+};
+
+void responder_init(struct responder *responder, struct handshaker *handshaker, struct rail *home,
+		    responder_greet_fn *greet);
+/* @is_peer: this node has a link to the address that it came from. */
+void responder_on_hello(struct responder *responder, const struct arrival *arrival,
+			const struct header *header, struct slice body, bool is_peer,
+			uint64_t now_ns);
+/* An authentic packet came under @session, which is half open. */
+void responder_confirm(struct responder *responder, struct session *session, uint64_t now_ns,
+		       struct handshake_result *result);
+
+/* Forgets the half-open handshakes that have run out by @now_ns; with NEVER, all of them. */
+void responder_expire(struct responder *responder, uint64_t now_ns);
+uint64_t responder_deadline(const struct responder *responder);

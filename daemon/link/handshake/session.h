@@ -4,50 +4,68 @@
  * any lane could have sent 2^31 packets under it, so no nonce repeats. */
 #pragma once
 
-#include "daemon/link/state.h"
+#include "daemon/base/util.h"
+#include "daemon/crypto/key.h"
+#include "daemon/crypto/noise.h"
 #include "proto/packet.h"
+
+#include <sys/queue.h>
+
+enum session_state {
+	SESSION_CALLING,   /* its hello waits for a welcome, so there are no keys yet */
+	SESSION_HALF_OPEN, /* no packet has come under it yet */
+	SESSION_ESTABLISHED,
+};
 
 struct session {
 	LIST_ENTRY(session) entry;
 	uint32_t id, peer_id;
 	struct aead *seal, *open; /* NULL in clear text */
-	/* It has one of these three owners. */
-	struct link *caller;   /* whose hello waits for a welcome; there are no keys yet */
-	struct answer *answer; /* until a packet has come under it */
-	struct link *link;
+	enum session_state state;
+	void *owner; /* whoever takes the packets that name it */
 	uint64_t born_ns;
 	uint64_t wear; /* bytes sent, counting each packet as at least WEAR_MIN */
 	char fingerprint[KEY_FINGERPRINT_LEN + 1];
 };
 
-enum { WEAR_MIN = 512 };
+enum { WEAR_MIN = 512, SESSION_BUCKETS = 1024 };
+
+/* All sessions, by id. All zero is an empty table. */
+struct sessions {
+	LIST_HEAD(, session) buckets[SESSION_BUCKETS];
+};
 
 /* A session is replaced at a quarter of this, and ends here if that fails. TLS 1.3 allows AES-GCM
  * 2^38.5 bytes. */
 #define WEAR_MAX GIB(128)
 
-/* Has an id that no other has, and no keys yet. NULL: no memory. */
-struct session *session_new(struct mesh *mesh);
-/* False: no memory. */
-bool session_set_keys(struct session *session, const struct noise_keys *keys);
+/* Takes the first free id from @id on, and has no keys yet. NULL: no memory. */
+struct session *session_new(struct sessions *sessions, uint32_t id, const char *fingerprint);
+/* @keys is NULL in clear text. False: no memory. */
+bool session_start(struct session *session, uint32_t peer_id, const struct noise_keys *keys);
 /* Takes NULL. */
 void session_free(struct session *session);
 
-static inline struct session *session_find(const struct mesh *mesh, uint32_t id)
+static inline struct session *session_find(const struct sessions *sessions, uint32_t id)
 {
 	struct session *session;
 
-	LIST_FOREACH(session, &mesh->sessions[id % BUCKETS], entry)
+	LIST_FOREACH(session, &sessions->buckets[id % SESSION_BUCKETS], entry)
 		if (session->id == id)
 			break;
 	return session;
 }
 
-/* @key is NULL in clear text. */
-static inline void session_name_key(struct session *session, const struct mesh_key *key)
+static inline void session_set_owner(struct session *session, enum session_state state, void *owner)
 {
-	if (key)
-		memcpy(session->fingerprint, key->key.fingerprint, sizeof(session->fingerprint));
+	session->state = state;
+	session->owner = owner;
+}
+
+static inline void session_establish(struct session *session, void *owner, uint64_t now_ns)
+{
+	session_set_owner(session, SESSION_ESTABLISHED, owner);
+	session->born_ns = now_ns;
 }
 
 static inline size_t session_tag_len(const struct session *session)

@@ -34,22 +34,20 @@ static bool share_subnet(const struct greeting_rail *a, const struct greeting_ra
 static bool can_pair(const struct solver *solver, const struct greeting_rail *a,
 		     const struct greeting_rail *b)
 {
-	uint8_t flags = solver->ends[0].greeting->flags | solver->ends[1].greeting->flags;
+	uint32_t features = solver->ends[0].greeting->features | solver->ends[1].greeting->features;
 
-	if (a->kind != b->kind)
+	if (a->kind != b->kind || a->tier != b->tier)
 		return false;
 	/* One address on both nodes is a private bridge, such as a container runtime's. */
-	if (a->kind == RAIL_UDP)
+	if (a->tier == TIER_KERNEL)
 		return share_subnet(a, b) && memcmp(a->ip, b->ip, IP_LEN) != 0;
-	return share_subnet(a, b) || !(flags & GREETING_COMPARE_SUBNET);
+	return share_subnet(a, b) || !(features & GREETING_COMPARE_SUBNET);
 }
 
-/* Hardware first, then speed; the kind keeps two drivers from sharing one device's load. */
-static uint64_t rank_of(uint8_t kind, uint32_t speed_mbps)
+/* The tier first, then speed; the kind keeps two drivers from sharing one device's load. */
+static uint64_t rank_of(uint8_t tier, uint8_t kind, uint32_t speed_mbps)
 {
-	uint64_t grade = kind == RAIL_UDP ? 1 : kind == RAIL_FABRIC_UDP ? 2 : 3;
-
-	return grade << 40 | (uint64_t)speed_mbps << 8 | (UINT8_MAX - kind);
+	return (uint64_t)(UINT8_MAX - tier) << 40 | (uint64_t)speed_mbps << 8 | (UINT8_MAX - kind);
 }
 
 static void add_pair(struct solver *solver, uint8_t id, int first, int second)
@@ -59,12 +57,12 @@ static void add_pair(struct solver *solver, uint8_t id, int first, int second)
 	*pair = (struct pair){ .id = id, .rails = { (int8_t)first, (int8_t)second } };
 	if (first == NO_RAIL || second == NO_RAIL) {
 		/* Nothing is known of the way that the user chose, so no other UDP displaces it. */
-		pair->rank = rank_of(RAIL_UDP, UINT32_MAX);
+		pair->rank = rank_of(TIER_KERNEL, 0, UINT32_MAX);
 		return;
 	}
 	const struct greeting_rail *a = rail_of(solver, 0, first), *b = rail_of(solver, 1, second);
 
-	pair->rank = rank_of(a->kind, MIN(a->speed_mbps, b->speed_mbps));
+	pair->rank = rank_of(a->tier, a->kind, MIN(a->speed_mbps, b->speed_mbps));
 	solver->taken[0][a->device] = solver->taken[1][b->device] = true;
 }
 
@@ -73,7 +71,8 @@ static int find_home(const struct solver *solver, enum side side)
 	for (int i = 0; i < solver->ends[side].greeting->rail_count; i++) {
 		const struct greeting_rail *rail = rail_of(solver, side, i);
 
-		if (rail->kind == RAIL_UDP && !memcmp(rail->ip, &solver->ends[side].home, IP_LEN))
+		if (rail->tier == TIER_KERNEL &&
+		    !memcmp(rail->ip, &solver->ends[side].home, IP_LEN))
 			return i;
 	}
 	return NO_RAIL;

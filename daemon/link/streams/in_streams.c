@@ -7,7 +7,7 @@ struct in_stream {
 	struct ranges ahead; /* what has come beyond a gap */
 	uint64_t credit_told;
 	uint64_t needed_at; /* the credit that the sender last found too small */
-	uint64_t id;
+	uint64_t id, from_incarnation;
 	struct in_streams *in;
 	struct stream_host *host;
 	void *flow;
@@ -78,6 +78,17 @@ void in_streams_lose(struct in_streams *in, int error)
 			lose(slots->items[i].stream, error);
 	free(slots->items);
 	*slots = (struct slots){ 0 };
+}
+
+bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation)
+{
+	for (uint32_t i = 0; i < in->slots.capacity; i++) {
+		const struct in_stream *stream = in->slots.items[i].stream;
+
+		if (stream && stream->from_incarnation == incarnation)
+			return true;
+	}
+	return false;
 }
 
 /* Credit could overtake the accept and be ignored, so until data comes the accept carries it. */
@@ -220,7 +231,10 @@ static bool on_offer(struct in_streams *in, const struct frame *frame, const str
 	struct stream_offer offer = offer_of(frame);
 	struct stream_host *host = stream_host_for(in->owner->host, &offer);
 
-	*stream = (struct in_stream){ .id = frame->stream, .in = in, .host = host };
+	*stream = (struct in_stream){ .id = frame->stream,
+				      .in = in,
+				      .host = host,
+				      .from_incarnation = offer.from_incarnation };
 	*slot = (struct slot){ stream, stream->id };
 	in->count++;
 	host->in_offered(host, stream, from, node_id, &offer);

@@ -32,6 +32,9 @@ enum { LOSE_SILENTLY = -1 };
 /* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
 void in_streams_lose(struct in_streams *in, int error);
 
+/* Whether any stream is from the endpoint @incarnation. It looks at each. */
+bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation);
+
 void in_streams_write_control(struct in_streams *in, struct packet_builder *builder);
 
 /* These two return false if the packet must not be acknowledged, so that it comes again. */

@@ -204,12 +204,13 @@ void out_stream_end(struct out_stream *stream, enum out_stream_state state,
 		host_of(stream)->out_ended(stream->flow, &verdict);
 }
 
-void out_streams_fail(struct out_streams *out)
+void out_streams_fail(struct out_streams *out, bool for_good)
 {
 	for (uint32_t i = 0; i < out->never_used; i++) {
 		struct out_stream *stream = out->slots.items[i].stream;
 
-		if (!stream || (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes))
+		if (!stream ||
+		    (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes && !for_good))
 			continue;
 		out_stream_end(stream,
 			       stream->state >= OUT_STREAM_CLOSING ? OUT_STREAM_FINISHED

@@ -1,4 +1,5 @@
-#include "daemon/link/send.h"
+/* Turns what a connection's streams and paths have to say into bursts of packets. */
+#include "daemon/link/paths/connection.h"
 
 enum {
 	BURSTS_PER_TURN = 6,
@@ -11,8 +12,9 @@ enum {
 
 /* A burst while it is being filled. All its packets but the last are @packet_len long. */
 struct batch {
-	struct link *link;
+	struct connection *connection;
 	struct path *path;
+	uint64_t now_ns;
 	struct sent_list *sent;
 	enum channel channel;
 	struct burst burst;
@@ -22,47 +24,54 @@ struct batch {
 	struct header header;
 };
 
-static bool has_data(const struct link *link, enum channel channel)
+static struct connection *connection_of(const struct path *path)
 {
-	return out_streams_have_data(&link->out, channel);
+	return CONTAINER_OF(path->owner, struct connection, owner);
+}
+
+static bool has_data(const struct connection *connection, enum channel channel)
+{
+	return out_streams_have_data(connection->owner.out, channel);
 }
 
 static bool may_send_control(const struct path *path)
 {
-	return (path == path->link->lead || path->carries) && !path->silent &&
+	return (path == connection_of(path)->lead || path->carries) && !path->silent &&
 	       recovery_admits_control(&path->recovery);
 }
 
 /* Whether an ACK or a control frame is worth a packet of its own. */
 static bool must_speak(const struct path *path)
 {
-	const struct link *link = path->link;
+	const struct connection *connection = connection_of(path);
 
 	return recovery_ack_need(&path->recovery) == NEEDS_ACK_NOW ||
-	       (link->wake_due && !path->id) ||
-	       ((in_streams_are_urgent(&link->in) || out_streams_have_control(&link->out)) &&
+	       (connection->wake_due && !path->id) ||
+	       ((in_streams_are_urgent(connection->owner.in) ||
+		 out_streams_have_control(connection->owner.out)) &&
 		may_send_control(path));
 }
 
 static bool may_send_priority_data(struct path *path)
 {
-	return has_data(path->link, CHANNEL_PRIORITY) && path->carries && may_send_control(path) &&
-	       recovery_admits_priority_data(&path->recovery);
+	return has_data(connection_of(path), CHANNEL_PRIORITY) && path->carries &&
+	       may_send_control(path) && recovery_admits_priority_data(&path->recovery);
 }
 
-static uint32_t bulk_allowance(struct path *path)
+static uint32_t bulk_allowance(struct path *path, uint64_t now_ns)
 {
-	struct link *link = path->link;
+	struct connection *connection = connection_of(path);
 
-	if (!has_data(link, CHANNEL_DATA) || !path->carries || path->blocked[CHANNEL_DATA].until_ns)
+	if (!has_data(connection, CHANNEL_DATA) || !path->carries ||
+	    path->blocked[CHANNEL_DATA].until_ns)
 		return 0;
-	return recovery_allowance(&path->recovery, link->mesh->now_ns);
+	return recovery_allowance(&path->recovery, now_ns);
 }
 
 static bool batch_open(struct batch *batch, struct path *path, enum channel channel,
-		       size_t packet_len, uint32_t allowance)
+		       size_t packet_len, uint32_t allowance, uint64_t now_ns)
 {
-	struct link *link = path->link;
+	struct connection *connection = connection_of(path);
 	struct sent_list *sent = recovery_sent_list(&path->recovery, channel);
 	struct burst burst;
 
@@ -70,12 +79,13 @@ static bool batch_open(struct batch *batch, struct path *path, enum channel chan
 		return false;
 	if (!sent_list_reserve(sent) ||
 	    !path->route->rail->ops->claim(path->route, channel, packet_len, &burst)) {
-		path_on_refusal(path, channel);
+		path_on_refusal(path, channel, now_ns);
 		return false;
 	}
 	path->blocked[channel].since_ns = 0;
-	*batch = (struct batch){ .link = link,
+	*batch = (struct batch){ .connection = connection,
 				 .path = path,
+				 .now_ns = now_ns,
 				 .sent = sent,
 				 .channel = channel,
 				 .burst = burst,
@@ -83,7 +93,7 @@ static bool batch_open(struct batch *batch, struct path *path, enum channel chan
 				 .limit = MIN(allowance, burst.capacity),
 				 .ends_allowance = allowance <= burst.capacity,
 				 .header = { .lane = (uint8_t)(2 * path->id + channel),
-					     .session = link->session->peer_id } };
+					     .session = connection->session->peer_id } };
 	return true;
 }
 
@@ -97,30 +107,32 @@ static void seal(struct batch *batch, struct slice body)
 	batch->header.number = (uint32_t)sent_list_take_number(batch->sent);
 	batch->header.ack_now = batch->ends_allowance && batch->count + 1 == batch->limit;
 	batch->last_len =
-		session_seal(batch->link->session, &batch->header, body, next_packet(batch));
+		session_seal(batch->connection->session, &batch->header, body, next_packet(batch));
 	batch->count++;
 }
 
 static void batch_send(struct batch *batch)
 {
 	struct path *path = batch->path;
-	struct mesh *mesh = batch->link->mesh;
-	struct link_counters *counters = &mesh->counters;
+	struct connection *connection = batch->connection;
+	struct path_counters *counters = &connection->owner.rails->counters;
 
 	if (!batch->count)
 		return;
 	uint64_t bytes = (batch->count - 1) * batch->packet_len + batch->last_len;
 
 	path->route->rail->ops->send(path->route, batch->channel, batch->count, batch->last_len);
-	mesh_owe_flush(mesh, path->route->rail);
-	path_on_sent(path, batch->channel, bytes);
+	rails_owe_flush(connection->owner.rails, path->route->rail);
+	connection->wake_due |= path_on_sent(path, batch->channel, bytes, batch->now_ns);
+	if (path == connection->lead && !connection->unanswered_ns &&
+	    recovery_unanswered_ns(&path->recovery, batch->channel))
+		connection->unanswered_ns = batch->now_ns;
 	path->packets_sent += batch->count;
 	path->bytes_sent += bytes;
-	batch->link->packets_sent += batch->count;
 	counters->link_packets_sent += batch->count;
 	if (batch->channel == CHANNEL_PRIORITY)
 		return;
-	batch->link->spread_bytes += bytes;
+	connection->spread_bytes += bytes;
 	counters->link_window_high_bytes =
 		MAX(counters->link_window_high_bytes, recovery_bytes_in_flight(&path->recovery));
 	counters->link_window_high_packets = MAX(counters->link_window_high_packets,
@@ -135,7 +147,8 @@ static uint64_t quantum(const struct path *path)
 /* The fast way: whole packets, sealed straight from the flow's bytes, under one record. */
 static bool add_bulk_packets(struct batch *batch, const struct piece *piece)
 {
-	size_t len = batch->packet_len - BULK_HEADER_LEN - session_tag_len(batch->link->session);
+	size_t len =
+		batch->packet_len - BULK_HEADER_LEN - session_tag_len(batch->connection->session);
 	uint32_t count = MIN(batch->limit - batch->count, RECORD_PACKETS_MAX);
 
 	if (piece->span.len < len || !sent_list_reserve(batch->sent))
@@ -143,7 +156,7 @@ static bool add_bulk_packets(struct batch *batch, const struct piece *piece)
 	count = (uint32_t)MIN(count, piece->span.len / len);
 	sent_list_push(batch->sent,
 		       &(struct sent_record){ .pending = UINT64_MAX >> (RECORD_PACKETS_MAX - count),
-					      .sent_ns = batch->link->mesh->now_ns,
+					      .sent_ns = batch->now_ns,
 					      .stream = piece->id,
 					      .position = piece->position,
 					      .data_len = (uint16_t)len,
@@ -166,9 +179,9 @@ static struct packet_builder open_packet(const struct batch *batch)
 	return (struct packet_builder){
 		.body = body,
 		.room = { body, body + batch->packet_len - HEADER_LEN -
-					session_tag_len(batch->link->session) },
+					session_tag_len(batch->connection->session) },
 		.sent = batch->sent,
-		.now_ns = batch->link->mesh->now_ns,
+		.now_ns = batch->now_ns,
 	};
 }
 
@@ -186,18 +199,18 @@ static void seal_packet(struct batch *batch, struct packet_builder *builder, boo
 
 static void write_control(struct path *path, struct packet_builder *builder)
 {
-	struct link *link = path->link;
+	struct connection *connection = connection_of(path);
 	unsigned acks = recovery_write_acks(&path->recovery, builder);
 
-	link->mesh->counters.link_acks_sent += acks;
+	connection->owner.rails->counters.link_acks_sent += acks;
 	if (acks)
-		in_streams_hurry(&link->in);
-	if (link->wake_due && !path->id)
-		link->wake_due =
+		in_streams_hurry(connection->owner.in);
+	if (connection->wake_due && !path->id)
+		connection->wake_due =
 			!frame_write(&builder->room, &(struct frame){ .type = FRAME_WAKE });
 	if (may_send_control(path)) {
-		in_streams_write_control(&link->in, builder);
-		out_streams_write_control(&link->out, builder);
+		in_streams_write_control(connection->owner.in, builder);
+		out_streams_write_control(connection->owner.out, builder);
 	}
 }
 
@@ -206,7 +219,7 @@ static void write_data(struct batch *batch, struct packet_builder *builder)
 	struct piece piece;
 
 	while (cursor_left(&builder->room) >= DATA_FRAME_OVERHEAD + DATA_LEN_MIN &&
-	       out_streams_peek(&batch->link->out, batch->channel, &piece)) {
+	       out_streams_peek(batch->connection->owner.out, batch->channel, &piece)) {
 		size_t len = MIN(piece.span.len, cursor_left(&builder->room) - DATA_FRAME_OVERHEAD);
 
 		if (!packet_builder_add(builder,
@@ -218,11 +231,12 @@ static void write_data(struct batch *batch, struct packet_builder *builder)
 	}
 }
 
-static void send_priority(struct path *path)
+static void send_priority(struct path *path, uint64_t now_ns)
 {
 	struct batch batch;
 
-	if (!batch_open(&batch, path, CHANNEL_PRIORITY, path->mtu.floor, UINT32_MAX))
+	if (!batch_open(&batch, path, CHANNEL_PRIORITY, MIN(path->mtu.works, PRIORITY_PACKET_MAX),
+			UINT32_MAX, now_ns))
 		return;
 	for (bool more = true; more;) {
 		struct packet_builder builder = open_packet(&batch);
@@ -244,17 +258,18 @@ static bool has_control(const struct path *path)
 	return must_speak(path) || recovery_ack_need(&path->recovery) != NEEDS_NO_ACK;
 }
 
-/* Kernel UDP has one queue, so there control frames may as well ride on the first packet. */
-static void send_bulk(struct path *path, uint32_t allowance)
+/* Where a rail has one queue, control frames may as well ride on the first packet. */
+static void send_bulk(struct path *path, uint32_t allowance, uint64_t now_ns)
 {
-	struct link *link = path->link;
+	struct connection *connection = connection_of(path);
 	struct batch batch;
 	struct piece piece;
 
-	if (!batch_open(&batch, path, CHANNEL_DATA, path->mtu.works, allowance))
+	if (!batch_open(&batch, path, CHANNEL_DATA, path->mtu.works, allowance, now_ns))
 		return;
-	for (bool rides = path->is_udp && has_control(path);
-	     batch.count < batch.limit && out_streams_peek(&link->out, CHANNEL_DATA, &piece);
+	for (bool rides = path->route->rail->one_queue && has_control(path);
+	     batch.count < batch.limit &&
+	     out_streams_peek(connection->owner.out, CHANNEL_DATA, &piece);
 	     rides = false) {
 		if (!rides && add_bulk_packets(&batch, &piece))
 			continue;
@@ -264,7 +279,7 @@ static void send_bulk(struct path *path, uint32_t allowance)
 			write_control(path, &builder);
 		write_data(&batch, &builder);
 		seal_packet(&batch, &builder,
-			    batch.count + 1 < batch.limit && has_data(link, CHANNEL_DATA));
+			    batch.count + 1 < batch.limit && has_data(connection, CHANNEL_DATA));
 	}
 	batch_send(&batch);
 }
@@ -272,11 +287,11 @@ static void send_bulk(struct path *path, uint32_t allowance)
 /* A probe goes in a burst of its own, so that it does not share the fate of packets too large.
  * Until a larger size is proven a ping has the least that data needs, so that a path which cannot
  * carry that falls silent. */
-static bool send_probe(struct path *path, enum channel channel, uint16_t size)
+static bool send_probe(struct path *path, enum channel channel, uint16_t size, uint64_t now_ns)
 {
 	struct batch batch;
 
-	if (!batch_open(&batch, path, channel, size ? size : path->mtu.floor, 1))
+	if (!batch_open(&batch, path, channel, size ? size : path->mtu.floor, 1, now_ns))
 		return false;
 	struct packet_builder builder = open_packet(&batch);
 
@@ -290,84 +305,89 @@ static bool send_probe(struct path *path, enum channel channel, uint16_t size)
 	return true;
 }
 
-static void send_probes(struct path *path)
+static void send_probes(struct path *path, uint64_t now_ns)
 {
 	if (path->mtu.probe_due && !path->silent &&
-	    send_probe(path, CHANNEL_DATA, path->mtu.trying)) {
+	    send_probe(path, CHANNEL_DATA, path->mtu.trying, now_ns)) {
 		path->mtu.probe_due = false;
 		/* Its ACK shows at once whether the large one was lost. */
 		recovery_set_ping_due(&path->recovery, CHANNEL_DATA, true);
 	}
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-		if (recovery_ping_due(&path->recovery, channel) && send_probe(path, channel, 0))
+		if (recovery_ping_due(&path->recovery, channel) &&
+		    send_probe(path, channel, 0, now_ns))
 			recovery_set_ping_due(&path->recovery, channel, false);
 }
 
 /* Returns whether it stopped only because its turn was over. */
-static bool send_on(struct path *path)
+static bool send_on(struct path *path, uint64_t now_ns)
 {
-	struct link *link = path->link;
+	struct connection *connection = connection_of(path);
 	bool probes = path->mtu.probe_due || recovery_ping_due(&path->recovery, CHANNEL_PRIORITY) ||
 		      recovery_ping_due(&path->recovery, CHANNEL_DATA);
-	uint32_t allowance = bulk_allowance(path);
+	uint32_t allowance = bulk_allowance(path, now_ns);
 
 	/* A tail probe may exceed the window by one packet. */
 	if (!allowance && recovery_ping_due(&path->recovery, CHANNEL_DATA) && path->carries)
-		allowance = has_data(link, CHANNEL_DATA);
-	if (may_send_priority_data(path) || (must_speak(path) && !(allowance && path->is_udp)))
-		send_priority(path);
-	for (int bursts = link->path_count > 1 ? BURSTS_PER_TURN / 2 : BURSTS_PER_TURN;
+		allowance = has_data(connection, CHANNEL_DATA);
+	if (may_send_priority_data(path) ||
+	    (must_speak(path) && !(allowance && path->route->rail->one_queue)))
+		send_priority(path, now_ns);
+	for (int bursts = connection->path_count > 1 ? BURSTS_PER_TURN / 2 : BURSTS_PER_TURN;
 	     allowance && bursts; bursts--) {
-		send_bulk(path, allowance);
-		allowance = bulk_allowance(path);
+		send_bulk(path, allowance, now_ns);
+		allowance = bulk_allowance(path, now_ns);
 	}
 	if (probes)
-		send_probes(path);
+		send_probes(path, now_ns);
 	return allowance;
 }
 
 /* Watches for data that has no path to take. */
-static void note_demand(struct link *link)
+static void note_demand(struct connection *connection, uint64_t now_ns)
 {
-	bool waits = has_data(link, CHANNEL_PRIORITY) || has_data(link, CHANNEL_DATA);
+	bool waits = has_data(connection, CHANNEL_PRIORITY) || has_data(connection, CHANNEL_DATA);
 
 	if (waits)
-		link->data_ns = link->mesh->now_ns;
-	if (!waits || link->lead->carries)
-		link->stranded_ns = 0;
-	else if (!link->stranded_ns)
-		link->stranded_ns = link->mesh->now_ns;
+		connection->owner.data_ns = now_ns;
+	if (!waits || connection->lead->carries)
+		connection->stranded_ns = 0;
+	else if (!connection->stranded_ns)
+		connection->stranded_ns = now_ns;
 }
 
 /* Equal paths take turns to be first, so that they share even a load that one could bear. */
-static void spread(struct link *link)
+static void spread(struct connection *connection)
 {
-	link->spread_bytes = 0;
-	for (size_t i = 0; i < link->path_count; i++) {
-		link->next_path = (uint8_t)((link->next_path + 1) % link->path_count);
-		if (link->paths[link->next_path].carries)
+	connection->spread_bytes = 0;
+	for (size_t i = 0; i < connection->path_count; i++) {
+		connection->next_path =
+			(uint8_t)((connection->next_path + 1) % connection->path_count);
+		if (connection->paths[connection->next_path].carries)
 			return;
 	}
 }
 
-bool link_send(struct link *link)
+bool connection_send(struct connection *connection, uint64_t now_ns)
 {
-	struct path *end = link->paths + link->path_count;
-	struct path *first = link->paths + link->next_path;
+	struct path *end = connection->paths + connection->path_count;
+	struct path *first = connection->paths + connection->next_path;
 	bool has_more = false;
 
-	note_demand(link);
+	note_demand(connection, now_ns);
 	/* Small messages keep to one path, so that their ACKs find a ride. */
-	if (!has_data(link, CHANNEL_DATA))
-		first = link->lead;
+	if (!has_data(connection, CHANNEL_DATA))
+		first = connection->lead;
 	struct path *path = first;
 	do {
-		has_more |= path->route && send_on(path);
-		path = path + 1 < end ? path + 1 : link->paths;
+		has_more |= path->route && send_on(path, now_ns);
+		path = path + 1 < end ? path + 1 : connection->paths;
 	} while (path != first);
-	if (link->spread_bytes >= SPREAD_BYTES)
-		spread(link);
-	for (path = link->paths; path < end; path++)
+	if (connection->owner.changed)
+		connection_choose_paths(connection);
+	if (connection->spread_bytes >= SPREAD_BYTES)
+		spread(connection);
+	for (path = connection->paths; path < end; path++)
 		has_more |= path->route && !path->blocked[CHANNEL_PRIORITY].until_ns &&
 			    (must_speak(path) || may_send_priority_data(path));
 	return has_more;
