@@ -22,6 +22,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# A build on an older system still uses this where the kernel has it.
+if not cc.has_header_symbol('sys/mman.h', 'MADV_POPULATE_WRITE', args: '-D_GNU_SOURCE')
+  add_project_arguments('-DMADV_POPULATE_WRITE=23', language: 'c')
+endif
+
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif

@@ -25,7 +25,7 @@ skip() {
 
 # Shows a command's output only if it fails.
 quietly() {
-    "$@" >"$scratch/quiet.log" 2>&1 || { tail -n 60 "$scratch/quiet.log" && return 1; }
+    "$@" >"$scratch/quiet.log" 2>&1 || { tail -n 150 "$scratch/quiet.log" && return 1; }
 }
 
 # usage: start_daemon COMMAND...
