@@ -5,6 +5,7 @@
 #include "daemon/endpoints/ports.h"
 #include "daemon/flows/flows.h"
 #include "daemon/memory/reclaim.h"
+#include "daemon/net/net.h"
 
 #include <errno.h>
 
@@ -17,6 +18,9 @@ struct clients {
 	struct flows *flows;
 	struct listener *listener;
 	uint64_t cooled_ns;
+	struct net *net;
+	uint64_t addresses_version;
+	struct node_addresses addresses;
 	struct config config;
 	struct ports ports;
 };
@@ -47,7 +51,8 @@ int clients_open(struct clients **opened, const struct config *config, struct ev
 	clients->config = *config;
 	clients->runtime = (struct runtime){ .config = &clients->config,
 					     .events = events,
-					     .ports = &clients->ports };
+					     .ports = &clients->ports,
+					     .addresses = &clients->addresses };
 
 	int r = restore_begin(&restore, &clients->runtime.ledger, store, contents)
 			?: build(clients, &restore);
@@ -61,9 +66,18 @@ int clients_open(struct clients **opened, const struct config *config, struct ev
 	return 0;
 }
 
+static void show_addresses(struct clients *clients)
+{
+	clients->addresses_version = net_addresses_version(clients->net);
+	clients->addresses = net_own_addresses(clients->net);
+	endpoints_show_settings(clients->endpoints);
+}
+
 int clients_start(struct clients *clients, struct net *net, int listener,
 		  struct query_handler *queries)
 {
+	clients->net = net;
+	show_addresses(clients);
 	flows_start(clients->flows, net);
 	endpoints_resume(clients->endpoints);
 	return listener_open(&clients->listener, &clients->runtime, clients->endpoints, listener,
@@ -118,6 +132,8 @@ static bool cool(struct clients *clients, bool everyone)
 	bool flows_rest = flows_cool(clients->flows, everyone);
 
 	clients->cooled_ns = clients->runtime.now_ns;
+	if (clients->addresses_version != net_addresses_version(clients->net))
+		show_addresses(clients);
 	return channels_cool(clients->channels, everyone) && flows_rest;
 }
 

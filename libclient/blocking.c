@@ -119,7 +119,10 @@ int wait_more(struct xport *ep, struct wait *wait)
 		wait->progress = wait_progress_from(now_ns);
 		sender_count_waiting(&ep->sender, wait->for_room);
 		say_whether_waiting(ep, true);
+		wait->interrupt_mark = waiter_interrupt_mark(&ep->waiter);
 	}
+	if (waiter_take_interrupt(&ep->waiter, wait->interrupt_mark))
+		return -EINTR;
 	if (wait->timeout_ms > 0)
 		deadline_ns = wait->progress.start_ns + wait->timeout_ms * UINT64_C(1000000);
 	if (now_ns >= deadline_ns)
@@ -167,6 +170,14 @@ ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
 uint64_t wait_elapsed_ns(const struct wait *wait)
 {
 	return wait->progress.start_ns ? clock_now_ns() - wait->progress.start_ns : 0;
+}
+
+int xport_interrupt(struct xport *ep)
+{
+	if (!ep || lock_is_inherited(&ep->lock))
+		return ep ? -ECHILD : -EINVAL;
+	waiter_interrupt(&ep->waiter);
+	return 0;
 }
 
 int xport_yield(struct xport *ep)

@@ -9,6 +9,7 @@ struct wait {
 	bool for_room; /* in our own flows, and not for a message */
 	bool armed;
 	uint32_t wake_count; /* when it armed */
+	uint32_t interrupt_mark;
 	struct wait_progress progress;
 };
 
@@ -22,7 +23,7 @@ static inline bool timeout_waits(int timeout_ms)
 	return timeout_ms && timeout_ms != XPORT_POLL;
 }
 
-/* Polls, yields or sleeps once. Returns 0 to try again, or -EAGAIN when the time is up. */
+/* Polls, yields or sleeps once. Returns 0 to try again, -EAGAIN when the time is up, or -EINTR. */
 int wait_more(struct xport *ep, struct wait *wait);
 /* Ends a wait whose call returns @result, and gives that back. -EAGAIN arms the descriptor. */
 ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result);

@@ -1,6 +1,8 @@
 /* Opens and closes endpoints, and hands what the daemon says to their parts. */
 #include "libclient/endpoint.h"
 
+#include "libclient/base/names.h"
+
 #include <stdlib.h>
 
 enum { CONNECT_TIMEOUT_MS = 10000, FLOW_BYTES_MIN = 64 << 10 };
@@ -12,6 +14,23 @@ static void look_at_everything(struct xport *ep)
 	sender_take_all_events(&ep->sender);
 	inflows_take_all_events(&ep->inflows);
 	connection_read(&ep->connection);
+}
+
+/* The news that a peer has gone waits behind the last message from it. */
+static void report_watches(struct xport *ep)
+{
+	struct watch_result result;
+
+	while (watches_take_result(&ep->sender.watches, &result)) {
+		struct xport_addr peer = connection_localize(&ep->connection, &result.watched);
+		struct xport_event gone = { XPORT_EVENT_GONE, result.error, result.watched };
+		bool has_gone =
+			!gone.error || gone.error == -ECONNRESET || gone.error == -EHOSTUNREACH;
+
+		peer.incarnation = result.incarnation;
+		if (!has_gone || !inflows_post_after(&ep->inflows, &peer, &gone))
+			events_add(&ep->events, &gone);
+	}
 }
 
 void endpoint_catch_up(struct xport *ep)
@@ -30,6 +49,8 @@ void endpoint_catch_up(struct xport *ep)
 		else
 			look_at_everything(ep);
 	}
+	if (watches_have_work(&ep->sender.watches))
+		report_watches(ep);
 }
 
 int endpoint_peek(struct xport *ep, struct record *record)
@@ -81,15 +102,19 @@ static int copy_options(struct xport_options *to, const struct xport_options *fr
 	return 0;
 }
 
-static int take_options(struct xport_options *options, const struct xport_options *given)
+static int take_options(struct xport_options *options, struct access_list *allowed,
+			const struct xport_options *given)
 {
 	if ((given && copy_options(options, given) < 0) || options->connect_timeout_ms < 0 ||
 	    options->spin_us < XPORT_SPIN_NEVER || options->message_max > XPORT_MESSAGE_MAX ||
 	    (options->events & ~(uint64_t)ALL_EVENTS))
 		return -EINVAL;
+
+	int r = options->allow ? access_list_parse(allowed, options->allow) : 0;
+	if (r < 0)
+		return r;
 	if (!options->connect_timeout_ms)
 		options->connect_timeout_ms = CONNECT_TIMEOUT_MS;
-
 	if (!options->message_max)
 		options->message_max = XPORT_MESSAGE_MAX;
 	if (options->flow_bytes)
@@ -111,7 +136,7 @@ static int endpoint_start(struct xport *ep, uint16_t port)
 
 	lock_init(&ep->lock);
 	events_init(&ep->events, options->events, &ep->waiter);
-	connection_init(&ep->connection, port, options, &ep->waiter, &hooks);
+	connection_init(&ep->connection, port, options, &ep->allowed, &ep->waiter, &hooks);
 	sender_init(&ep->sender, &ep->connection, &ep->events, &ep->waiter, options->flow_bytes);
 	receiver_init(&ep->receiver, options->spin_us != XPORT_SPIN_FOREVER);
 	inflows_init(&ep->inflows, &ep->receiver, &ep->connection, &ep->events, &ep->waiter,
@@ -127,7 +152,7 @@ int xport_open(struct xport **out, uint16_t port, const struct xport_options *op
 		return -EINVAL;
 
 	struct xport *ep = calloc(1, sizeof(*ep));
-	int r = ep ? take_options(&ep->options, options) : -ENOMEM;
+	int r = ep ? take_options(&ep->options, &ep->allowed, options) : -ENOMEM;
 	if (r < 0)
 		free(ep);
 	else if ((r = endpoint_start(ep, port)) < 0)
@@ -144,6 +169,7 @@ void xport_close(struct xport *ep)
 	if (!endpoint_enter(ep)) {
 		receiver_end_view(&ep->receiver);
 		inflows_close(&ep->inflows);
+		receiver_close(&ep->receiver);
 		sender_close(&ep->sender);
 		connection_detach(&ep->connection);
 		events_clear(&ep->events);
@@ -154,15 +180,4 @@ void xport_close(struct xport *ep)
 	waiter_close(&ep->waiter);
 	free((void *)ep->options.socket_path);
 	free(ep);
-}
-
-int xport_addr_self(struct xport *ep, struct xport_addr *addr)
-{
-	int r = addr ? endpoint_enter(ep) : -EINVAL;
-
-	if (r < 0)
-		return r;
-	*addr = ep->connection.self;
-	endpoint_leave(ep);
-	return 0;
 }

@@ -20,6 +20,7 @@ struct xport {
 	struct events events;
 	struct waiter waiter;
 	struct xport_options options;
+	struct access_list allowed;
 
 	/* blocking.c's, for a program that polls in a loop of its own. */
 	struct wait_progress own_loop;

@@ -6,18 +6,23 @@
 
 static const char *const meanings[] = {
 	[0] = "success",
-	[EACCES] = "not allowed to attach to xportd (see control.group and control.mode)",
+	[E2BIG] = "the allow list has over 128 entries",
+	[EACCES] =
+		"not allowed, by xportd (control.group, control.mode), the other endpoint's allow "
+		"list, or the user in the address",
 	[EADDRINUSE] = "the port is in use",
 	[EAGAIN] = "timed out, or would have to wait",
 	[EBUSY] = "a reservation or view is outstanding",
 	[ECHILD] = "the endpoint belongs to the parent process",
 	[ECONNREFUSED] = "nobody bound the port within the connect timeout",
-	[ECONNRESET] = "the receiver or its state went away",
+	[ECONNRESET] = "the other endpoint went away, or a node lost its state",
 	[EDQUOT] = "over the memory allowed by quota.memory or shm.pool_max",
 	[EHOSTUNREACH] = "the node is silent or has another key, or this one has no key",
+	[EINTR] = "interrupted by xport_interrupt()",
 	[EINVAL] = "invalid argument or malformed address",
 	[EMSGSIZE] = "the message is too large for the buffer, the receiver's limit or xport",
 	[ENAMETOOLONG] = "the control socket's path is too long",
+	[ENETDOWN] = "no other node can reach this one: it has no key, or no usable address",
 	[ENFILE] = "xportd has run out of file descriptors",
 	[ENOENT] = "xportd is not running at the control socket",
 	[ENOMSG] = "an event is waiting",
@@ -26,6 +31,7 @@ static const char *const meanings[] = {
 	[EPERM] = "the port is root's, or reserved by control.reserved_ports",
 	[EPROTO] = "the other side broke the protocol",
 	[EPROTONOSUPPORT] = "xportd and this library are of different versions",
+	[ESRCH] = "no user, group or service has that name",
 	[ETIMEDOUT] = "xportd did not answer",
 	[ETOOMANYREFS] = "over the flows allowed by quota.flows, or 32768 for one endpoint",
 	[EUSERS] = "over the endpoints allowed by quota.endpoints",

@@ -83,6 +83,38 @@ ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t 
 	return len;
 }
 
+ssize_t xport_recvv(struct xport *ep, struct xport_addr *from, const struct iovec *parts,
+		    size_t count, int timeout_ms)
+{
+	struct record record = { 0 };
+	size_t cap = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!parts || (!parts[i].iov_base && parts[i].iov_len))
+			return -EINVAL;
+		cap += MIN(parts[i].iov_len, XPORT_MESSAGE_MAX - cap);
+	}
+
+	ssize_t r = enter_with_message(ep, from, &record, timeout_ms);
+	if (r < 0)
+		return r;
+	r = record.len <= cap ? receiver_scatter(&ep->receiver, &record, parts) : -EMSGSIZE;
+	endpoint_leave(ep);
+	return r;
+}
+
+ssize_t xport_discard(struct xport *ep, struct xport_addr *from, int timeout_ms)
+{
+	struct record record = { 0 };
+	ssize_t r = enter_with_message(ep, from, &record, timeout_ms);
+
+	if (r < 0)
+		return r;
+	r = receiver_scatter(&ep->receiver, &record, NULL);
+	endpoint_leave(ep);
+	return r;
+}
+
 static ssize_t take_into(struct xport *ep, struct xport_message *message)
 {
 	struct receiver *receiver = &ep->receiver;

@@ -16,7 +16,8 @@ extern "C" {
 #endif
 
 #define XPORT_MESSAGE_MAX ((size_t)1 << 30)
-#define XPORT_ADDR_TEXT_MAX 56
+#define XPORT_ADDR_TEXT_MAX 80
+#define XPORT_ADDR_BYTES 32
 #define XPORT_SPIN_FOREVER (-1)
 #define XPORT_SPIN_NEVER (-2)
 /* A timeout like 0, for a program that polls: its -EAGAIN arms neither xport_fd() nor an event. */
@@ -30,13 +31,13 @@ struct xport_addr {
 	uint8_t node[16];     /* IPv6 or IPv4-mapped address; all zero for this node */
 	uint64_t incarnation; /* one particular holder of the port; 0 for whoever holds it */
 	uint16_t port;
-	uint16_t reserved[3]; /* zero */
+	uint16_t reserved[3]; /* the library's, for the topic and the user; else zero */
 };
 
 enum xport_event_type {
 	XPORT_EVENT_WRITABLE = 1, /* a flow that refused a send has room */
 	XPORT_EVENT_FAILED = 2,	  /* a flow failed with @error */
-	XPORT_EVENT_GONE = 4,	  /* a sender's last message has been read; @error 0 if it closed */
+	XPORT_EVENT_GONE = 4,	  /* a sender or watched peer has ended; @error 0 if it closed */
 };
 
 /* Zero gives a field its default. Start from XPORT_OPTIONS_INIT. */
@@ -48,10 +49,11 @@ struct xport_options {
 	size_t flow_bytes;	 /* backlog at which a flow refuses sends: follows the path */
 	size_t message_max;	 /* largest message accepted: XPORT_MESSAGE_MAX */
 	uint64_t events;	 /* the XPORT_EVENT_* wanted: none */
+	const char *allow;	 /* who may send or subscribe, as "alice, 1234, @traders": anyone */
 };
 
 /* clang-format off */
-#define XPORT_OPTIONS_INIT { sizeof(struct xport_options), NULL, 0, 0, 0, 0, 0 }
+#define XPORT_OPTIONS_INIT { sizeof(struct xport_options), NULL, 0, 0, 0, 0, 0, NULL }
 /* clang-format on */
 
 struct xport_event {
@@ -76,21 +78,32 @@ struct xport_message {
 
 /* Binds @port, or any free one for 0. -ENOENT: no daemon. -EACCES: not allowed to attach.
  * -EPERM: the port is reserved. -EADDRINUSE. -EPROTONOSUPPORT: the daemon is another version.
- * -EUSERS: over quota.endpoints. -EDQUOT: over quota.memory. */
+ * -EUSERS: over quota.endpoints. -EDQUOT: over quota.memory. -ESRCH: `allow` has an unknown name.
+ */
 int xport_open(struct xport **ep, uint16_t port, const struct xport_options *options);
 /* What was sent is still delivered. No other thread may be in a call on @ep. */
 void xport_close(struct xport *ep);
 
-/* "local:7000", "node2:7000", "10.0.0.2:7000" or "[fd00::2]:7000". May wait for DNS.
- * -EINVAL: malformed. -ENXIO: no such host. */
+/* [USER@]HOST:PORT[/TOPIC], such as "local:7000", "alice@node2:7000" or "[fd00::2]:7000". May wait
+ * for DNS. -EINVAL: malformed. -ENXIO: no such host. -ESRCH: no such user or service. */
 int xport_addr_parse(struct xport_addr *addr, const char *text);
 /* Returns the text's length, or -ENOSPC. */
 int xport_addr_format(const struct xport_addr *addr, char *text, size_t cap);
-/* Orders by node, port and incarnation, as memcmp() would. */
+/* Orders by node, port, topic and incarnation, as memcmp() would. */
 int xport_addr_compare(const struct xport_addr *a, const struct xport_addr *b);
 /* Covers node and port alone. */
 uint64_t xport_addr_hash(const struct xport_addr *addr);
+/* A sender's user, as its daemon saw it. -ENOENT: the address has none. */
+int xport_addr_user(const struct xport_addr *from, uid_t *user);
 int xport_addr_self(struct xport *ep, struct xport_addr *addr);
+/* Returns 1 if the sender @from is an endpoint that @named stands for, and 0 if not. */
+int xport_addr_match(struct xport *ep, const struct xport_addr *named,
+		     const struct xport_addr *from);
+/* Replaces "local" with an address that any node can use. -ENETDOWN: there is none. */
+int xport_addr_export(struct xport *ep, struct xport_addr *addr);
+/* The bytes mean the same on every machine. */
+void xport_addr_pack(const struct xport_addr *addr, uint8_t bytes[XPORT_ADDR_BYTES]);
+int xport_addr_unpack(struct xport_addr *addr, const uint8_t bytes[XPORT_ADDR_BYTES]);
 
 /* Takes the whole message or none of it. Gives the flow's failure until xport_reset().
  * -EDQUOT: it can never fit quota.memory or shm.pool_max. -ETOOMANYREFS: over quota.flows. */
@@ -108,6 +121,11 @@ int xport_cancel(struct xport *ep);
 /* Returns the length. -EMSGSIZE leaves the message queued. -ENOMSG: an event waits. */
 ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap,
 		   int timeout_ms);
+/* Fills @parts in order. */
+ssize_t xport_recvv(struct xport *ep, struct xport_addr *from, const struct iovec *parts,
+		    size_t count, int timeout_ms);
+/* Drops the next message unread, and returns its length. */
+ssize_t xport_discard(struct xport *ep, struct xport_addr *from, int timeout_ms);
 /* Waits for the first message only, and returns how many it filled in. */
 int xport_recv_batch(struct xport *ep, struct xport_message *messages, size_t count,
 		     int timeout_ms);
@@ -116,6 +134,9 @@ ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms);
 /* Lends the next message where it lies. Until it is released, every receive gives -EBUSY. */
 ssize_t xport_view(struct xport *ep, struct xport_addr *from, const void **buf, int timeout_ms);
 int xport_release(struct xport *ep);
+/* The messages of @from wait until it is resumed, while those of others go on. */
+int xport_pause(struct xport *ep, const struct xport_addr *from);
+int xport_resume(struct xport *ep, const struct xport_addr *from);
 
 /* Returns 0 once all sent so far is in the receiver's queue. @to NULL: every flow. */
 int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms);
@@ -124,12 +145,17 @@ int xport_reset(struct xport *ep, const struct xport_addr *to);
 /* All zero for an address that has no flow. */
 int xport_flow_state(struct xport *ep, const struct xport_addr *to, struct xport_flow_state *state);
 
+/* Asks for one XPORT_EVENT_GONE, when @peer has gone and its last message has been read. */
+int xport_watch(struct xport *ep, const struct xport_addr *peer);
+int xport_unwatch(struct xport *ep, const struct xport_addr *peer);
 /* Takes the next event, or gives -EAGAIN. Never waits. */
 int xport_next_event(struct xport *ep, struct xport_event *event);
 /* A descriptor to poll for reading. Armed by the first call, and by every -EAGAIN. */
 int xport_fd(struct xport *ep);
 /* Call after an empty poll. Yields the core if the daemon or a peer needs it; never sleeps. */
 int xport_yield(struct xport *ep);
+/* Ends every wait in progress, or else the next, with -EINTR. Safe in a signal handler. */
+int xport_interrupt(struct xport *ep);
 const char *xport_strerror(int error);
 
 #ifdef __cplusplus

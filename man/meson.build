@@ -4,16 +4,20 @@ install_man('xport.7')
 
 # Each page of section 3, and the other calls that it describes.
 call_pages = {
-  'addr_parse': ['addr_compare', 'addr_format', 'addr_hash', 'addr_self'],
+  'addr_parse': ['addr_compare', 'addr_format', 'addr_hash', 'addr_user'],
+  'addr_self': ['addr_export', 'addr_match', 'addr_pack', 'addr_unpack'],
   'fd': ['yield'],
   'flush': ['flow_state', 'reset'],
+  'interrupt': [],
   'next_event': [],
   'open': ['close'],
-  'recv': ['peek', 'recv_batch'],
+  'pause': ['resume'],
+  'recv': ['discard', 'peek', 'recv_batch', 'recvv'],
   'reserve': ['cancel', 'commit'],
   'send': ['sendv'],
   'strerror': [],
   'view': ['release'],
+  'watch': ['unwatch'],
 }
 foreach page, others : call_pages
   install_man(f'xport_@page@.3')

@@ -117,14 +117,15 @@ int reader_peek(struct reader *reader, uint32_t len_max, struct record *record)
 				     : peek_by_tail(reader, len_max, record);
 }
 
-int reader_copy(struct reader *reader, const struct record *record, void *buf)
+int reader_copy_part(struct reader *reader, const struct record *record, size_t offset, void *buf,
+		     size_t len)
 {
-	uint64_t start = reader->position + RECORD_HEADER, end = start + record->len;
+	uint64_t start = reader->position + RECORD_HEADER + offset, end = start + len;
 	uint32_t index = reader->fragment;
 	struct fragment_view run;
 
-	if (record->payload && record->len)
-		copy_message(buf, record->payload, record->len);
+	if (record->payload && len)
+		copy_message(buf, record->payload + offset, len);
 	for (uint64_t at = start; !record->payload && at < end; at = run.end) {
 		int r = find(reader, &index, at, &run);
 

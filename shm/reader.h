@@ -26,10 +26,17 @@ void reader_init(struct reader *reader, struct queue *queue, struct arena *arena
 /* Finds the next whole record and leaves it queued. -EAGAIN: none yet. -EMSGSIZE: it is over
  * @len_max. -EPROTO: the writer broke the format. */
 int reader_peek(struct reader *reader, uint32_t len_max, struct record *record);
-int reader_copy(struct reader *reader, const struct record *record, void *buf);
+/* Copies @len bytes of the message, from @offset on. */
+int reader_copy_part(struct reader *reader, const struct record *record, size_t offset, void *buf,
+		     size_t len);
 void reader_skip(struct reader *reader, const struct record *record);
 /* Gives room back, if enough has been read to matter. Returns whether it did. */
 bool reader_release(struct reader *reader);
+
+static inline int reader_copy(struct reader *reader, const struct record *record, void *buf)
+{
+	return reader_copy_part(reader, record, 0, buf, record->len);
+}
 
 /* The next header, or zero if only reader_peek() can tell. */
 static inline uint64_t reader_header(const struct reader *reader)

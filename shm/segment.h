@@ -8,6 +8,7 @@
 #include "shm/arena.h"
 #include "shm/event_ring.h"
 #include "shm/grant.h"
+#include "shm/node_addresses.h"
 #include "shm/queue.h"
 
 /* Flows of one endpoint, in each direction. */
@@ -18,7 +19,8 @@ struct peer_address {
 	uint8_t node[16];
 	uint64_t incarnation;
 	uint16_t port;
-	uint16_t reserved[3];
+	uint16_t topic;
+	uint32_t user; /* a user tag */
 };
 
 enum out_state {
@@ -45,13 +47,15 @@ struct out_slot {
 	word32 largest;		  /* message so far */
 	word32 wants_box;
 	word32 closing;
+	word32 user;	/* once set, the user tag that every receiver must have */
+	word32 watches; /* it carries nothing, and only ends with its receiver */
 
 	/* The daemon's. */
 	OWN_LINE word32 state;
 	word32 error;
 	word64 receiver; /* its incarnation, once open */
 	word64 receiver_consumed;
-	word32 message_max;
+	word32 receiver_uid, message_max;
 	word32 window;	    /* the backlog that keeps the path busy */
 	word32 give_up_box; /* it is idle, and another flow wants one */
 
@@ -89,6 +93,7 @@ struct segment {
 	OWN_LINE word32 fbox_threshold;
 	word32 in_slot_count; /* ever used */
 	word32 daemon_cpu, daemon_wants_coalescing;
+	OWN_LINE struct shared_node_addresses addresses;
 
 	OWN_LINE word32 progress; /* rises when a flow or the pool gains room */
 

@@ -3,6 +3,7 @@
 #include "daemon/base/random.h"
 #include "daemon/base/util.h"
 #include "daemon/config/config.h"
+#include "daemon/endpoints/access.h"
 #include "daemon/endpoints/ports.h"
 
 #include <errno.h>
@@ -82,7 +83,9 @@ int attach_endpoint(struct endpoints *all, const struct runtime *runtime, int so
 	record->message_max = MIN(request->message_max, MESSAGE_MAX);
 	record->arena_size = round_up_to(runtime->config->shm.pool_max, PAGE_BYTES_MAX);
 	record->send_granted = first_grant(runtime->config);
-	r = create(all, runtime->ledger, record, socket);
+	r = access_list_read(&record->allowed, request)
+ ?: credentials_read(&record->credentials, socket, peer)
+ ?: create(all, runtime->ledger, record, socket);
 	if (r < 0)
 		ledger_remove(runtime->ledger, record);
 	return r;

@@ -188,7 +188,7 @@ static void serve(struct channel *channel)
 	}
 	channel_scan(channel, look_at_slot);
 	if (endpoint_has_exited(endpoint) && !channel_is_scanning(channel) &&
-	    !hooks->is_sending(endpoint->context)) {
+	    hooks->wind_up(endpoint->context)) {
 		ledger_remove(ledger, endpoint->record);
 		ledger_drop_fd(ledger, endpoint->record, SEGMENT_PREFIX);
 		forget(endpoint);
@@ -237,6 +237,8 @@ static void show_settings(const struct endpoint *endpoint)
 {
 	store_relaxed(&endpoint->memory.segment->fbox_threshold,
 		      (uint32_t)endpoint->all->runtime->config->shm.fbox_threshold);
+	node_addresses_publish(&endpoint->memory.segment->addresses,
+			       endpoint->all->runtime->addresses);
 }
 
 struct endpoint *endpoint_open(struct endpoints *all, struct endpoint_record *record,
@@ -283,6 +285,7 @@ void endpoint_announce(struct endpoint *endpoint)
 
 	attached.port = endpoint->record->port;
 	attached.incarnation = endpoint->record->incarnation;
+	attached.uid = endpoint->record->uid;
 	attached.arena_size = endpoint->record->arena_size;
 	notice.body_case = CONTROL__NOTICE__BODY_ATTACHED;
 	notice.attached = &attached;
@@ -362,14 +365,21 @@ void endpoints_free(struct endpoints *all)
 	free(all);
 }
 
+void endpoints_show_settings(struct endpoints *all)
+{
+	struct endpoint *endpoint;
+
+	TAILQ_FOREACH(endpoint, &all->list, in_all)
+		show_settings(endpoint);
+}
+
 void endpoints_reconfigure(struct endpoints *all)
 {
 	struct endpoint *endpoint;
 
-	TAILQ_FOREACH(endpoint, &all->list, in_all) {
-		show_settings(endpoint);
+	endpoints_show_settings(all);
+	TAILQ_FOREACH(endpoint, &all->list, in_all)
 		serve_pool(endpoint);
-	}
 }
 
 bool endpoints_poll(struct endpoints *all)

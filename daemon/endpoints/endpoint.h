@@ -23,8 +23,9 @@ struct endpoint_hooks {
 	bool (*end_round)(void *context);
 	/* The client has gone, with @error 0 if it closed in good order. */
 	void (*exited)(void *context, int error);
-	/* One that has exited is freed when a scan ends and this is false. */
-	bool (*is_sending)(void *context);
+	/* Comes when a scan ends after it has exited. True: nothing is left to send, so it is
+	 * freed. */
+	bool (*wind_up)(void *context);
 	/* Frees this process's view, and leaves the ledger as it is. */
 	void (*close)(void *context);
 };
@@ -37,6 +38,8 @@ int endpoints_restore(struct endpoints *all, struct restore *restore);
 /* Sets the restored ones going, once their flows are back. */
 void endpoints_resume(struct endpoints *all);
 void endpoints_reconfigure(struct endpoints *all);
+/* Has each segment show the settings and addresses as they are now. */
+void endpoints_show_settings(struct endpoints *all);
 /* Takes in what clients have posted. Returns whether there was any. */
 bool endpoints_poll(struct endpoints *all);
 /* Whether a doorbell has been heard lately, so that more may well follow. */

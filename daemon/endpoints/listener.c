@@ -28,7 +28,7 @@ struct connection {
 	struct user *user;
 	struct event event;
 	bool answered;
-	Control__Attach attach;
+	Control__Request *request;
 	unsigned attach_tries;
 	LIST_ENTRY(connection) in_listener;
 };
@@ -40,6 +40,7 @@ static void connection_free(struct connection *connection)
 	close_if_valid(&connection->socket);
 	quota_charge(connection->user, RESOURCE_CONNECTIONS, -1);
 	user_drop(connection->user);
+	control__request__free_unpacked(connection->request, NULL);
 	free(connection);
 }
 
@@ -85,7 +86,7 @@ static int attach(struct connection *connection)
 	event_del(&connection->event);
 
 	int r = attach_endpoint(listener->endpoints, listener->runtime, connection->socket,
-				&connection->peer, &connection->attach);
+				&connection->peer, connection->request->attach);
 	/* The user may have just closed an endpoint, which takes the loop a turn or two to free. */
 	if ((r == -EUSERS || r == -EDQUOT) && ++connection->attach_tries < ATTACH_TRIES) {
 		timer_start(&connection->event, ATTACH_PAUSE_NS);
@@ -93,7 +94,7 @@ static int attach(struct connection *connection)
 	}
 	if (r < 0) {
 		endpoints_counters(listener->endpoints)->attaches_refused++;
-		log_debug("refused port %u to user %u: %s", connection->attach.port,
+		log_debug("refused port %u to user %u: %s", connection->request->attach->port,
 			  connection->peer.uid, strerror(-r));
 		return r;
 	}
@@ -101,25 +102,19 @@ static int attach(struct connection *connection)
 	return 0;
 }
 
-static int keep_and_attach(struct connection *connection, const Control__Attach *request)
-{
-	connection->attach = *request;
-	return attach(connection);
-}
-
 static int serve(struct connection *connection, const struct control_datagram *datagram)
 {
 	Control__Request *request = control__request__unpack(NULL, datagram->len, datagram->bytes);
 	int r = -EPROTO;
 
+	connection->request = request;
 	if (request && request->version != CONTROL_VERSION)
 		r = -EPROTONOSUPPORT;
 	else if (request && request->body_case == CONTROL__REQUEST__BODY_ATTACH)
-		r = keep_and_attach(connection, request->attach);
+		r = attach(connection);
 	else if (request && request->body_case == CONTROL__REQUEST__BODY_QUERY)
 		r = answer_query(connection, &request->query);
 	endpoints_counters(connection->listener->endpoints)->client_faults += r == -EPROTO;
-	control__request__free_unpacked(request, NULL);
 	return r;
 }
 

@@ -1,6 +1,7 @@
 endpoints = declare_dependency(
   link_with: static_library(
     'endpoints',
+    'access.c',
     'attach.c',
     'channel.c',
     'endpoint.c',

@@ -10,5 +10,6 @@ struct runtime {
 	struct quotas *quotas;
 	struct reclaim *reclaim;
 	struct ports *ports;
+	const struct node_addresses *addresses;
 	uint64_t now_ns; /* when this turn began */
 };

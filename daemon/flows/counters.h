@@ -7,6 +7,8 @@
 	X(flows_opened, TOTAL, "Flows that clients began")                                         \
 	X(flows_failed, TOTAL, "Flows that ended with an error")                                   \
 	X(flows_accepted, TOTAL, "Flows accepted for a client")                                    \
+	X(flows_denied, TOTAL, "Flows refused by an allow list, or for naming another user")       \
+	X(watches, GAUGE, "Watches on endpoints of this node")                                     \
 	X(flow_confirmed_bytes, TOTAL, "Bytes that reached a receiver's queue, boxes aside")       \
 	X(flow_delivered_bytes, TOTAL, "Bytes put in a client's queue, boxes aside")               \
 	X(relayed_bytes, TOTAL, "Bytes that the daemon copied between local clients")              \

@@ -14,6 +14,7 @@ struct flows {
 	struct source_polls polls;
 	struct outbounds outbounds;
 	struct inbounds inbounds;
+	struct watchers watchers;
 	struct offers offers;
 };
 
@@ -26,7 +27,10 @@ static void *on_open(struct endpoint_hooks *hooks, struct endpoint *endpoint)
 	own->all = CONTAINER_OF(hooks, struct flows, hooks);
 	sender_init(&own->sender, &own->all->outbounds, endpoint);
 	receiver_init(&own->receiver, &own->all->inbounds, endpoint);
-	return own;
+	if (!watched_init(&own->watched, &own->all->watchers, &own->sender))
+		return own;
+	free(own);
+	return NULL;
 }
 
 static void on_bound(void *context)
@@ -64,15 +68,19 @@ static void on_exited(void *context, int error)
 	receiver_exit(&own->receiver, error);
 }
 
-static bool is_sending(void *context)
+static bool on_wind_up(void *context)
 {
-	return ((struct endpoint_flows *)context)->sender.flows.count;
+	struct endpoint_flows *own = context;
+
+	watched_report(&own->watched);
+	return !own->sender.flows.count;
 }
 
 static void on_close(void *context)
 {
 	struct endpoint_flows *own = context;
 
+	watched_destroy(&own->watched);
 	sender_destroy(&own->sender);
 	receiver_destroy(&own->receiver);
 	free(own);
@@ -100,7 +108,7 @@ struct flows *flows_new(const struct runtime *runtime)
 						.slot_event = on_slot_event,
 						.end_round = on_end_round,
 						.exited = on_exited,
-						.is_sending = is_sending,
+						.wind_up = on_wind_up,
 						.close = on_close };
 	flows->host = (struct stream_host){ .in_offered = on_offered, .node_met = on_node_met };
 	outbounds_fill_host(&flows->host);
@@ -113,7 +121,9 @@ struct flows *flows_new(const struct runtime *runtime)
 	flows->boxes = (struct boxes){ runtime, &flows->counters };
 	flows->outbounds = (struct outbounds){ runtime,	      &flows->counters, &flows->relay,
 					       &flows->boxes, &flows->inbounds, &flows->polls };
+	flows->watchers = (struct watchers){ runtime, &flows->counters };
 	flows->offers.runtime = runtime;
+	flows->offers.watchers = &flows->watchers;
 	flows->offers.inbounds = &flows->inbounds;
 	return flows;
 }

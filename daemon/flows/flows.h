@@ -2,7 +2,7 @@
  * passed to the flow that they concern. */
 #pragma once
 
-#include "daemon/flows/sender.h"
+#include "daemon/flows/watcher.h"
 
 struct flows;
 
@@ -11,6 +11,7 @@ struct endpoint_flows {
 	struct flows *all;
 	struct sender sender;
 	struct receiver receiver;
+	struct watched watched;
 };
 
 /* NULL: no memory. */

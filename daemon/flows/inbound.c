@@ -109,6 +109,7 @@ static void open_slot(const struct inbound *inbound)
 	memcpy(slot->from.node, &record->from, sizeof(slot->from.node));
 	slot->from.incarnation = record->route.from_incarnation;
 	slot->from.port = record->from_port;
+	slot->from.user = user_tag(record->from_uid);
 	slot->origin = record->origin;
 	slot->order = record->order;
 	store_relaxed(&slot->queue.consumed, record->origin);
@@ -367,6 +368,8 @@ static void on_needed(void *flow, const struct stream_need *need)
 {
 	struct inbound *inbound = flow;
 
+	if (inbound->kind != IN_FLOW_INBOUND)
+		return;
 	sink_note_need(&inbound->sink, need);
 	grant_credit(inbound);
 }

@@ -9,8 +9,9 @@
 
 struct inbound;
 
-/* Starts whatever an incoming stream is given as its flow: an inbound, or an offer that waits. */
-enum in_flow_kind { IN_FLOW_INBOUND, IN_FLOW_OFFER };
+/* Starts whatever an incoming stream is given as its flow: an inbound, an offer that waits, or a
+ * watcher. */
+enum in_flow_kind { IN_FLOW_INBOUND, IN_FLOW_OFFER, IN_FLOW_WATCHER };
 
 struct inbounds {
 	const struct runtime *runtime;

@@ -18,6 +18,7 @@ flows = declare_dependency(
     'relay.c',
     'sender.c',
     'source_poll.c',
+    'watcher.c',
     dependencies: [endpoints, net, queues],
     c_args: strict,
   ),

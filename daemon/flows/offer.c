@@ -1,5 +1,6 @@
 #include "daemon/flows/offer.h"
 
+#include "daemon/endpoints/access.h"
 #include "daemon/endpoints/ports.h"
 
 #include <errno.h>
@@ -38,6 +39,39 @@ static void refuse(const struct offer *offer, int error)
 	offer->ops->end(offer->stream, &(struct stream_verdict){ .error = error });
 }
 
+/* Refuses the offer unless @holder admits its sender, and is of the user that it names. */
+static bool passes_access_check(const struct offer *offer, const struct endpoint *holder)
+{
+	const struct endpoint_record *record = endpoint_record(holder);
+	const struct stream_offer *terms = &offer->terms;
+
+	if (access_list_admits(&record->allowed, &terms->sender) &&
+	    (!terms->to_user || terms->to_user == user_tag(record->uid)))
+		return true;
+	offer->all->inbounds->counters->flows_denied++;
+	refuse(offer, EACCES);
+	return false;
+}
+
+/* Returns false if the offer has to wait. */
+static bool answer_watch(const struct offer *offer, const struct receiver *receiver)
+{
+	const struct stream_offer *terms = &offer->terms;
+	uint64_t holder = receiver ? endpoint_record(receiver->flows.endpoint)->incarnation : 0;
+
+	if (!terms->to_incarnation && !holder)
+		return false;
+
+	struct watched *watched =
+		watched_find(offer->all->watchers, terms->to_incarnation ?: holder);
+	if (!watched)
+		refuse(offer, ECONNRESET);
+	else if (passes_access_check(offer, watched->sender->flows.endpoint) &&
+		 !watcher_accept(watched, offer->ops, offer->stream, &offer->from, terms))
+		refuse(offer, ENOMEM);
+	return true;
+}
+
 /* For a flow that this node does not know. Returns false if the offer has to wait. */
 static bool answer_new(const struct offer *offer, struct receiver *receiver)
 {
@@ -60,6 +94,8 @@ static bool answer_new(const struct offer *offer, struct receiver *receiver)
 	}
 	if (!receiver)
 		return false;
+	if (!passes_access_check(offer, receiver->flows.endpoint))
+		return true;
 
 	struct inbound *inbound = inbound_new(receiver, &wanted);
 	if (inbound)
@@ -75,6 +111,8 @@ static bool answer(const struct offer *offer)
 	struct inbound *known = inbound_find(
 		all->inbounds, (struct flow_key){ offer->node_id, offer->terms.flow_id });
 
+	if (offer->terms.watches)
+		return answer_watch(offer, live_receiver(&all->ports[offer->terms.to_port]));
 	if (!known)
 		return answer_new(offer, live_receiver(&all->ports[offer->terms.to_port]));
 	if (!inbound_connect(known, offer->ops, offer->stream, offer->terms.position))
@@ -120,6 +158,8 @@ static void on_closed(void *flow, enum stream_ending ending)
 {
 	if (*(enum in_flow_kind *)flow == IN_FLOW_OFFER)
 		withdraw(flow);
+	else if (*(enum in_flow_kind *)flow == IN_FLOW_WATCHER)
+		watcher_free(flow);
 	else
 		inbound_on_closed(flow, ending);
 }
@@ -128,6 +168,8 @@ static void on_lost(void *flow, int error)
 {
 	if (*(enum in_flow_kind *)flow == IN_FLOW_OFFER)
 		withdraw(flow);
+	else if (*(enum in_flow_kind *)flow == IN_FLOW_WATCHER)
+		watcher_free(flow);
 	else
 		inbound_on_lost(flow, error);
 }

@@ -1,13 +1,15 @@
-/* Decides what an offer is: a flow that resumes, a new one, one to refuse, or one that must wait
- * for its port. A waiting offer has no record, since its sender offers it again after a restart. */
+/* Decides what an offer is: a flow that resumes, a new one, a watch, one to refuse, or one that
+ * must wait for its port. A waiting offer has no record, since its sender offers it again after a
+ * restart. */
 #pragma once
 
-#include "daemon/flows/inbound.h"
+#include "daemon/flows/watcher.h"
 
-/* Its owner sets the first two fields, and zeroes the rest. */
+/* Its owner sets the first three fields, and zeroes the rest. */
 struct offers {
 	const struct runtime *runtime;
 	struct inbounds *inbounds;
+	struct watchers *watchers;
 	struct port_offers {
 		struct receiver *receiver;
 		struct offer *waiting;

@@ -63,6 +63,7 @@ static void mirror(const struct outbound *outbound)
 
 	store_relaxed(&slot->receiver, record->receiver);
 	store_relaxed(&slot->receiver_consumed, record->receiver_consumed);
+	store_relaxed(&slot->receiver_uid, record->receiver_uid);
 	store_relaxed(&slot->message_max, record->message_max);
 	store_relaxed(&slot->error, record->error);
 	store_release(&slot->state, shown[state_of(outbound)]);
@@ -134,7 +135,9 @@ static int open_stream(struct outbound *outbound)
 				      .to_incarnation =
 					      resumes ? record->receiver : pin_of(outbound),
 				      .from_port = sender->port,
-				      .sender.uid = sender->uid,
+				      .sender = sender->credentials,
+				      .to_user = load_relaxed(&outbound->slot->user),
+				      .watches = record->watches,
 				      .to_port = record->to_port,
 				      .to = record->to,
 				      .position = confirmed_of(outbound),
@@ -219,9 +222,12 @@ static void request_box(struct outbound *outbound)
 static int feed(struct outbound *outbound)
 {
 	uint64_t pin = pin_of(outbound);
+	uint32_t user = load_relaxed(&outbound->slot->user);
 
 	if (pin && pin != outbound->record->receiver)
 		return ECONNRESET;
+	if (user && user != user_tag(outbound->record->receiver_uid))
+		return EACCES;
 	if (outbound->record->is_local && awaits_local_close(outbound))
 		return 0;
 
@@ -253,7 +259,8 @@ static int wake_dormant(struct outbound *outbound)
 
 static int carry_on(struct outbound *outbound)
 {
-	if (!source_refresh(&outbound->source))
+	if (!source_refresh(&outbound->source) ||
+	    (outbound->record->watches && source_tail(&outbound->source)))
 		return EPROTO;
 	if (state_of(outbound) == OUTBOUND_DORMANT && outbound->stream && !outbound->stream_closing)
 		close_stream(outbound);
@@ -406,6 +413,7 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 	record->flow_id = ledger_next_id(ledger);
 	memcpy(&record->to, to.node, sizeof(record->to));
 	record->to_port = to.port;
+	record->watches = load_relaxed(&endpoint_segment(table->endpoint)->slots[slot].out.watches);
 	record->is_local = ip_is_none(&record->to) || net_is_local(all->net, &record->to);
 
 	struct outbound *outbound = outbound_open(all, table, record);
@@ -442,6 +450,15 @@ struct box_end *outbound_box(struct outbound *outbound, uint64_t flow_id)
 	return outbound->record->flow_id == flow_id ? &outbound->box : NULL;
 }
 
+bool outbound_is_unaccepted(const struct outbound *outbound, struct node_port *to)
+{
+	const struct outbound_record *record = outbound->record;
+
+	*to = (struct node_port){ record->is_local ? (struct ip){ { 0 } } : record->to,
+				  record->to_port };
+	return state_of(outbound) == OUTBOUND_OPENING && !outbound->closing && !record->watches;
+}
+
 void outbound_end_round(struct outbound *outbound)
 {
 	bool idle = !outbound->moved && confirmed_of(outbound) == source_tail(&outbound->source);
@@ -463,6 +480,7 @@ static void on_accepted(void *flow, const struct stream_accept *accept)
 	outbound->stream_accepted = true;
 	if (state_of(outbound) == OUTBOUND_OPENING) {
 		record->receiver = accept->incarnation;
+		record->receiver_uid = accept->uid;
 		record->message_max = accept->message_max;
 		record->was_accepted = true;
 		set_state(outbound, OUTBOUND_OPEN);

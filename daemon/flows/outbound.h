@@ -10,6 +10,12 @@
 struct net;
 struct outbound;
 
+/* No field leaves padding. The node is none for this one. */
+struct node_port {
+	struct ip node;
+	uint16_t port;
+};
+
 /* What every outgoing flow uses. Its owner fills it in. */
 struct outbounds {
 	const struct runtime *runtime;
@@ -40,5 +46,7 @@ void outbound_end_round(struct outbound *outbound);
 
 /* NULL unless it is still the flow @flow_id. */
 struct box_end *outbound_box(struct outbound *outbound, uint64_t flow_id);
+/* Whether it is a flow that no receiver has accepted yet. Gives where it leads in any case. */
+bool outbound_is_unaccepted(const struct outbound *outbound, struct node_port *to);
 /* False if its client has let go of it. */
 bool outbound_view(const struct outbound *outbound, struct flow_view *view);

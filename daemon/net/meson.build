@@ -6,6 +6,7 @@ net = declare_dependency(
     'hardware.c',
     'interfaces.c',
     'net.c',
+    'own_addresses.c',
     'policy.c',
     'poller.c',
     c_args: strict,

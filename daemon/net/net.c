@@ -5,6 +5,7 @@
 #include "daemon/net/hardware.h"
 #include "daemon/net/inspect.h"
 #include "daemon/net/interfaces.h"
+#include "daemon/net/own_addresses.h"
 #include "daemon/net/policy.h"
 #include "daemon/net/poller.h"
 
@@ -19,6 +20,8 @@ struct net {
 	uint64_t node_id;
 	struct addresses addresses;
 	struct event *addresses_changed;
+	struct node_addresses own;
+	uint64_t own_version;
 	char fingerprints[KEYS_MAX][KEY_FINGERPRINT_LEN + 1];
 	size_t key_count;
 	struct udp_policy udp_policy;
@@ -63,12 +66,21 @@ static void sync_interfaces(struct net *net, const struct config *config)
 		interfaces_sync(&net->interfaces, net->mesh, net->home, &net->addresses, config);
 }
 
+static void find_own_addresses(struct net *net)
+{
+	struct node_addresses own = own_addresses(&net->addresses, net->config, net->mesh);
+
+	net->own_version += memcmp(&own, &net->own, sizeof(own)) != 0;
+	net->own = own;
+}
+
 static void on_addresses_changed(evutil_socket_t fd, short what, void *argument)
 {
 	struct net *net = argument;
 
 	addresses_update(&net->addresses);
 	sync_interfaces(net, net->config);
+	find_own_addresses(net);
 }
 
 static void close_network(struct net *net)
@@ -195,8 +207,10 @@ int net_reload(struct net *net, const struct config *config)
 
 	if (!error)
 		error = apply(net, config, &ring);
-	if (!error)
+	if (!error) {
 		net->config = config;
+		find_own_addresses(net);
+	}
 	explicit_bzero(&ring, sizeof(ring));
 	return error;
 }
@@ -266,6 +280,16 @@ bool net_is_local(struct net *net, const struct ip *ip)
 	if (addresses_update(&net->addresses))
 		event_active(net->addresses_changed, EV_READ, 0);
 	return addresses_cover(&net->addresses, ip);
+}
+
+struct node_addresses net_own_addresses(const struct net *net)
+{
+	return net->own;
+}
+
+uint64_t net_addresses_version(const struct net *net)
+{
+	return net->own_version;
 }
 
 bool net_receive(struct net *net, uint64_t now_ns)

@@ -3,6 +3,7 @@
 
 #include "daemon/base/counters.h"
 #include "daemon/link/stream.h"
+#include "shm/node_addresses.h"
 
 struct config;
 struct event_base;
@@ -20,6 +21,9 @@ int net_reload(struct net *net, const struct config *config);
 struct mesh *net_mesh(const struct net *net);
 /* Whether net.listen covers @ip. */
 bool net_is_local(struct net *net, const struct ip *ip);
+/* The addresses that are local, and a number that rises when they change. */
+struct node_addresses net_own_addresses(const struct net *net);
+uint64_t net_addresses_version(const struct net *net);
 
 /* The two halves of a turn of the data loop. Each is bounded, and returns whether it did work.
  * net_transmit() also runs the timers that are due. */

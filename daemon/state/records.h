@@ -23,6 +23,8 @@ struct endpoint_record {
 	uint32_t connect_timeout_ms, message_max;
 	uint64_t arena_size;
 	uint64_t send_granted, small_granted, large_granted;
+	struct credentials credentials;
+	struct access_list allowed;
 };
 
 /* Where a flow meets its client. */
@@ -42,7 +44,8 @@ struct outbound_record {
 	uint16_t to_port;
 	bool is_local;
 	bool was_accepted; /* and the receiver has yet to hear that the flow is over */
-	uint32_t message_max;
+	bool watches;
+	uint32_t receiver_uid, message_max;
 	int error;
 	uint64_t receiver, receiver_consumed;
 	word64 confirmed;

@@ -38,9 +38,39 @@ static inline bool addr_same(const struct xport_addr *a, const struct xport_addr
 	return !memcmp(a, b, sizeof(*a));
 }
 
+static inline bool addr_is_local(const struct xport_addr *addr)
+{
+	return !memcmp(addr->node, (const uint8_t[16]){ 0 }, sizeof(addr->node));
+}
+
+/* The reserved words are laid out as in struct peer_address. */
+static inline uint16_t addr_topic(const struct xport_addr *addr)
+{
+	return addr->reserved[0];
+}
+
+static inline uint32_t addr_user_tag(const struct xport_addr *addr)
+{
+	uint32_t tag;
+
+	memcpy(&tag, &addr->reserved[1], sizeof(tag));
+	return tag;
+}
+
+static inline void addr_set_user_tag(struct xport_addr *addr, uint32_t tag)
+{
+	memcpy(&addr->reserved[1], &tag, sizeof(tag));
+}
+
+/* The user tag that a receiver must have. An incarnation names its endpoint exactly already. */
+static inline uint32_t addr_required_user(const struct xport_addr *addr)
+{
+	return addr->incarnation ? 0 : addr_user_tag(addr);
+}
+
 static inline bool addr_valid(const struct xport_addr *addr)
 {
-	return addr && addr->port && !(addr->reserved[0] | addr->reserved[1] | addr->reserved[2]);
+	return addr && addr->port && !addr_topic(addr);
 }
 
 /* A send to another address than the last one waits for this, so it is not uthash's own. */

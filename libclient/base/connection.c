@@ -1,5 +1,7 @@
 #include "libclient/base/connection.h"
 
+#include "libclient/base/addr.h"
+
 #include <errno.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -47,11 +49,12 @@ static void on_doorbell(struct doorbell *doorbell)
 }
 
 void connection_init(struct connection *connection, uint16_t port,
-		     const struct xport_options *options, struct waiter *waiter,
-		     const struct connection_hooks *hooks)
+		     const struct xport_options *options, const struct access_list *allowed,
+		     struct waiter *waiter, const struct connection_hooks *hooks)
 {
 	*connection = (struct connection){ .self.port = port,
 					   .options = options,
+					   .allowed = allowed,
 					   .hooks = hooks,
 					   .waiter = waiter,
 					   .doorbell = { .socket = -1, .read = on_doorbell },
@@ -85,6 +88,7 @@ static int attach(struct connection *connection, const Control__Attached *attach
 		return -ENOMEM;
 	connection->self.port = (uint16_t)attached->port;
 	connection->self.incarnation = attached->incarnation;
+	addr_set_user_tag(&connection->self, user_tag(attached->uid));
 	connection->retry_delay_ns = 0;
 	connection->doorbell.is_urgent = false;
 	return 0;
@@ -141,6 +145,10 @@ static int ask_to_attach(struct connection *connection)
 	body.port = connection->self.port;
 	body.connect_timeout_ms = options->connect_timeout_ms;
 	body.message_max = (uint32_t)options->message_max;
+	body.allowed_users = (uint32_t *)connection->allowed->ids;
+	body.n_allowed_users = connection->allowed->user_count;
+	body.allowed_groups = body.allowed_users + body.n_allowed_users;
+	body.n_allowed_groups = connection->allowed->count - body.n_allowed_users;
 	request.version = CONTROL_VERSION;
 	request.body_case = CONTROL__REQUEST__BODY_ATTACH;
 	request.attach = &body;
@@ -247,4 +255,26 @@ void connection_detach(struct connection *connection)
 		drop_attachment(connection);
 	}
 	hang_up(connection);
+}
+
+const struct node_addresses *connection_addresses(const struct connection *connection)
+{
+	static const struct node_addresses none;
+	struct attachment *attachment = connection->attachment;
+
+	if (!attachment)
+		return &none;
+	node_addresses_refresh(&attachment->addresses, &attachment->addresses_sequence,
+			       &attachment->segment->addresses);
+	return &attachment->addresses;
+}
+
+struct xport_addr connection_localize(const struct connection *connection,
+				      const struct xport_addr *addr)
+{
+	struct xport_addr localized = *addr;
+
+	if (node_addresses_include(connection_addresses(connection), addr->node))
+		memset(localized.node, 0, sizeof(localized.node));
+	return localized;
 }

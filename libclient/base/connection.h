@@ -6,6 +6,7 @@
 #include "libclient/wait/waiter.h"
 #include "libclient/xport.h"
 #include "proto/control.h"
+#include "proto/credentials.h"
 
 struct connection;
 
@@ -22,6 +23,7 @@ struct connection {
 	struct attachment *attachment; /* NULL while no daemon knows the endpoint */
 	struct xport_addr self;
 	const struct xport_options *options;
+	const struct access_list *allowed;
 	const struct connection_hooks *hooks;
 	struct waiter *waiter;
 	struct doorbell doorbell;
@@ -35,8 +37,8 @@ struct connection {
 };
 
 void connection_init(struct connection *connection, uint16_t port,
-		     const struct xport_options *options, struct waiter *waiter,
-		     const struct connection_hooks *hooks);
+		     const struct xport_options *options, const struct access_list *allowed,
+		     struct waiter *waiter, const struct connection_hooks *hooks);
 /* Waits for the first attachment. */
 int connection_attach(struct connection *connection);
 /* Tells the daemon that the endpoint closes in good order. Not for a forked child. */
@@ -49,6 +51,12 @@ void connection_read(struct connection *connection);
 uint64_t connection_retry(struct connection *connection, uint64_t now_ns);
 /* Now and then, lets a caller that never sleeps notice that the connection has ended. */
 void connection_check(struct connection *connection, uint64_t now_ns);
+
+/* The addresses that mean this node: none while there is no attachment. */
+const struct node_addresses *connection_addresses(const struct connection *connection);
+/* @addr, with "local" in place of any other name of this node. */
+struct xport_addr connection_localize(const struct connection *connection,
+				      const struct xport_addr *addr);
 
 static inline void connection_note_success(struct connection *connection)
 {

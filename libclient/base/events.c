@@ -12,16 +12,22 @@ void events_init(struct events *events, uint64_t wanted, struct waiter *waiter)
 	*events = (struct events){ STAILQ_HEAD_INITIALIZER(events->queue), wanted, waiter };
 }
 
-void events_post(struct events *events, enum xport_event_type type, int error,
-		 const struct xport_addr *addr)
+void events_add(struct events *events, const struct xport_event *added)
 {
-	struct event *event = events_want(events, type) ? malloc(sizeof(*event)) : NULL;
+	struct event *event = malloc(sizeof(*event));
 
 	if (!event)
 		return;
-	event->public = (struct xport_event){ type, error, *addr };
+	event->public = *added;
 	STAILQ_INSERT_TAIL(&events->queue, event, in_queue);
 	waiter_wake_all(events->waiter);
+}
+
+void events_post(struct events *events, enum xport_event_type type, int error,
+		 const struct xport_addr *addr)
+{
+	if (events_want(events, type))
+		events_add(events, &(struct xport_event){ type, error, *addr });
 }
 
 bool events_take(struct events *events, struct xport_event *taken)

@@ -12,6 +12,7 @@ struct events {
 
 void events_init(struct events *events, uint64_t wanted, struct waiter *waiter);
 void events_clear(struct events *events);
+void events_add(struct events *events, const struct xport_event *added);
 /* Does nothing unless @type is wanted. @error is a negative errno or 0. */
 void events_post(struct events *events, enum xport_event_type type, int error,
 		 const struct xport_addr *addr);

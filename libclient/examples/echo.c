@@ -22,32 +22,43 @@ static void complain(const struct xport_addr *client, int error)
 	fprintf(stderr, "echo-server: no echo for %s: %s\n", name, xport_strerror(error));
 }
 
-/* Sends the message back from where it lies. A client that does not read loses its echoes. */
+/* Takes a message only once there is room for its echo, and receives it straight into that room. */
 static int echo_one(struct xport *ep)
 {
 	struct xport_addr client;
-	const void *message;
-	ssize_t len = xport_view(ep, &client, &message, 0);
+	ssize_t len = xport_peek(ep, &client, 0);
+	void *echo;
 
 	if (len < 0)
 		return (int)len;
 
-	int r = xport_send(ep, &client, message, (size_t)len, 0);
+	int r = xport_reserve(ep, &client, (size_t)len, &echo, 0);
+	if (r == -EAGAIN)
+		return xport_pause(ep, &client);
+	if (r < 0) {
+		complain(&client, r);
+		len = xport_discard(ep, NULL, 0);
+		return len < 0 ? (int)len : 0;
+	}
+	if (xport_recv(ep, NULL, echo, (size_t)len, 0) < 0)
+		return xport_cancel(ep);
+	r = xport_commit(ep, (size_t)len);
 	if (r < 0)
 		complain(&client, r);
-	return xport_release(ep);
+	return 0;
 }
 
-/* A failed flow is remembered until it is reset. */
-static int forget_failed_client(struct xport *ep)
+/* Whether a client's flow has room again or has failed, its messages need wait no longer. */
+static int take_event(struct xport *ep)
 {
 	struct xport_event event;
 	int r = xport_next_event(ep, &event);
 
 	if (r < 0)
 		return r;
-	complain(&event.addr, event.error);
-	return xport_reset(ep, &event.addr);
+	if (event.type == XPORT_EVENT_FAILED)
+		complain(&event.addr, event.error);
+	return xport_resume(ep, &event.addr);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
@@ -58,7 +69,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 	for (int i = 0; !r && i < MESSAGES_PER_TURN; i++) {
 		r = echo_one(server->ep);
 		if (r == -ENOMSG)
-			r = forget_failed_client(server->ep);
+			r = take_event(server->ep);
 	}
 	/* Only -EAGAIN arms the descriptor. Without it, come back after the loop's other work. */
 	if (r == 0 || r == -EAGAIN)
@@ -94,7 +105,7 @@ int main(int argc, char **argv)
 		fputs("usage: echo-server PORT\n", stderr);
 		return EXIT_FAILURE;
 	}
-	options.events = XPORT_EVENT_FAILED;
+	options.events = XPORT_EVENT_WRITABLE | XPORT_EVENT_FAILED;
 
 	int r = xport_open(&ep, (uint16_t)port, &options);
 	if (r < 0) {

@@ -1,7 +1,5 @@
 pingpong = executable('pingpong', 'pingpong.c', c_args: strict, dependencies: libxportclient)
-echo_server = executable(
-  'echo-server',
-  'echo.c',
-  c_args: strict,
-  dependencies: [libxportclient, dependency('libevent_core')],
-)
+on_libevent = [libxportclient, dependency('libevent_core')]
+echo_server = executable('echo-server', 'echo.c', c_args: strict, dependencies: on_libevent)
+kv_server = executable('kv-server', 'kv_server.c', c_args: strict, dependencies: on_libevent)
+kv_client = executable('kv-client', 'kv_client.c', c_args: strict, dependencies: on_libevent)

@@ -15,6 +15,8 @@ struct inflow {
 	struct in_box *box;
 	struct origin *origin;
 	struct inflow *older, *newer;
+	struct xport_event *last_events; /* to post when it has been read to its end */
+	size_t last_event_count;
 };
 
 /* The flows from one node and port, oldest first. */
@@ -41,18 +43,25 @@ static int age_order(const struct inflow *a, const struct inflow *b)
 	return a->slot->order < b->slot->order ? -1 : 1;
 }
 
-static int origin_add(struct inflow *flow)
+static struct origin *origin_find(const struct inflows *inflows, const struct xport_addr *from)
 {
-	struct place place = place_of(&flow->source.from);
+	struct place place = place_of(from);
 	struct origin *origin;
 
-	HASH_FIND(hh, flow->all->origins, &place, sizeof(place), origin);
+	HASH_FIND(hh, inflows->origins, &place, sizeof(place), origin);
+	return origin;
+}
+
+static int origin_add(struct inflow *flow)
+{
+	struct origin *origin = origin_find(flow->all, &flow->source.from);
+
 	if (!origin) {
 		origin = calloc(1, sizeof(*origin));
 		if (!origin)
 			return -ENOMEM;
-		origin->place = place;
-		HASH_ADD(hh, flow->all->origins, place, sizeof(place), origin);
+		origin->place = place_of(&flow->source.from);
+		HASH_ADD(hh, flow->all->origins, place, sizeof(origin->place), origin);
 		if (!origin->hh.tbl) {
 			free(origin);
 			return -ENOMEM;
@@ -87,7 +96,8 @@ static bool has_ended(const struct inflow *flow)
 static bool must_wait_its_turn(const struct inflow *flow)
 {
 	for (const struct inflow *older = flow->origin->flows; older != flow; older = older->newer)
-		if (has_ended(older))
+		if (has_ended(older) &&
+		    !receiver_has_paused(flow->all->receiver, &older->source.from))
 			return true;
 	return false;
 }
@@ -116,7 +126,20 @@ static void inflow_free(struct inflows *inflows, struct inflow *flow, int error)
 	if (!attachment_is_lost(flow->attachment))
 		inflows->slots.entries[flow->index] = NULL;
 	attachment_drop(flow->attachment);
+	free(flow->last_events);
 	free(flow);
+}
+
+/* Readies the flows that may have waited for this one. */
+static void wake_newer(const struct inflow *flow)
+{
+	struct receiver *receiver = flow->all->receiver;
+
+	for (struct inflow *newer = flow->newer; newer; newer = newer->newer) {
+		receiver_make_ready(receiver, &newer->source);
+		if (has_ended(newer) && !receiver_has_paused(receiver, &newer->source.from))
+			break;
+	}
 }
 
 /* The flow has given its last message. @fault is what its sender did wrong, if anything. */
@@ -132,11 +155,9 @@ static void finish(struct inflow *flow, int fault)
 		events_post(events, XPORT_EVENT_GONE, -(int)load_relaxed(&flow->slot->error), from);
 	else if (state == IN_OPEN && attachment_is_lost(flow->attachment))
 		events_post(events, XPORT_EVENT_GONE, -ECONNRESET, from);
-	for (struct inflow *newer = flow->newer; newer; newer = newer->newer) {
-		receiver_make_ready(flow->all->receiver, &newer->source);
-		if (has_ended(newer))
-			break;
-	}
+	for (size_t i = 0; i < flow->last_event_count; i++)
+		events_add(events, &flow->last_events[i]);
+	wake_newer(flow);
 	free_slot(flow->attachment, flow->slot, flow->index, fault);
 	inflow_free(flow->all, flow, fault);
 }
@@ -202,9 +223,10 @@ static int inflow_peek(struct source *source, struct record *record)
 	return -EAGAIN;
 }
 
-static int inflow_copy(struct source *source, const struct record *record, void *buf)
+static int inflow_copy(struct source *source, const struct record *record, size_t offset, void *buf,
+		       size_t len)
 {
-	return reader_copy(&source->reader, record, buf);
+	return reader_copy_part(&source->reader, record, offset, buf, len);
 }
 
 static void inflow_consume(struct source *source, const struct record *record)
@@ -288,6 +310,41 @@ void inflows_take_box(struct inflows *inflows, const Control__BoxOffer *offer,
 
 	if (flow && !flow->box && load_relaxed(&flow->slot->use.serial) == offer->serial)
 		flow->box = in_box_open(&inflows->boxes, inflows->waiter, offer, datagram);
+}
+
+static struct inflow *newest_from(const struct inflows *inflows, const struct xport_addr *from)
+{
+	const struct origin *origin = origin_find(inflows, from);
+	struct inflow *newest = NULL;
+
+	for (struct inflow *flow = origin ? origin->flows : NULL; flow; flow = flow->newer)
+		if (flow->source.from.incarnation == from->incarnation)
+			newest = flow;
+	return newest;
+}
+
+bool inflows_post_after(struct inflows *inflows, const struct xport_addr *from,
+			const struct xport_event *event)
+{
+	struct inflow *flow = newest_from(inflows, from);
+	struct xport_event *events =
+		flow ? reallocarray(flow->last_events, flow->last_event_count + 1, sizeof(*events))
+		     : NULL;
+
+	if (!events)
+		return false;
+	events[flow->last_event_count++] = *event;
+	flow->last_events = events;
+	return true;
+}
+
+bool inflows_pass_over(struct inflows *inflows, const struct xport_addr *from)
+{
+	const struct inflow *flow = newest_from(inflows, from);
+
+	if (flow)
+		wake_newer(flow);
+	return flow && flow->newer;
 }
 
 void inflows_lose(struct inflows *inflows)

@@ -28,6 +28,13 @@ void inflows_take_event(struct inflows *inflows, uint32_t index);
 void inflows_take_all_events(struct inflows *inflows);
 void inflows_take_box(struct inflows *inflows, const Control__BoxOffer *offer,
 		      struct control_datagram *datagram);
+/* Posts @event once the last message from the endpoint @from has been read. False: it has no flow.
+ */
+bool inflows_post_after(struct inflows *inflows, const struct xport_addr *from,
+			const struct xport_event *event);
+/* @from has been paused, so the port's later holders need not wait for it. Returns whether there
+ * are any. */
+bool inflows_pass_over(struct inflows *inflows, const struct xport_addr *from);
 /* The attachment is lost. What its flows hold can still be read. */
 void inflows_lose(struct inflows *inflows);
 

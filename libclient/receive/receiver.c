@@ -1,5 +1,7 @@
 #include "libclient/receive/receiver.h"
 
+#include "libclient/base/addr.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <utlist.h>
@@ -9,9 +11,59 @@ enum { TURN_MESSAGES = 64, BYTES_PER_TURN_MESSAGE = 4096 };
 enum { QUICK_POLLS = 256 };
 enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 16000 };
 
-void receiver_init(struct receiver *receiver, bool may_pause)
+struct pause {
+	struct xport_addr from; /* with no user */
+	struct source *sources; /* ready, but for this */
+	UT_hash_handle hh;
+};
+
+void receiver_init(struct receiver *receiver, bool may_trail)
 {
-	*receiver = (struct receiver){ .may_pause = may_pause };
+	*receiver = (struct receiver){ .may_trail = may_trail };
+}
+
+static struct pause *find_pause(const struct receiver *receiver, struct xport_addr from)
+{
+	struct pause *pause;
+
+	addr_set_user_tag(&from, 0);
+	HASH_FIND(hh, receiver->pauses, &from, sizeof(from), pause);
+	return pause;
+}
+
+static struct pause *pause_covering(const struct receiver *receiver, const struct xport_addr *from)
+{
+	if (likely(!receiver->pauses))
+		return NULL;
+
+	struct xport_addr any_holder = *from;
+	any_holder.incarnation = 0;
+	return find_pause(receiver, *from) ?: find_pause(receiver, any_holder);
+}
+
+bool receiver_has_paused(const struct receiver *receiver, const struct xport_addr *from)
+{
+	return pause_covering(receiver, from);
+}
+
+static void leave_ring(struct receiver *receiver, struct source *source)
+{
+	if (receiver->current == source && !receiver->viewed)
+		receiver->turn = TURN_MESSAGES;
+	CDL_DELETE(receiver->current, source);
+	receiver->ready_count--;
+}
+
+/* A paused source leaves the ring when its turn comes, so the quick path never meets one. */
+static void skip_paused(struct receiver *receiver)
+{
+	struct source *source;
+
+	while ((source = receiver->current) &&
+	       (source->pause = pause_covering(receiver, &source->from))) {
+		leave_ring(receiver, source);
+		CDL_APPEND(source->pause->sources, source);
+	}
 }
 
 void receiver_make_ready(struct receiver *receiver, struct source *source)
@@ -20,17 +72,62 @@ void receiver_make_ready(struct receiver *receiver, struct source *source)
 		return;
 	CDL_APPEND(receiver->current, source);
 	receiver->ready_count++;
+	skip_paused(receiver);
 }
 
 void receiver_make_unready(struct receiver *receiver, struct source *source)
 {
 	if (!source->next)
 		return;
-	if (receiver->current == source)
-		receiver->turn = TURN_MESSAGES;
-	CDL_DELETE(receiver->current, source);
+	if (source->pause)
+		CDL_DELETE(source->pause->sources, source);
+	else
+		leave_ring(receiver, source);
 	source->next = NULL;
-	receiver->ready_count--;
+	source->pause = NULL;
+	skip_paused(receiver);
+}
+
+int receiver_pause(struct receiver *receiver, const struct xport_addr *from)
+{
+	if (find_pause(receiver, *from))
+		return 0;
+
+	struct pause *pause = calloc(1, sizeof(*pause));
+	if (!pause)
+		return -ENOMEM;
+	pause->from = *from;
+	addr_set_user_tag(&pause->from, 0);
+	HASH_ADD(hh, receiver->pauses, from, sizeof(pause->from), pause);
+	if (!pause->hh.tbl) {
+		free(pause);
+		return -ENOMEM;
+	}
+	skip_paused(receiver);
+	return 0;
+}
+
+bool receiver_resume(struct receiver *receiver, const struct xport_addr *from)
+{
+	struct pause *pause = find_pause(receiver, *from);
+	bool any_ready = pause && pause->sources;
+	struct source *source;
+
+	if (!pause)
+		return false;
+	HASH_DEL(receiver->pauses, pause);
+	while ((source = pause->sources)) {
+		receiver_make_unready(receiver, source);
+		receiver_make_ready(receiver, source);
+	}
+	free(pause);
+	return any_ready;
+}
+
+void receiver_close(struct receiver *receiver)
+{
+	while (receiver->pauses)
+		receiver_resume(receiver, &receiver->pauses->from);
 }
 
 static void next_turn(struct receiver *receiver)
@@ -41,6 +138,7 @@ static void next_turn(struct receiver *receiver)
 		source->ops->end_turn(source, TURN_MESSAGES - receiver->turn);
 	receiver->current = source->next;
 	receiver->turn = TURN_MESSAGES;
+	skip_paused(receiver);
 }
 
 int receiver_peek(struct receiver *receiver, struct record *record)
@@ -74,10 +172,27 @@ static void consume(struct receiver *receiver, struct source *source, const stru
 ssize_t receiver_take(struct receiver *receiver, const struct record *record, void *buf, size_t cap)
 {
 	struct source *source = receiver->current;
-	int r = record->len <= cap ? source->ops->copy(source, record, buf) : -EMSGSIZE;
+	int r = record->len <= cap ? source->ops->copy(source, record, 0, buf, record->len)
+				   : -EMSGSIZE;
 
 	if (r < 0)
 		return r;
+	consume(receiver, source, record);
+	return record->len;
+}
+
+ssize_t receiver_scatter(struct receiver *receiver, const struct record *record,
+			 const struct iovec *parts)
+{
+	struct source *source = receiver->current;
+
+	for (size_t at = 0, len; parts && at < record->len; at += len, parts++) {
+		len = MIN(parts->iov_len, record->len - at);
+
+		int r = source->ops->copy(source, record, at, parts->iov_base, len);
+		if (r < 0)
+			return r;
+	}
 	consume(receiver, source, record);
 	return record->len;
 }
@@ -89,7 +204,8 @@ int receiver_begin_view(struct receiver *receiver, const struct record *record, 
 	*buf = record->payload;
 	if (!record->payload && record->len) {
 		void *assembled = malloc(record->len);
-		int r = assembled ? source->ops->copy(source, record, assembled) : -ENOMEM;
+		int r = assembled ? source->ops->copy(source, record, 0, assembled, record->len)
+				  : -ENOMEM;
 		if (r < 0) {
 			free(assembled);
 			return r;
@@ -128,7 +244,7 @@ static void let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
 		*trail = (struct trail){ .sent = sent, .position = position };
 		return;
 	}
-	if (position - trail->position < TRAIL_BYTES || !receiver->may_pause)
+	if (position - trail->position < TRAIL_BYTES || !receiver->may_trail)
 		return;
 
 	uint64_t now_ns = clock_now_ns();

@@ -17,7 +17,9 @@ struct source_ops {
 	/* Finds the next message and leaves it queued. On -EAGAIN the source may have made itself
 	 * unready, or be gone. Any other error is the caller's. */
 	int (*peek)(struct source *source, struct record *record);
-	int (*copy)(struct source *source, const struct record *record, void *buf);
+	/* Copies @len bytes of the message, from @offset on. */
+	int (*copy)(struct source *source, const struct record *record, size_t offset, void *buf,
+		    size_t len);
 	void (*consume)(struct source *source, const struct record *record);
 	/* Its turn is over, in which it gave about so many @messages. */
 	void (*end_turn)(struct source *source, unsigned messages);
@@ -28,7 +30,8 @@ struct source {
 	struct reader reader;
 	struct xport_addr from;
 	const struct source_ops *ops;
-	struct source *prev, *next; /* in the ring; NULL if not ready */
+	struct source *prev, *next; /* in a ring; NULL if not ready */
+	struct pause *pause;	    /* whose ring that is, if not the receiver's */
 };
 
 /* The reader's place when it last caught up with a box's writer. */
@@ -41,23 +44,33 @@ struct receiver {
 	unsigned turn;		/* messages that it may still give before the next one's turn */
 	unsigned ready_count;
 	bool polls_first; /* a message from `current` is likely within microseconds */
-	bool may_pause;
+	bool may_trail;
 	struct trail trail;
+	struct pause *pauses;
 	struct source *viewed;
 	uint32_t viewed_len;
 	unsigned turn_after_view;
 	void *assembled; /* the viewed message, if it lay in pieces */
 };
 
-void receiver_init(struct receiver *receiver, bool may_pause);
+void receiver_init(struct receiver *receiver, bool may_trail);
+void receiver_close(struct receiver *receiver);
 void receiver_make_ready(struct receiver *receiver, struct source *source);
 void receiver_make_unready(struct receiver *receiver, struct source *source);
 
-/* Finds the next message and leaves it queued. The three calls below then apply to it. */
+/* The sources from @from take no turns until it is resumed, which returns whether any was ready. */
+int receiver_pause(struct receiver *receiver, const struct xport_addr *from);
+bool receiver_resume(struct receiver *receiver, const struct xport_addr *from);
+bool receiver_has_paused(const struct receiver *receiver, const struct xport_addr *from);
+
+/* Finds the next message and leaves it queued. The four calls below then apply to it. */
 int receiver_peek(struct receiver *receiver, struct record *record);
 /* Returns the length. -EMSGSIZE leaves the message queued. */
 ssize_t receiver_take(struct receiver *receiver, const struct record *record, void *buf,
 		      size_t cap);
+/* @parts have room for all of it, or are NULL to drop it unread. */
+ssize_t receiver_scatter(struct receiver *receiver, const struct record *record,
+			 const struct iovec *parts);
 int receiver_begin_view(struct receiver *receiver, const struct record *record, const void **buf);
 
 static inline const struct xport_addr *receiver_from(const struct receiver *receiver)

@@ -21,14 +21,33 @@ void destinations_init(struct destinations *destinations, struct outflows *flows
 	*destinations = (struct destinations){ .flows = flows };
 }
 
-static struct destination *lookup(const struct destinations *destinations,
+static struct xport_addr localize(const struct destinations *destinations,
 				  const struct xport_addr *to)
+{
+	return connection_localize(destinations->flows->connection, to);
+}
+
+static struct destination *lookup_exactly(const struct destinations *destinations,
+					  const struct xport_addr *to)
 {
 	struct place place = place_of(to);
 	struct destination *destination;
 
 	HASH_FIND(hh, destinations->table, &place, sizeof(place), destination);
 	return destination;
+}
+
+/* All names of this node lead to the destination for "local". */
+static struct destination *lookup(const struct destinations *destinations,
+				  const struct xport_addr *to)
+{
+	struct destination *destination = lookup_exactly(destinations, to);
+
+	if (destination || addr_is_local(to))
+		return destination;
+
+	struct xport_addr localized = localize(destinations, to);
+	return addr_is_local(&localized) ? lookup_exactly(destinations, &localized) : NULL;
 }
 
 static bool is_default(const struct outflow *flow)
@@ -109,8 +128,10 @@ static void shrink_oldest_failure(struct destinations *destinations)
 
 	if (flows->failed_count <= FAILED_KEPT_WHOLE)
 		return;
-	if (!is_default(flow) && !flow->reserved && flow->to.incarnation &&
-	    failures_add(&destinations->failures, &flow->to, flow->error)) {
+
+	struct xport_addr to = localize(destinations, &flow->to);
+	if (!is_default(flow) && !flow->reserved && to.incarnation &&
+	    failures_add(&destinations->failures, &to, flow->error)) {
 		forget(destinations, flow);
 		return;
 	}
@@ -118,10 +139,8 @@ static void shrink_oldest_failure(struct destinations *destinations)
 	TAILQ_INSERT_TAIL(&flows->failed, flow, in_failed);
 }
 
-void destinations_take_event(struct destinations *destinations, uint32_t index)
+void destinations_take_event(struct destinations *destinations, struct outflow *flow)
 {
-	struct outflow *flow = outflows_take_event(destinations->flows, index);
-
 	if (flow)
 		review(destinations, flow);
 	shrink_oldest_failure(destinations);
@@ -167,7 +186,8 @@ int destinations_find(struct destinations *destinations, const struct xport_addr
 	if (*flow)
 		return (*flow)->error;
 
-	int error = failures_find(&destinations->failures, to);
+	struct xport_addr localized = localize(destinations, to);
+	int error = failures_find(&destinations->failures, &localized);
 	return to->incarnation || error != -ECONNRESET ? error : 0;
 }
 
@@ -175,10 +195,11 @@ static struct destination *destination_new(struct destinations *destinations,
 					   const struct xport_addr *to)
 {
 	struct destination *destination = calloc(1, sizeof(*destination));
+	struct xport_addr localized = localize(destinations, to);
 
 	if (!destination)
 		return NULL;
-	destination->place = place_of(to);
+	destination->place = place_of(&localized);
 	HASH_ADD(hh, destinations->table, place, sizeof(struct place), destination);
 	if (destination->hh.tbl)
 		return destination;
@@ -246,6 +267,8 @@ int destinations_open(struct destinations *destinations, const struct xport_addr
 	struct outflow *flow = *out;
 	if (flow->reserved)
 		return 0;
+	if ((r = outflow_require_user(flow, addr_required_user(to))) < 0)
+		return r;
 	if (!to->incarnation) {
 		flow->listing.destination->by_default = flow;
 		flow->to = *to;
@@ -262,7 +285,8 @@ void destinations_recall(struct destinations *destinations, const struct xport_a
 	const struct destination *destination = lookup(destinations, to);
 	struct outflow *flow = destination ? destination->flows : NULL;
 
-	if (flow && !flow->listing.next && flow->listing.readied_for == to->incarnation)
+	if (flow && !flow->listing.next && flow->listing.readied_for == to->incarnation &&
+	    (!addr_required_user(to) || addr_required_user(to) == flow->user))
 		destinations_set_last(destinations, flow, to);
 }
 
@@ -278,6 +302,7 @@ static struct outflow *find_failed(struct destinations *destinations, const stru
 
 int destinations_reset(struct destinations *destinations, const struct xport_addr *to)
 {
+	struct xport_addr localized = localize(destinations, to);
 	struct outflow *flow = find(destinations, to);
 
 	do {
@@ -287,7 +312,7 @@ int destinations_reset(struct destinations *destinations, const struct xport_add
 			forget(destinations, flow);
 		/* A plain address stands for every holder of the port. */
 	} while (!to->incarnation && (flow = find_failed(destinations, to)));
-	failures_remove(&destinations->failures, to);
+	failures_remove(&destinations->failures, &localized);
 	return 0;
 }
 

@@ -19,7 +19,8 @@ struct destinations {
 void destinations_init(struct destinations *destinations, struct outflows *flows);
 /* Frees every flow, and leaves their backlogs to the daemon. */
 void destinations_close(struct destinations *destinations);
-void destinations_take_event(struct destinations *destinations, uint32_t index);
+/* @flow is what outflows_take_event() gave. */
+void destinations_take_event(struct destinations *destinations, struct outflow *flow);
 
 /* Gives the flow, freshly reviewed, or else NULL. Returns its failure, which may outlast it. */
 int destinations_find(struct destinations *destinations, const struct xport_addr *to,

@@ -1,5 +1,7 @@
 #include "libclient/send/outflow.h"
 
+#include "libclient/base/addr.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -43,8 +45,10 @@ static void tell_daemon(const struct outflow *flow)
 	attachment_tell(flow->attachment, RING_OUT_SLOT, flow->index);
 }
 
-int outflow_open(struct outflows *flows, const struct xport_addr *to, struct outflow **out)
+static int open_slot(struct outflows *flows, const struct xport_addr *to, bool watches,
+		     struct outflow **out)
 {
+	struct xport_addr localized = connection_localize(flows->connection, to);
 	struct attachment *attachment = flows->connection->attachment;
 	struct outflow *flow = calloc(1, sizeof(*flow));
 	int r = flow ? claim_slot(flows, flow) : -ENOMEM;
@@ -56,7 +60,9 @@ int outflow_open(struct outflows *flows, const struct xport_addr *to, struct out
 
 	struct out_slot *slot = &attachment->segment->slots[flow->index].out;
 	slot_wipe(&slot->use, sizeof(*slot));
-	memcpy(&slot->to, to, sizeof(*to));
+	memcpy(&slot->to, &localized, sizeof(localized));
+	store_relaxed(&slot->watches, flow->watches = watches);
+	store_relaxed(&slot->user, flow->user = addr_required_user(to));
 	flow->all = flows;
 	flow->to = *to;
 	flow->receiver = to->incarnation;
@@ -70,6 +76,26 @@ int outflow_open(struct outflows *flows, const struct xport_addr *to, struct out
 	tell_daemon(flow);
 	*out = flow;
 	return 0;
+}
+
+int outflow_open(struct outflows *flows, const struct xport_addr *to, struct outflow **flow)
+{
+	return open_slot(flows, to, false, flow);
+}
+
+int outflow_open_watch(struct outflows *flows, const struct xport_addr *peer, struct outflow **flow)
+{
+	return open_slot(flows, peer, true, flow);
+}
+
+bool outflow_has_ended(const struct outflow *flow, uint64_t *receiver, int *error)
+{
+	uint32_t state = load_acquire(&flow->slot->state);
+	bool has_verdict = state == OUT_DORMANT || state == OUT_ENDED;
+
+	*receiver = load_relaxed(&flow->slot->receiver) ?: flow->receiver;
+	*error = has_verdict ? -(int)load_relaxed(&flow->slot->error) : -ECONNRESET;
+	return has_verdict || attachment_is_lost(flow->attachment);
 }
 
 static void free_slot(struct outflow *flow)
@@ -280,6 +306,20 @@ void outflow_pin(struct outflow *flow, uint64_t incarnation)
 	if (incarnation)
 		store_relaxed(&slot->pin, incarnation);
 	store_release(&slot->pinned_until, incarnation ? UINT64_MAX : flow->slot_writer.position);
+}
+
+int outflow_require_user(struct outflow *flow, uint32_t user)
+{
+	if (!user || user == flow->user || flow->closed)
+		return 0;
+	if ((flow->switched || load_acquire(&flow->slot->state) == OUT_OPEN) &&
+	    user_tag(load_relaxed(&flow->slot->receiver_uid)) != user)
+		return -EACCES;
+	if (flow->user)
+		return -EAGAIN;
+	/* The release of the tail publishes it: the daemon reads it after that. */
+	store_relaxed(&flow->slot->user, flow->user = user);
+	return 0;
 }
 
 bool outflow_is_unresolved(const struct outflow *flow)

@@ -43,11 +43,12 @@ struct outflow {
 	uint64_t quick_below;  /* a shorter message needs only room to be sent */
 	uint64_t sent;
 	uint32_t told;
-	bool switched, closed, reserved, released;
+	bool switched, closed, reserved, released, watches;
 
 	struct outflows *all;
 	struct xport_addr to;
 	uint64_t receiver; /* its incarnation, where known */
+	uint32_t user;	   /* the user tag that the receiver must have, or 0 */
 	int error;
 	int deferred_error; /* the receiver read all and died: the next send fails */
 	struct attachment *attachment;
@@ -79,6 +80,11 @@ void outflows_take_box(struct outflows *flows, const Control__BoxOffer *offer,
 struct outflow *outflows_take_event(struct outflows *flows, uint32_t index);
 
 int outflow_open(struct outflows *flows, const struct xport_addr *to, struct outflow **flow);
+/* Opens a flow that carries nothing. Only outflow_has_ended() reviews it. */
+int outflow_open_watch(struct outflows *flows, const struct xport_addr *peer,
+		       struct outflow **flow);
+/* If it has, gives its receiver's incarnation, where known, and 0 or a negative error. */
+bool outflow_has_ended(const struct outflow *flow, uint64_t *receiver, int *error);
 /* The opener has done with it. Any backlog is dropped. */
 void outflow_release(struct outflow *flow);
 /* The endpoint closes, and leaves the backlog to the daemon. */
@@ -91,6 +97,9 @@ void outflow_fail(struct outflow *flow, int error);
 
 /* What is sent from now on is for @incarnation alone, or with 0 for any holder of the port. */
 void outflow_pin(struct outflow *flow, uint64_t incarnation);
+/* All that is sent from now on is for a receiver with this user tag alone. -EACCES: the flow has
+ * reached another. -EAGAIN: it is bound to another, and has reached nobody yet. */
+int outflow_require_user(struct outflow *flow, uint32_t user);
 /* Whether it is yet to be seen which holder of the port the flow reaches. */
 bool outflow_is_unresolved(const struct outflow *flow);
 

@@ -73,7 +73,8 @@ static struct obstacle retry_flush(struct refusals *refusals, const struct xport
 void sender_init(struct sender *sender, const struct connection *connection, struct events *events,
 		 struct waiter *waiter, size_t flow_bytes)
 {
-	*sender = (struct sender){ .refused_sends.retry = retry_send,
+	*sender = (struct sender){ .watches.flows = &sender->flows,
+				   .refused_sends.retry = retry_send,
 				   .refused_flushes.retry = retry_flush };
 	outflows_init(&sender->flows, connection, events, waiter, flow_bytes);
 	destinations_init(&sender->destinations, &sender->flows);
@@ -82,6 +83,7 @@ void sender_init(struct sender *sender, const struct connection *connection, str
 void sender_close(struct sender *sender)
 {
 	sender_end_reservation(sender, NULL);
+	watches_close(&sender->watches);
 	destinations_close(&sender->destinations);
 	outflows_clear_slots(&sender->flows);
 	refusals_clear(&sender->refused_sends);
@@ -96,7 +98,12 @@ static void note_slot(struct sender *sender, uint32_t index)
 
 void sender_take_event(struct sender *sender, uint32_t index)
 {
-	destinations_take_event(&sender->destinations, index);
+	struct outflow *flow = outflows_take_event(&sender->flows, index);
+
+	if (flow && flow->watches)
+		watches_review(&sender->watches, flow);
+	else
+		destinations_take_event(&sender->destinations, flow);
 	note_slot(sender, index);
 }
 

@@ -3,10 +3,12 @@
 
 #include "libclient/send/destination.h"
 #include "libclient/send/refusal.h"
+#include "libclient/send/watch.h"
 
 struct sender {
 	struct destinations destinations;
 	struct outflows flows;
+	struct watches watches;
 	struct outflow *reserved;
 	struct xport_addr reserved_to;
 	size_t reserved_len;

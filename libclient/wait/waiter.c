@@ -66,6 +66,16 @@ void waiter_wake_all(struct waiter *waiter)
 	descriptor_fire(&waiter->descriptor);
 }
 
+/* The leader passes the kick on to the other sleepers. */
+void waiter_interrupt(struct waiter *waiter)
+{
+	int saved_errno = errno;
+
+	atomic_fetch_add(&waiter->interrupts, 1);
+	eventfd_write(waiter->kick, 1);
+	errno = saved_errno;
+}
+
 /* This may add and remove doorbells. */
 static void read_doorbell(struct waiter *waiter, struct doorbell *doorbell)
 {

@@ -32,7 +32,9 @@ struct waiter {
 	LIST_HEAD(, doorbell) doorbells;
 	bool has_leader;
 	unsigned sleepers;
-	word32 wakes; /* counts waiter_wake_all(); the followers' futex */
+	word32 wakes;	   /* counts waiter_wake_all(); the followers' futex */
+	word32 interrupts; /* a count, which needs no lock */
+	uint32_t interrupts_taken;
 	uint32_t epoch;
 	uint64_t arms;
 	uint64_t recheck_ns; /* see wakeup_cool() */
@@ -61,6 +63,21 @@ void waiter_hear(struct waiter *waiter);
 void waiter_wake_all(struct waiter *waiter);
 /* Returns whether a flag may be set WAKEUP_HOT, after which nobody rings for it. */
 bool waiter_allow_hot(struct waiter *waiter);
+
+/* Needs no lock, and is safe in a signal handler. */
+void waiter_interrupt(struct waiter *waiter);
+
+/* What a wait notes as it begins. An interrupt that no wait has taken yet will end it. */
+static inline uint32_t waiter_interrupt_mark(const struct waiter *waiter)
+{
+	return waiter->interrupts_taken;
+}
+
+static inline bool waiter_take_interrupt(struct waiter *waiter, uint32_t mark)
+{
+	waiter->interrupts_taken = load_acquire(&waiter->interrupts);
+	return waiter->interrupts_taken != mark;
+}
 
 /* Changes with each waiter_wake_all(), after which an arming no longer holds. */
 static inline uint32_t waiter_wake_count(const struct waiter *waiter)

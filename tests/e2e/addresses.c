@@ -30,6 +30,51 @@ START_TEST(an_address_formats_as_it_was_written)
 }
 END_TEST
 
+START_TEST(an_address_may_have_a_user_a_named_port_and_a_topic)
+{
+	static const char *const cases[][2] = {
+		{ "root@local:7000", "0@local:7000" },
+		{ "60001@10.0.0.2:ssh", "60001@10.0.0.2:22" },
+		{ "local:ssh/5", "local:22/5" },
+		{ "4294967294@[ffff:1111:2222:3333:4444:5555:6666:7777]:65535/65535" },
+	};
+	struct xport_addr addr, copy;
+	uint8_t bytes[XPORT_ADDR_BYTES];
+	char written[XPORT_ADDR_TEXT_MAX];
+	uid_t uid;
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		addr = parsed(cases[i][0]);
+		ck_assert_int_gt(xport_addr_format(&addr, written, sizeof(written)), 0);
+		ck_assert_str_eq(written, cases[i][1] ?: cases[i][0]);
+		xport_addr_pack(&addr, bytes);
+		expect(xport_addr_unpack(&copy, bytes), 0);
+		ck_assert_mem_eq(&copy, &addr, sizeof(addr));
+	}
+	expect(xport_addr_user(&addr, &uid), 0);
+	expect(uid, 4294967294);
+	addr = parsed("local:1");
+	expect(xport_addr_user(&addr, &uid), -ENOENT);
+	expect(xport_addr_parse(&addr, "no-such-user@local:1"), -ESRCH);
+	expect(xport_addr_parse(&addr, "local:no-such-service"), -ESRCH);
+}
+END_TEST
+
+START_TEST(a_packed_address_has_fixed_bytes)
+{
+	static const uint8_t expected[XPORT_ADDR_BYTES] = { [10] = 0xff, 0xff, 10, 0, 0,    2, 8,
+							    7,		 6,    5,  4, 3,    2, 1,
+							    0x58,	 0x1b, 5,  0, 0xe9, 3 };
+	struct xport_addr addr = parsed("1000@10.0.0.2:7000/5");
+	uint8_t bytes[XPORT_ADDR_BYTES] = { 0 };
+
+	expect(xport_addr_unpack(&addr, bytes), -EINVAL);
+	addr.incarnation = UINT64_C(0x0102030405060708);
+	xport_addr_pack(&addr, bytes);
+	ck_assert_mem_eq(bytes, expected, sizeof(bytes));
+}
+END_TEST
+
 START_TEST(a_malformed_address_is_refused)
 {
 	static const char *const cases[] = {
@@ -53,6 +98,15 @@ START_TEST(a_malformed_address_is_refused)
 		"[]:7000",
 		"[local]:7000",
 		"local:4294974296",
+		"@local:1",
+		"root@:1",
+		"4294967295@local:1",
+		"local:1/",
+		"local:1/0",
+		"local:1/65536",
+		"local:1/ssh",
+		"local:1/2/3",
+		"local:/2",
 	};
 	struct xport_addr addr;
 
@@ -94,13 +148,75 @@ END_TEST
 START_TEST(every_name_of_this_node_reaches_it_in_order)
 {
 	struct pair pair = pair_connected(_i);
-	struct xport_addr names[] = { parsed("local:7000"), addr_of(pair.rx) };
+	struct xport_addr names[] = { parsed("local:7000"), addr_of(pair.rx), pair.addr,
+				      parsed(text("%u@%s:7000", getuid(), pair.to->address)) };
 
 	for (size_t i = 0; i < 200; i++) {
 		pair.addr = names[i / 3 % COUNT_OF(names)];
 		pair_send(&pair, 1);
 	}
 	pair_drain(&pair);
+}
+END_TEST
+
+static int matches(struct xport *ep, const char *named, const struct xport_addr *from)
+{
+	struct xport_addr addr = parsed(named);
+
+	return xport_addr_match(ep, &addr, from);
+}
+
+START_TEST(a_reply_matches_the_address_that_was_asked)
+{
+	struct pair pair = pair_connected(_i);
+	const char *node = pair.to->address;
+
+	send_text(pair.tx, &pair.addr, "request");
+	struct xport_addr client = expect_text(pair.rx, "request");
+	send_text(pair.rx, &client, "reply");
+	struct xport_addr from = expect_text(pair.tx, "reply"), other = from;
+
+	expect(xport_addr_match(pair.tx, &pair.addr, &from), 1);
+	expect(xport_addr_match(pair.tx, &from, &from), 1);
+	other.incarnation++;
+	expect(xport_addr_match(pair.tx, &other, &from), 0);
+	expect(matches(pair.tx, text("%u@%s:7000", getuid(), node), &from), 1);
+	expect(matches(pair.tx, text("%u@%s:7000", getuid() + 1, node), &from), 0);
+	expect(matches(pair.tx, text("%s:7001", node), &from), 0);
+	expect(matches(pair.tx, text("%s:7000/1", node), &from), 0);
+	expect(matches(pair.tx, "127.0.0.99:7000", &from), 0);
+	expect(matches(pair.tx, "local:7000", &from), pair.way != WAY_NETWORK);
+}
+END_TEST
+
+START_TEST(an_exported_address_works_on_every_node)
+{
+	struct pair pair = pair_started(_i);
+	char written[XPORT_ADDR_TEXT_MAX];
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+
+	struct xport_addr exported = addr_of(pair.rx);
+	expect(xport_addr_export(pair.rx, &exported), 0);
+	expect(xport_addr_export(pair.tx, &exported), 0);
+	expect(exported.incarnation, addr_of(pair.rx).incarnation);
+	xport_addr_format(&exported, written, sizeof(written));
+	ck_assert_str_eq(written, text("%s:7000", pair.to->address));
+	send_text(pair.tx, &exported, "hello");
+	expect_text(pair.rx, "hello");
+}
+END_TEST
+
+START_TEST(a_node_with_no_key_has_no_address_to_export)
+{
+	struct node *node = node_new();
+
+	node_set(node, "net.key_file=/dev/null");
+
+	struct xport *ep = node_open(node_start(node), PORT, NULL);
+	struct xport_addr self = addr_of(ep);
+	expect(xport_addr_export(ep, &self), -ENETDOWN);
 }
 END_TEST
 
@@ -211,7 +327,7 @@ START_TEST(any_port_means_a_free_unreserved_one)
 	for (int i = 0; i < 100; i++) {
 		uint16_t port = addr_of(node_open(node, 0, NULL)).port;
 
-		ck_assert(port >= 1024 && !taken[port]);
+		ck_assert(port >= 32768 && !taken[port]);
 		taken[port] = true;
 	}
 }
@@ -237,10 +353,15 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_add(an_address_formats_as_it_was_written);
+	harness_add(an_address_may_have_a_user_a_named_port_and_a_topic);
+	harness_add(a_packed_address_has_fixed_bytes);
 	harness_add(a_malformed_address_is_refused);
 	harness_add(a_host_name_resolves);
 	harness_add(addresses_order_by_node_port_and_incarnation);
 	harness_add_loop(every_name_of_this_node_reaches_it_in_order, WAY_NETWORK);
+	add_each_way(a_reply_matches_the_address_that_was_asked);
+	add_each_way(an_exported_address_works_on_every_node);
+	harness_add(a_node_with_no_key_has_no_address_to_export);
 	add_each_way(from_is_the_senders_own_address);
 	add_each_way(a_reply_never_reaches_a_later_holder);
 	add_each_way(a_later_holder_is_replied_to_without_a_reset);

@@ -255,7 +255,7 @@ START_TEST(the_words_for_an_error_name_its_cause)
 		{ -EDQUOT, "quota.memory" },
 		{ -ETOOMANYREFS, "quota.flows" },
 		{ -ECONNREFUSED, "port" },
-		{ -ECONNRESET, "receiver" },
+		{ -ECONNRESET, "other endpoint" },
 		{ -EHOSTUNREACH, "key" },
 		{ -ECHILD, "parent" },
 		{ -ENOMSG, "event" },

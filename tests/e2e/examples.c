@@ -28,6 +28,14 @@ START_TEST(the_echo_server_outlives_its_clients_and_then_sleeps)
 	pair_use_sizes(&pair, 0, 100);
 	pair_send(&pair, 2000);
 	pair_drain(&pair);
+	for (size_t len = 2000000; len <= 32000000; len *= 4) {
+		pair_use_sizes(&pair, len, len);
+		pair_pass(&pair, 1);
+	}
+	pair_use_sizes(&pair, 0, 100000);
+	pair_fill(&pair);
+	expect_rally(&pair);
+	pair_drain(&pair);
 	pair_send(&pair, 1);
 	ck_assert_int_ge(xport_peek(pair.tx, NULL, PATIENCE_MS), 0);
 	xport_close(pair.tx);

@@ -18,11 +18,13 @@ count_allocations = shared_module(
   override_options: 'b_sanitize=none',
 )
 
-helpers = [cxx_client, count_allocations, pingpong, echo_server]
+helpers = [cxx_client, count_allocations, pingpong, echo_server, kv_client, kv_server]
 helper_paths = [
   '-DCXX_CLIENT="@0@"'.format(cxx_client.full_path()),
   '-DCOUNT_ALLOCATIONS="@0@"'.format(count_allocations.full_path()),
   '-DPINGPONG="@0@"'.format(pingpong.full_path()),
+  '-DKV_CLIENT="@0@"'.format(kv_client.full_path()),
+  '-DKV_SERVER="@0@"'.format(kv_server.full_path()),
   '-DECHO_SERVER="@0@"'.format(echo_server.full_path()),
 ]
 
@@ -30,6 +32,7 @@ helper_paths = [
 e2e_tests = {
   'addresses': [],
   'bad_input': [],
+  'callers': ['root'],
   'calls': [],
   'chaos': [],
   'delivery': [],
@@ -37,11 +40,14 @@ e2e_tests = {
   'examples': [],
   'failure': [],
   'handover': [],
+  'interrupts': ['tsan'],
   'isolation': [],
+  'key_value': [],
   'largest': ['plain'],
   'lost_store': [],
   'manners': [],
   'model': [],
+  'pauses': [],
   'permissions': ['root'],
   'quotas': [],
   'restart': [],
@@ -50,6 +56,7 @@ e2e_tests = {
   'threads': ['tsan'],
   'thrift': ['plain'],
   'timing': [],
+  'watches': [],
 }
 also_with_loss = ['delivery', 'failure', 'handover', 'largest', 'restart']
 

@@ -1,0 +1,123 @@
+#include "daemon/flows/watcher.h"
+
+#include <errno.h>
+
+#define RETRY_MIN_NS MSEC(1)
+#define RETRY_MAX_NS MSEC(500)
+
+struct watcher {
+	enum in_flow_kind kind;
+	struct watched *watched;
+	const struct stream_ops *ops;
+	struct in_stream *stream;
+	struct node_port from;
+	LIST_ENTRY(watcher) in_watched;
+};
+
+void watcher_free(struct watcher *watcher)
+{
+	watcher->watched->all->counters->watches--;
+	LIST_REMOVE(watcher, in_watched);
+	free(watcher);
+}
+
+static int compare_node_ports(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct node_port));
+}
+
+/* Lists, in order, where the endpoint has sent what no receiver's daemon knows of yet. */
+static size_t list_unaccepted(const struct sender *sender, struct node_port *list)
+{
+	const struct outbound *outbound;
+	size_t count = 0;
+
+	FLOW_TABLE_FOREACH(outbound, &sender->flows)
+		count += outbound_is_unaccepted(outbound, &list[count]);
+	qsort(list, count, sizeof(*list), compare_node_ports);
+	return count;
+}
+
+/* A watcher must read the endpoint's last messages before it hears of the end. Its library sees to
+ * that for each flow that it knows of, so the verdict waits only until those have been accepted. */
+void watched_report(struct watched *watched)
+{
+	const struct sender *sender = watched->sender;
+	struct stream_verdict verdict = { .error = endpoint_has_closed(sender->flows.endpoint)
+							   ? 0
+							   : ECONNRESET };
+
+	watched->has_gone = true;
+	if (LIST_EMPTY(&watched->watchers))
+		return;
+
+	struct node_port *unaccepted = calloc(sender->flows.count + 1, sizeof(*unaccepted));
+	size_t count = unaccepted ? list_unaccepted(sender, unaccepted) : 0;
+
+	for (struct watcher *at = LIST_FIRST(&watched->watchers), *next; at; at = next) {
+		next = LIST_NEXT(at, in_watched);
+		if (count &&
+		    bsearch(&at->from, unaccepted, count, sizeof(*unaccepted), compare_node_ports))
+			continue;
+		at->ops->hold(at->stream, NULL);
+		at->ops->end(at->stream, &verdict);
+		watcher_free(at);
+	}
+	free(unaccepted);
+	if (LIST_EMPTY(&watched->watchers))
+		return;
+	watched->retry_ns = MIN(MAX(2 * watched->retry_ns, RETRY_MIN_NS), RETRY_MAX_NS);
+	timer_start(&watched->retry, watched->retry_ns);
+}
+
+static void on_retry(evutil_socket_t unused, short what, void *watched)
+{
+	watched_report(watched);
+}
+
+bool watcher_accept(struct watched *watched, const struct stream_ops *ops, struct in_stream *stream,
+		    const struct ip *from, const struct stream_offer *terms)
+{
+	struct stream_accept accept = {
+		.incarnation = watched->incarnation,
+		.uid = endpoint_record(watched->sender->flows.endpoint)->uid
+	};
+	struct watcher *watcher = malloc(sizeof(*watcher));
+
+	if (!watcher)
+		return false;
+	*watcher = (struct watcher){
+		IN_FLOW_WATCHER, watched, ops, stream, { *from, terms->from_port }
+	};
+	LIST_INSERT_HEAD(&watched->watchers, watcher, in_watched);
+	watched->all->counters->watches++;
+	ops->accept(stream, &accept, watcher);
+	if (watched->has_gone)
+		watched_report(watched);
+	return true;
+}
+
+struct watched *watched_find(const struct watchers *all, uint64_t incarnation)
+{
+	struct watched *watched;
+
+	HASH_FIND(hh, all->by_incarnation, &incarnation, sizeof(incarnation), watched);
+	return watched;
+}
+
+int watched_init(struct watched *watched, struct watchers *all, const struct sender *sender)
+{
+	*watched = (struct watched){ all, sender,
+				     endpoint_record(sender->flows.endpoint)->incarnation };
+	evtimer_assign(&watched->retry, all->runtime->events, on_retry, watched);
+	HASH_ADD(hh, all->by_incarnation, incarnation, sizeof(watched->incarnation), watched);
+	return watched->hh.tbl ? 0 : -ENOMEM;
+}
+
+void watched_destroy(struct watched *watched)
+{
+	while (!LIST_EMPTY(&watched->watchers))
+		watcher_free(LIST_FIRST(&watched->watchers));
+	evtimer_del(&watched->retry);
+	HASH_DEL(watched->all->by_incarnation, watched);
+}
