@@ -47,6 +47,10 @@ strict = cc.get_supported_arguments(
 subdir('proto')
 subdir('shm')
 subdir('libclient')
+subdir('python')
+if get_option('wheel')
+  subdir_done()
+endif
 subdir('daemon')
 subdir('ctl')
 subdir('etc')

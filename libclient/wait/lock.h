@@ -34,7 +34,13 @@ extern struct process_page {
 /* Differs between threads, and between a thread and its copy in a child. */
 static inline uintptr_t thread_identity(void)
 {
-	return (uintptr_t)__builtin_thread_pointer() + load_relaxed(&this_process.generation);
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ < 11
+	uintptr_t thread = (uintptr_t)pthread_self(); /* a call, where the builtin is a load */
+#else
+	uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
+#endif
+
+	return thread + load_relaxed(&this_process.generation);
 }
 
 static inline bool lock_is_inherited(const struct lock *lock)

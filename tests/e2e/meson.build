@@ -60,8 +60,10 @@ e2e_tests = {
 }
 also_with_loss = ['delivery', 'failure', 'handover', 'largest', 'restart']
 
+e2e_programs = {}
 foreach name, suites : e2e_tests
   program = executable(name, name + '.c', c_args: helper_paths, dependencies: [pair, shm])
+  e2e_programs += {name: program}
   test(name, program, depends: programs + helpers, suite: ['e2e'] + suites, timeout: 900)
   if name in also_with_loss
     test(

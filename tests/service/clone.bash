@@ -17,3 +17,4 @@ cp libclient/examples/pingpong.c /tmp
 cd / && rm -r /root/xport
 systemctl enable --now xportd.socket xportd
 try_example /tmp/pingpong.c
+[[ $(python3 /job/job.py) == /usr/local/* ]]

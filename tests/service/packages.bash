@@ -14,6 +14,7 @@ grep -q "deb-systemd-invoke start 'xportd.socket'" /tmp/postinst
 grep -q "deb-systemd-invoke ._dh_action 'xportd.service' >" /tmp/postinst
 systemctl start xportd
 try_example /usr/share/doc/libxportclient-dev/examples/pingpong.c
+[[ $(python3 /job/job.py) == /usr/lib/python3/dist-packages/xport/* ]]
 
 echo "== an upgrade keeps the settings, the socket and a stream"
 printf '[net]\npeer_timeout = 1min\n' >/etc/xportd.conf
