@@ -5,6 +5,7 @@
 #include "daemon/service/service.h"
 #include "daemon/state/keeper.h"
 
+#include <string.h>
 #include <sysexits.h>
 
 static int check(const struct options *options)
@@ -28,17 +29,21 @@ static int print_config(const struct options *options)
 	return EXIT_FAILURE;
 }
 
+static int run_keeper(const struct options *options)
+{
+	return keeper_run_activated();
+}
+
 int main(int argc, char **argv)
 {
 	static int (*const actions[])(const struct options *options) = {
-		[ACTION_RUN] = service_run,
-		[ACTION_CHECK] = check,
-		[ACTION_PRINT_CONFIG] = print_config,
-		[ACTION_PREPARE] = prepare,
+		[ACTION_RUN] = service_run,	      [ACTION_CHECK] = check,
+		[ACTION_PRINT_CONFIG] = print_config, [ACTION_PREPARE] = prepare,
+		[ACTION_KEEPER] = run_keeper,
 	};
 
 	if (argc == 1 && !strcmp(argv[0], KEEPER_NAME))
-		return keeper_main();
+		return keeper_run_detached();
 
 	AUTO_FREE const char **overrides = calloc((size_t)argc + 1, sizeof(*overrides));
 	if (!overrides)

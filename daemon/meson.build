@@ -26,6 +26,7 @@ loop = declare_dependency(
 xportd = executable(
   'xportd',
   'main.c',
+  'service/boost.c',
   'service/options.c',
   'service/prepare.c',
   'service/service.c',

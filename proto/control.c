@@ -21,7 +21,7 @@ const char *control_socket_path(void)
 {
 	const char *path = secure_getenv("XPORT_SOCKET");
 
-	return path && *path ? path : "/run/xport/xportd.sock";
+	return path && *path ? path : CONTROL_SOCKET_PATH;
 }
 
 int control_connect(const char *path)

@@ -10,6 +10,8 @@
 enum { CONTROL_VERSION = 2 };
 enum { CONTROL_DATAGRAM_MAX = 1024, CONTROL_FDS_MAX = 2 };
 
+#define CONTROL_SOCKET_PATH "/run/xport/xportd.sock"
+
 struct control_datagram {
 	uint8_t bytes[CONTROL_DATAGRAM_MAX];
 	size_t len;

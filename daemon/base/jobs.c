@@ -92,7 +92,8 @@ static void *run_thread(void *argument)
 static void finish_job(struct job_queue *queue, struct job *job)
 {
 	queue->pending--;
-	job->done(job);
+	if (job->done)
+		job->done(job);
 }
 
 static void on_finished(evutil_socket_t fd, short what, void *argument)

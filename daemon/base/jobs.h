@@ -10,8 +10,9 @@ struct job_queue;
 
 /* Embedded in the caller's state, which belongs to the queue until done() is called. */
 struct job {
-	void (*run)(struct job *job);  /* on the control thread */
-	void (*done)(struct job *job); /* then on the loop; it may free or submit the job */
+	void (*run)(struct job *job); /* on the control thread */
+	void (*done)(
+		struct job *job); /* then on the loop, unless NULL; it may free or submit the job */
 	STAILQ_ENTRY(job) in_queue;
 };
 

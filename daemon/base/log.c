@@ -1,6 +1,8 @@
 #include "daemon/base/log.h"
 
+#include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,13 +11,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LINE_BYTES = 1024 };
+/* Escaped and with its prefix, a line stays within PIPE_BUF. */
+enum { LINE_BYTES = 1020 };
 
-static int level = LOG_INFO;
+static atomic_int level = LOG_INFO;
+static atomic_bool may_wait = true;
+static atomic_uint dropped;
 
 void log_set_level(int priority)
 {
 	level = priority;
+}
+
+void log_set_waiting(bool waits)
+{
+	may_wait = waits;
 }
 
 /* The variable is inherited by processes whose standard error has since been redirected. */
@@ -31,6 +41,29 @@ static bool stderr_is_journal(void)
 	return !strcmp(journal, own);
 }
 
+/* Returns false if that would wait. A pipe that is ready takes a whole line. */
+static bool write_line(int priority, const char *line)
+{
+	if (!may_wait && poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, 0) < 1)
+		return false;
+	if (stderr_is_journal())
+		fprintf(stderr, "<%d>%s\n", priority, line);
+	else
+		fprintf(stderr, "xportd: %s\n", line);
+	return true;
+}
+
+static void report_dropped(void)
+{
+	unsigned count = atomic_exchange(&dropped, 0);
+	char line[LINE_BYTES];
+
+	snprintf(line, sizeof(line), "%u log lines were dropped: the log was not being read",
+		 count);
+	if (count && !write_line(LOG_WARNING, line))
+		dropped += count;
+}
+
 void log_at(int priority, const char *format, ...)
 {
 	char raw[LINE_BYTES], line[4 * LINE_BYTES], *out = line;
@@ -44,8 +77,6 @@ void log_at(int priority, const char *format, ...)
 	for (const unsigned char *in = (unsigned char *)raw; *in; in++)
 		out += sprintf(out, *in < ' ' || *in > '~' ? "\\x%02x" : "%c", *in);
 	*out = '\0';
-	if (stderr_is_journal())
-		fprintf(stderr, "<%d>%s\n", priority, line);
-	else
-		fprintf(stderr, "xportd: %s\n", line);
+	report_dropped();
+	dropped += !write_line(priority, line);
 }

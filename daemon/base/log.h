@@ -1,9 +1,13 @@
 /* One line per event on standard error, with a priority when that is the journal. */
 #pragma once
 
+#include <stdbool.h>
 #include <syslog.h>
 
 void log_set_level(int priority);
+/* Unless it @waits, a line that standard error has no room for is dropped, and counted in the next.
+ */
+void log_set_waiting(bool waits);
 /* Control characters in the result are escaped, so arguments may come from anyone. */
 void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

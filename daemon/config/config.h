@@ -56,6 +56,7 @@ struct config_sources {
 	bool file_is_optional;
 	const char *const *overrides; /* each SECTION.KEY=VALUE */
 	size_t override_count;
+	const char *key_file; /* in place of DEFAULT_KEY_FILE, or NULL */
 };
 
 /* Logs every mistake with its place, and then returns false. Empty sources give the defaults. */

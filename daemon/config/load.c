@@ -239,6 +239,9 @@ bool config_load(struct config *config, const struct config_sources *sources)
 	memset(config, 0, sizeof(*config));
 	for (size_t i = 0; setting_at(i); i++)
 		assign(&loader, i, setting_at(i)->fallback);
+	if (sources->key_file)
+		snprintf(config->net.key_file, sizeof(config->net.key_file), "%s",
+			 sources->key_file);
 	if (sources->file)
 		read_file(&loader, sources->file, sources->file_is_optional);
 	for (size_t i = 0; i < sources->override_count; i++)

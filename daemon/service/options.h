@@ -3,12 +3,12 @@
 
 #include "daemon/config/config.h"
 
-enum action { ACTION_RUN, ACTION_CHECK, ACTION_PRINT_CONFIG, ACTION_PREPARE };
+enum action { ACTION_RUN, ACTION_CHECK, ACTION_PRINT_CONFIG, ACTION_PREPARE, ACTION_KEEPER };
 
 struct options {
 	enum action action;
 	struct config_sources sources;
-	const char *key_copy; /* or NULL */
+	const char *key_copy, *unit; /* each may be NULL */
 };
 
 /* Exits after --help, --version or a mistake. It keeps the overrides in @overrides, which must

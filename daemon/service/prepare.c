@@ -4,6 +4,7 @@
 #include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
 #include "daemon/crypto/key_access.h"
+#include "daemon/service/boost.h"
 #include "daemon/state/socket_file.h"
 #include "proto/control.h"
 
@@ -74,6 +75,8 @@ int prepare(const struct options *options)
 	if (!config_load(&config, &options->sources))
 		return EXIT_SUCCESS;
 	log_set_level(LOG_INFO);
+	if (options->unit)
+		boost_unit(options->unit, &config);
 
 	int r = copy_key(config.net.key_file, options->key_copy);
 	if (r < 0)

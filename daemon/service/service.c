@@ -1,9 +1,11 @@
 #include "daemon/service/service.h"
 
 #include "daemon/base/descriptors.h"
+#include "daemon/base/jobs.h"
 #include "daemon/base/log.h"
 #include "daemon/base/util.h"
 #include "daemon/loop.h"
+#include "daemon/service/boost.h"
 #include "daemon/state/store.h"
 #include "proto/control.h"
 
@@ -16,7 +18,7 @@
 #include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
-enum { DRAIN_POLL_MS = 10, PETS_PER_WATCHDOG_PERIOD = 4 };
+enum { DRAIN_POLL_MS = 10, KEEPALIVES_PER_WATCHDOG_PERIOD = 4 };
 
 static const int handled_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGUSR1 };
 
@@ -28,6 +30,14 @@ struct service {
 	struct loop *loop;
 	struct event signals[COUNT_OF(handled_signals)], watchdog, drain_poll, drain_deadline;
 	bool draining;
+
+	/* Whatever reads files or talks to systemd runs on this thread. */
+	struct job_queue *jobs;
+	struct job stopping_notice;
+	struct {
+		struct job job;
+		bool is_running;
+	} keepalive;
 };
 
 static void start_timer(struct service *service, struct event *timer, event_callback_fn callback,
@@ -39,8 +49,9 @@ static void start_timer(struct service *service, struct event *timer, event_call
 	event_add(timer, &period);
 }
 
-static void apply_log_level(const struct config *config)
+static void apply_process_settings(const struct config *config)
 {
+	boost_autogroup(config);
 	log_set_level(LOG_ERR + (int)config->daemon.log_level);
 }
 
@@ -71,7 +82,7 @@ static void reload(struct service *service)
 		log_error("reload failed; the old settings stay");
 		return;
 	}
-	apply_log_level(&service->config);
+	apply_process_settings(&service->config);
 	log_info("reloaded");
 }
 
@@ -88,13 +99,19 @@ static void on_drain_deadline(int fd, short what, void *argument)
 	loop_stop(((struct service *)argument)->loop);
 }
 
+static void notify_stopping(struct job *job)
+{
+	sd_notify(false, "STOPPING=1");
+}
+
 static void start_draining(struct service *service)
 {
 	if (service->draining)
 		return;
 	service->draining = true;
 	log_info("stopping, once what was sent is delivered");
-	sd_notify(false, "STOPPING=1");
+	service->stopping_notice = (struct job){ notify_stopping };
+	job_queue_submit(service->jobs, &service->stopping_notice);
 	start_timer(service, &service->drain_poll, on_drain_poll, MSEC(DRAIN_POLL_MS));
 	start_timer(service, &service->drain_deadline, on_drain_deadline,
 		    service->config.daemon.drain_timeout_ns);
@@ -112,9 +129,26 @@ static void on_signal(int signal, short what, void *argument)
 		loop_stop(service->loop);
 }
 
-static void on_watchdog(int fd, short what, void *argument)
+static void send_keepalive(struct job *job)
 {
 	sd_notify(false, "WATCHDOG=1");
+}
+
+static void finish_keepalive(struct job *job)
+{
+	CONTAINER_OF(job, struct service, keepalive.job)->keepalive.is_running = false;
+}
+
+/* The timer is the loop's, so that the watchdog notices a loop that hangs. */
+static void on_watchdog(int fd, short what, void *argument)
+{
+	struct service *service = argument;
+
+	if (service->keepalive.is_running)
+		return;
+	service->keepalive.is_running = true;
+	service->keepalive.job = (struct job){ send_keepalive, finish_keepalive };
+	job_queue_submit(service->jobs, &service->keepalive.job);
 }
 
 /* Signals that come during the start wait for the loop. */
@@ -145,11 +179,15 @@ static void serve(struct service *service)
 
 	if (sd_watchdog_enabled(false, &watchdog_us) > 0)
 		start_timer(service, &service->watchdog, on_watchdog,
-			    USEC(watchdog_us) / PETS_PER_WATCHDOG_PERIOD);
+			    USEC(watchdog_us) / KEEPALIVES_PER_WATCHDOG_PERIOD);
 	log_info("version " XPORT_VERSION " is ready on %s", control_socket_path());
 	sd_notify(false, "READY=1");
+	log_set_waiting(false);
 	loop_run(service->loop);
+	log_set_waiting(true);
+	job_queue_drain(service->jobs);
 	if (!service->draining) {
+		store_flush(service->store);
 		log_info("exiting; clients and their messages wait for the next daemon");
 		return;
 	}
@@ -163,10 +201,10 @@ static void serve(struct service *service)
 
 static int open_and_serve(struct service *service)
 {
+	const struct store_paths paths = { control_socket_path(), getenv("XPORT_KEEPER_SOCKET") };
 	struct store_contents contents;
 
-	int r = store_open(&service->store, control_socket_path(), &service->config,
-			   service->events, &contents);
+	int r = store_open(&service->store, &paths, &service->config, service->events, &contents);
 	if (r < 0)
 		return r;
 	r = loop_open(&service->loop, &service->config, service->events, service->store, &contents);
@@ -194,10 +232,17 @@ int service_run(const struct options *options)
 	}
 	if (!options_load(options, &service.config))
 		return EX_CONFIG;
-	apply_log_level(&service.config);
+	apply_process_settings(&service.config);
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 	descriptors_reserve();
+
+	int r = job_queue_open(&service.jobs, service.events);
+	if (r < 0)
+		log_error("cannot start a control thread: %s", strerror(-r));
+	else
+		r = open_and_serve(&service);
+	job_queue_close(service.jobs);
 	/* The event base stays, and with it the handlers: a late signal must not change the end. */
-	return open_and_serve(&service) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -3,13 +3,13 @@ libsystemd = dependency('libsystemd')
 store = declare_dependency(
   link_with: static_library(
     'store',
+    'fd_table.c',
     'keeper.c',
     'keeper_client.c',
-    'note.c',
-    'shelf.c',
+    'keeper_message.c',
+    'keeper_sync.c',
     'socket_file.c',
     'store.c',
-    'systemd.c',
     'unix_socket.c',
     dependencies: [daemon_base, libevent, libsystemd],
     c_args: strict,

@@ -1,8 +1,9 @@
-/* The descriptor store keeps descriptors open while no daemon runs: systemd's when the daemon is
- * its service, otherwise a small keeper process. What store_put() has returned for survives a
- * SIGKILL at the next instruction. */
+/* The descriptor store keeps descriptors open while no daemon runs, in the keeper process. What
+ * store_put() has returned 0 for survives a SIGKILL at the next instruction. Between opening and
+ * store_flush(), no call waits. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { STORE_NAME_MAX = 40 };
@@ -27,19 +28,28 @@ struct store_contents {
 	int listener; /* the listening control socket, non-blocking; the store closes it */
 };
 
-/* Becomes the one daemon of @socket_path, and takes over what the last one left. Logs the cause
- * of any failure. -EADDRINUSE: another daemon is running there. */
-int store_open(struct store **store, const char *socket_path, const struct config *config,
+struct store_paths {
+	const char *control_socket;
+	const char *keeper_socket; /* of a keeper that systemd runs; NULL to start one */
+};
+
+/* Becomes the one daemon of the control socket, and takes over what the last one left. Logs the
+ * cause of any failure. -EADDRINUSE: another daemon is running there. */
+int store_open(struct store **store, const struct store_paths *paths, const struct config *config,
 	       struct event_base *events, struct store_contents *contents);
 /* Applies the socket's group and mode and the keeper's timeout. Logs the cause of any failure. */
 int store_configure(struct store *store, const struct config *config);
 /* The store gets its own copy of @fd, but the caller too must keep it open until store_drop(), as
  * with each that it took over: a keeper that dies is replaced and filled again from them.
  *
- * Names are small letters, digits and '-'. -ENOSPC: systemd has no room for it or its name. Short
- * numbers make the most of that room. */
+ * Names are small letters, digits and '-'. -EAGAIN: the keeper is behind, or is being replaced. */
 int store_put(struct store *store, const char *name, int fd);
+/* The keeper may let go of its copy some time later. */
 void store_drop(struct store *store, const char *name);
+/* False while store_put() is bound to give -EAGAIN. */
+bool store_is_ready(const struct store *store);
+/* Waits until the keeper is up to date. It comes before the stored descriptors are closed. */
+void store_flush(struct store *store);
 /* Leaves what is stored for the next daemon. */
 void store_close(struct store *store);
 /* Closes, and says that no daemon will follow: the store lets go of everything. */

@@ -38,12 +38,10 @@ int unix_listen(const struct sockaddr_un *address, int flags, unsigned mode)
 	return bound < 0 || listen(fd, INT_MAX) < 0 ? -errno : take_fd(&fd);
 }
 
-int unix_check_peer(int socket)
+uid_t unix_peer_uid(int socket)
 {
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
-		return -errno;
-	return peer.uid == geteuid() ? 0 : -EPERM;
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len) ? (uid_t)-1 : peer.uid;
 }

@@ -15,6 +15,11 @@ static const struct {
 	{ "--version", 0, "xportd " XPORT_VERSION },
 	{ "--help", 0, "Examples:" },
 	{ "--bogus", EX_USAGE, "--help" },
+	{ "-i a/b", EX_USAGE, "--instance: \"a/b\" is not" },
+	{ "-i lab --print-config", 0, "\nkey_file = /etc/xportd@lab.key\n" },
+	{ "-i lab -o net.key_file=/a --print-config", 0, "\nkey_file = /a\n" },
+	{ "--keeper", EX_USAGE, "needs one listening socket" },
+	{ "--unit xportd.service", EX_USAGE, "--unit needs --prepare" },
 	{ "stray", EX_USAGE, "unexpected argument \"stray\"" },
 	{ "-o net.port=1 -o net.port=2 --print-config", 0, "\nport = 2\n" },
 	{ "-o net.port=0 --print-config", EX_CONFIG, "-o: net.port: \"0\" is out of range" },
@@ -140,7 +145,7 @@ START_TEST(messages_outlive_the_keeper_and_then_the_daemon)
 	ck_assert_int_ne(keeper, 0);
 	kill(keeper, SIGKILL);
 	eventually(node_logged(node, "starting another"));
-	node_shell(node, "xportctl stats");
+	xport_close(node_open(node, 0, NULL)); /* waits until the new one is filled */
 	node_restart(node, SIGKILL);
 	child_wait(receiver_start(node, PORT, stream, 10));
 }

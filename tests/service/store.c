@@ -1,7 +1,8 @@
 /* The descriptor store with a real keeper. This program plays the daemon, and is its keeper too. */
 #include "daemon/config/config.h"
 #include "daemon/state/keeper.h"
-#include "daemon/state/note.h"
+#include "daemon/state/keeper_client.h"
+#include "daemon/state/keeper_message.h"
 #include "daemon/state/unix_socket.h"
 #include "proto/control.h"
 #include "tests/e2e/harness/harness.h"
@@ -35,7 +36,7 @@ static int try_open(const char *override)
 		events = event_base_new();
 	free(contents.fds);
 	contents.fds = NULL;
-	return store_open(&store, SOCKET, &config, events, &contents);
+	return store_open(&store, &(struct store_paths){ SOCKET }, &config, events, &contents);
 }
 
 /* The only orphan is the keeper. */
@@ -58,12 +59,22 @@ static void kill_keeper(void)
 	eventually(kill(pid, 0) < 0);
 }
 
+/* As the daemon's loop would. */
+static void put(const char *name, int fd)
+{
+	int r;
+
+	while ((r = store_put(store, name, fd)) == -EAGAIN)
+		expect(event_base_loop(events, EVLOOP_ONCE), 0);
+	expect(r, 0);
+}
+
 /* An eventfd that holds its own number, plus one. */
 static int put_numbered(unsigned number)
 {
 	int fd = eventfd(number + 1, EFD_CLOEXEC);
 
-	expect(store_put(store, text("box-%u", number), fd), 0);
+	put(text("box-%u", number), fd);
 	return fd;
 }
 
@@ -84,7 +95,7 @@ static int attach_client(void)
 	int ends[2];
 
 	expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
-	expect(store_put(store, "client-1", ends[0]), 0);
+	put("client-1", ends[0]);
 	close(ends[0]);
 	return ends[1];
 }
@@ -96,7 +107,7 @@ static bool has_hung_up(int fd, int timeout_ms)
 
 START_TEST(many_descriptors_come_back_by_name)
 {
-	enum { COUNT = 3 * NOTE_FDS_MAX };
+	enum { COUNT = 3 * KEEPER_FDS_MAX };
 
 	expect(try_open(NULL), 0);
 	expect(contents.count, 0);
@@ -128,6 +139,8 @@ static void churn(void *argument)
 		progress->put++;
 		while (progress->put - progress->dropped > 300) {
 			store_drop(store, text("box-%u", progress->dropped));
+			while (!store_is_ready(store))
+				expect(event_base_loop(events, EVLOOP_ONCE), 0);
 			progress->dropped++;
 		}
 	}
@@ -166,7 +179,7 @@ START_TEST(a_kill_at_any_moment_loses_nothing)
 }
 END_TEST
 
-/* The daemon learns of it from its event loop, from a put, or from a drop. */
+/* The daemon learns of it from its event loop, from a put, from a drop, or as it exits. */
 START_TEST(a_dead_keeper_is_replaced_and_filled)
 {
 	expect(try_open(NULL), 0);
@@ -177,26 +190,99 @@ START_TEST(a_dead_keeper_is_replaced_and_filled)
 		put_numbered(1);
 	if (_i == 2)
 		store_drop(store, "box-0");
-	if (_i != 1)
-		expect(event_base_loop(events, EVLOOP_ONCE), 0);
+	if (_i == 0 || _i == 2)
+		do
+			expect(event_base_loop(events, EVLOOP_ONCE), 0);
+		while (!store_is_ready(store));
+	if (_i == 3)
+		store_flush(store);
 	store_close(store);
 	expect(try_open(NULL), 0);
-	expect(contents.count, ((size_t[]){ 2, 3, 1 })[_i]);
+	expect(contents.count, ((size_t[]){ 2, 3, 1, 2 })[_i]);
+}
+END_TEST
+
+/* Returns how many went in before its socket was full. */
+static unsigned stop_keeper_and_fill(void)
+{
+	int fd = eventfd(0, EFD_CLOEXEC), r;
+	unsigned count = 0;
+	pid_t pid = keeper();
+
+	kill(pid, SIGSTOP);
+	eventually(process_is_stopped(pid));
+	while (!(r = store_put(store, text("segment-%u", count), fd)))
+		count++;
+	expect(r, -EAGAIN);
+	ck_assert(!store_is_ready(store));
+	return count;
+}
+
+/* It goes on by itself, or is replaced. Either way it gets the drops that came meanwhile. */
+START_TEST(a_stopped_keeper_refuses_puts_and_loses_no_drop)
+{
+	expect(try_open(NULL), 0);
+
+	pid_t stopped = keeper();
+	unsigned count = stop_keeper_and_fill();
+	for (unsigned i = 1; i < count; i++)
+		store_drop(store, text("segment-%u", i));
+	if (_i)
+		kill(stopped, SIGCONT);
+	put_numbered(7);
+	eventually((kill(stopped, 0) == 0) == _i);
+	store_close(store);
+	expect(try_open(NULL), 0);
+	expect(contents.count, 2);
+	ck_assert_str_eq(contents.fds[0].name, "segment-0");
+	expect(number_of(&contents.fds[1]), 7);
+}
+END_TEST
+
+/* Seeded drops fall before, at and after the place that the filling has reached. */
+START_TEST(drops_during_a_filling_are_kept)
+{
+	enum { COUNT = 600 };
+	uint64_t seed = (uint64_t)_i;
+	size_t left = COUNT, kept = 0;
+	int fds[COUNT];
+
+	expect(try_open(NULL), 0);
+	for (unsigned i = 0; i < COUNT; i++)
+		fds[i] = put_numbered(i);
+	put("segment-1", eventfd(0, EFD_CLOEXEC));
+	kill_keeper();
+	do {
+		expect(event_base_loop(events, EVLOOP_ONCE), 0);
+		for (unsigned i = 0; i < COUNT; i++) {
+			if (fds[i] < 0 || seeded_below(&seed, 16))
+				continue;
+			store_drop(store, text("box-%u", i));
+			close(take_fd(&fds[i]));
+			left--;
+		}
+	} while (!store_is_ready(store));
+	store_close(store);
+	expect(try_open(NULL), 0);
+	expect(contents.count, left + 1);
+	for (unsigned i = 0; i < COUNT; i++)
+		if (fds[i] >= 0)
+			expect(number_of(&contents.fds[kept++]), i);
 }
 END_TEST
 
 START_TEST(a_keeper_that_was_never_filled_keeps_nothing)
 {
-	struct sockaddr_un door;
+	const struct keeper_address address = { { AF_UNIX, "keeper" } };
+	struct keeper_connection connection;
 	int ends[2];
 
-	expect(unix_address(&door, "door", ""), 0);
 	expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), 0);
-
-	int notes = keeper_start(&door);
-	expect(note_send(notes, NOTE_PUT "client-1", &ends[0], 1), 0);
-	close(notes);
-	expect(keeper_join(&door, &(struct shelf){ 0 }), -ENOENT);
+	expect(keeper_start(&address, &connection), 0);
+	expect(connection.pid, keeper());
+	expect(keeper_send(connection.socket, KEEPER_PUT "client-1", &ends[0], 1, 0), 0);
+	close(connection.socket);
+	expect(keeper_join(&address, &(struct fd_table){ 0 }, &connection), -ENOENT);
 }
 END_TEST
 
@@ -308,12 +394,13 @@ END_TEST
 
 static void knock_as_another_user(void *unused)
 {
-	struct sockaddr_un door;
+	const struct keeper_address address = { { AF_UNIX, SOCKET KEEPER_SUFFIX } };
+	struct keeper_connection connection;
 
 	become_user(NOBODY);
-	expect(unix_address(&door, SOCKET, KEEPER_SUFFIX), 0);
-	expect(note_receive(unix_connect(&door, 0), &(struct note){ 0 }), -EPIPE);
-	expect(keeper_join(&door, &(struct shelf){ 0 }), -EPERM);
+	expect(keeper_receive(unix_connect(&address.socket, 0), &(struct keeper_message){ 0 }),
+	       -EPIPE);
+	expect(keeper_join(&address, &(struct fd_table){ 0 }, &connection), -EPERM);
 }
 
 START_TEST(the_keeper_hands_over_only_to_its_own_user)
@@ -329,29 +416,10 @@ START_TEST(the_keeper_hands_over_only_to_its_own_user)
 }
 END_TEST
 
-/* systemd would drop the excess without a word to the daemon. A datagram socket plays its part. */
-START_TEST(no_more_is_stored_than_systemd_holds)
-{
-	struct sockaddr_un address = { AF_UNIX, "notify" };
-	int systemd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	expect(bind(systemd, (struct sockaddr *)&address, sizeof(address)), 0);
-	setenv("NOTIFY_SOCKET", address.sun_path, 1);
-	setenv("FDSTORE", "2", 1);
-	unsetenv("SYSTEMD_EXEC_PID");
-	expect(try_open(NULL), 0); /* stores the listener */
-
-	int fd = put_numbered(0);
-	expect(store_put(store, "box-1", fd), -ENOSPC);
-	store_drop(store, "box-0");
-	expect(store_put(store, "box-1", fd), 0);
-}
-END_TEST
-
 int main(int argc, char **argv)
 {
 	if (!strcmp(argv[0], KEEPER_NAME))
-		return keeper_main();
+		return keeper_run_detached();
 	if (argc > 1 && !strcmp(argv[1], "--root")) {
 		harness_need_root();
 		harness_add(the_keeper_hands_over_only_to_its_own_user);
@@ -359,7 +427,9 @@ int main(int argc, char **argv)
 	}
 	harness_add(many_descriptors_come_back_by_name);
 	harness_add(a_kill_at_any_moment_loses_nothing);
-	harness_add_loop(a_dead_keeper_is_replaced_and_filled, 3);
+	harness_add_loop(a_dead_keeper_is_replaced_and_filled, 4);
+	harness_add_loop(a_stopped_keeper_refuses_puts_and_loses_no_drop, 2);
+	harness_add_loop(drops_during_a_filling_are_kept, 8);
 	harness_add(a_keeper_that_was_never_filled_keeps_nothing);
 	harness_add(the_keeper_inherits_no_descriptor);
 	harness_add(a_connection_waits_through_an_outage);
@@ -369,6 +439,5 @@ int main(int argc, char **argv)
 	harness_add(a_second_daemon_is_refused_but_a_stale_socket_is_replaced);
 	harness_add(a_file_or_socket_of_someone_else_is_left_alone);
 	harness_add(a_removed_socket_file_is_made_again);
-	harness_add(no_more_is_stored_than_systemd_holds);
 	return harness_run(argc, argv);
 }

@@ -10,8 +10,16 @@ key_count_is() {
     [[ $(xportctl status --json | jq '.network.keys | length') == "$1" ]]
 }
 
+keeper_pid() {
+    systemctl show --value -p MainPID "${1:-xport-keeper}.service"
+}
+
+stored_count() {
+    find "/proc/$(keeper_pid)/fd" -lname 'socket:*' -o -lname '/memfd:*' | wc -l
+}
+
 stored_count_is() {
-    [[ $(property NFileDescriptorStore) == "$1" ]]
+    [[ $(stored_count) == "$1" ]]
 }
 
 runs_other_than() {
@@ -32,12 +40,19 @@ it_starts_with_no_key_and_no_edit() {
     [[ $(ps -o user= "$(property MainPID)") == xport ]]
     [[ -z $(ss -Hlun) ]]
     eventually logged 'is ready' -p info..info
-    fails pgrep -x xport-keeper
+    grep -q '/xport-keeper.service$' "/proc/$(keeper_pid)/cgroup"
+    [[ $(pgrep -x xport-keeper) == "$(keeper_pid)" ]]
+    [[ $(ps -o user= "$(keeper_pid)") == xport ]]
 }
 
 it_is_confined() {
-    systemd-analyze verify --man=no xportd.service
-    systemd-analyze security --offline=yes --threshold=25 "$(property FragmentPath)" | tail -n 1
+    local unit
+
+    systemd-analyze verify --man=no {xportd,xport-keeper}{,@test}.service
+    for unit in xportd xport-keeper; do
+        systemd-analyze security --offline=yes --threshold=25 \
+            "$(systemctl show --value -p FragmentPath $unit)" | tail -n 1
+    done
 }
 
 its_socket_starts_it() {
@@ -113,7 +128,17 @@ await_traffic() {
     done
 }
 
-# Each argument is "restart" or a signal.
+replace_keeper() {
+    local keeper
+    keeper=$(keeper_pid)
+
+    "$@" xport-keeper.service
+    # An attach waits until the new keeper is filled.
+    eventually fails grep -qs keeper "/proc/$keeper/comm"
+    xportctl bench --duration 1ms >/dev/null
+}
+
+# Each argument is "restart", a signal, or "keeper-" and a verb of systemctl.
 stream_through() {
     local streams=() daemon
 
@@ -124,6 +149,10 @@ stream_through() {
     start_stream out 127.0.0.2:7003 '' on_peer
     for way; do
         await_traffic
+        if [[ $way == keeper-* ]]; then
+            replace_keeper systemctl "${way#*-}"
+            continue
+        fi
         daemon=$(property MainPID)
         if [[ $way == restart ]]; then systemctl restart xportd; else kill "-$way" "$daemon"; fi
         eventually runs_other_than "$daemon"
@@ -149,18 +178,70 @@ no_way_of_restarting_loses_anything() {
     amend_unit WatchdogSec=3s
     on_peer xportd -c /dev/null -o net.listen=127.0.0.2 &
     eventually on_peer xportctl status >/dev/null 2>&1
-    idle_count=$(property NFileDescriptorStore)
+    idle_count=$(stored_count)
     stream_through restart KILL TERM restart KILL STOP
     logged 'Watchdog timeout'
     eventually stored_count_is "$idle_count"
+    fails logged 'left-over'
 }
 
-the_keeper_can_stand_in_for_the_store() {
-    amend_unit Environment=FDSTORE=0 KillMode=process
-    stream_through restart KILL
-    stored_count_is 0
-    amend_unit
-    eventually fails pgrep -u xport -r S,R -x xport-keeper
+the_keeper_may_die_or_be_restarted_too() {
+    stream_through keeper-kill KILL keeper-restart restart
+}
+
+boost_is() {
+    [[ $(property CPUWeight) == "$2" ]]
+    # The daemon's own part needs a limit that not every machine lets the box raise.
+    if [[ -e /proc/self/autogroup ]] && grep -q 'Max nice priority *40' "/proc/$(property MainPID)/limits"; then
+        grep -q "nice $((-$1))\$" "/proc/$(property MainPID)/autogroup"
+    fi
+}
+
+boost_counts_between_groups() {
+    boost_is 5 305
+    printf '%s\n' '[daemon]' 'boost = 10' >>/etc/xportd.conf
+    systemctl reload xportd
+    systemctl daemon-reload
+    boost_is 10 931
+}
+
+on() {
+    XPORT_SOCKET=/run/xport/xportd@$1.sock "${@:2}"
+}
+
+two_instances_run_side_by_side() {
+    local name port=7480 daemon receiver
+
+    for name in red blue; do
+        printf '[net]\nport = %s\n' $((++port)) >/etc/xportd@$name.conf
+        systemctl start xportd@$name
+        [[ $(on $name xportctl status) == *"no key in /etc/xportd@$name.key"* ]]
+        xportctl keygen /etc/xportd@$name.key >/dev/null
+        systemctl reload xportd@$name
+        [[ $(on $name xportctl status --json | jq .network.port) == "$port" ]]
+    done
+    [[ $({ on red xportctl status --json && on blue xportctl status --json && xportctl status --json; } |
+        jq -s '[.[].network.keys[0]] | unique | length') == 3 ]]
+
+    # Each has its own port 7000, and its own keeper.
+    on red xportctl recv 7000 >/tmp/red.got &
+    receiver=$!
+    on blue xportctl recv 7000 >/tmp/blue.got &
+    echo blue | on blue xportctl send local:7000
+    wait $!
+    daemon=$(systemctl show --value -p MainPID xportd@red)
+    {
+        echo before
+        eventually grep -qs before /tmp/red.got
+        systemctl stop xportd@blue.socket
+        eventually fails systemctl -q is-active xport-keeper@blue.service
+        [[ $(systemctl show --value -p MainPID xportd@red) == "$daemon" ]]
+        systemctl restart xportd@red
+        echo after
+    } | on red xportctl send local:7000
+    wait $receiver
+    [[ $(</tmp/red.got) == $'before\nafter' && $(</tmp/blue.got) == blue ]]
+    systemctl stop xportd@red.socket
 }
 
 a_healthy_daemon_feeds_the_watchdog() {
@@ -184,7 +265,7 @@ a_stop_drains_for_a_bounded_time_and_logs_the_rest() {
     eventually logged 'port 7009.*bytes undelivered' -p warning
     [[ $(property Result) == success ]]
     fails wait $!
-    stored_count_is 0
+    eventually fails systemctl -q is-active xport-keeper.service
     fails xportctl status
 }
 
@@ -202,7 +283,9 @@ for behaviour in \
     an_exposed_key_fails_a_start_once \
     no_way_of_restarting_loses_anything \
     a_healthy_daemon_feeds_the_watchdog \
-    the_keeper_can_stand_in_for_the_store \
+    the_keeper_may_die_or_be_restarted_too \
+    boost_counts_between_groups \
+    two_instances_run_side_by_side \
     a_stop_drains_for_a_bounded_time_and_logs_the_rest; do
     echo "== $behaviour, after ${SECONDS}s"
     $behaviour
