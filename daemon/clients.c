@@ -1,5 +1,6 @@
 #include "daemon/clients.h"
 
+#include "daemon/base/jobs.h"
 #include "daemon/base/log.h"
 #include "daemon/config/config.h"
 #include "daemon/endpoints/ports.h"
@@ -30,6 +31,9 @@ static int build(struct clients *clients, struct restore *restore)
 {
 	struct runtime *runtime = &clients->runtime;
 
+	int r = job_queue_open(&runtime->closer, runtime->events);
+	if (r < 0)
+		return r;
 	if (!(runtime->quotas = quotas_new(runtime->config)) ||
 	    !(runtime->reclaim = reclaim_new(runtime->events)) ||
 	    !(clients->flows = flows_new(runtime)) ||
@@ -93,6 +97,7 @@ void clients_close(struct clients *clients)
 	flows_free(clients->flows);
 	reclaim_free(clients->runtime.reclaim);
 	quotas_free(clients->runtime.quotas);
+	job_queue_close(clients->runtime.closer);
 	ledger_close(clients->runtime.ledger);
 	free(clients);
 }
@@ -118,13 +123,24 @@ const struct endpoints *clients_endpoints(const struct clients *clients)
 	return clients->endpoints;
 }
 
-void clients_visit_counters(const struct clients *clients, struct counter_visitor *visitor)
+static void visit_counters(const void *context, struct counter_visitor *visitor)
 {
+	const struct clients *clients = context;
 	const struct endpoint_counters *counters = endpoints_counters(clients->endpoints);
 
 	ENDPOINT_COUNTERS(COUNTER_VISIT)
 	flows_visit_counters(clients->flows, visitor);
 	quotas_visit_counters(clients->runtime.quotas, visitor);
+}
+
+struct report_sources clients_report_sources(const struct clients *clients, struct net *net)
+{
+	return (struct report_sources){ .config = &clients->config,
+					.net = net,
+					.endpoints = clients->endpoints,
+					.quotas = clients->runtime.quotas,
+					.visit_counters = visit_counters,
+					.context = clients };
 }
 
 static bool cool(struct clients *clients, bool everyone)

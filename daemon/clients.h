@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "daemon/base/counters.h"
 #include "daemon/endpoints/listener.h"
 #include "daemon/link/stream.h"
+#include "daemon/report/report.h"
 
 struct clients;
 struct config;
@@ -25,7 +25,7 @@ void clients_reconfigure(struct clients *clients, const struct config *config);
 struct stream_host *clients_stream_host(struct clients *clients);
 uint64_t clients_node_id(const struct clients *clients);
 const struct endpoints *clients_endpoints(const struct clients *clients);
-void clients_visit_counters(const struct clients *clients, struct counter_visitor *visitor);
+struct report_sources clients_report_sources(const struct clients *clients, struct net *net);
 
 /* Takes in what clients have written and moves local flows. Returns whether there was any. */
 bool clients_poll(struct clients *clients, uint64_t now_ns);

@@ -33,8 +33,7 @@ struct loop {
 	struct event_base *events;
 	struct clients *clients;
 	struct net *net;
-	struct query_handler queries;
-	uint64_t started_ns;
+	struct reporter *reporter;
 	bool stopping;
 
 	/* libevent's own timers count in milliseconds, and a link's in microseconds. */
@@ -48,17 +47,6 @@ struct loop {
 	bool is_boosted;
 	int usual_nice;
 };
-
-static int answer_query(struct query_handler *queries, uid_t uid, const uint8_t *query, size_t len)
-{
-	const struct loop *loop = CONTAINER_OF(queries, struct loop, queries);
-	struct report_sources sources = { .config = loop->config,
-					  .net = loop->net,
-					  .clients = loop->clients,
-					  .started_ns = loop->started_ns };
-
-	return report_answer(&sources, uid, query, len);
-}
 
 static void on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -216,6 +204,16 @@ static int open_timer(struct loop *loop)
 	return -ENOMEM;
 }
 
+static int start_serving(struct loop *loop, int listener)
+{
+	struct report_sources sources = clients_report_sources(loop->clients, loop->net);
+
+	loop->reporter = reporter_new(&sources);
+	if (!loop->reporter)
+		return -ENOMEM;
+	return clients_start(loop->clients, loop->net, listener, reporter_handler(loop->reporter));
+}
+
 int loop_open(struct loop **opened, const struct config *config, struct event_base *events,
 	      struct store *store, const struct store_contents *contents)
 {
@@ -223,11 +221,7 @@ int loop_open(struct loop **opened, const struct config *config, struct event_ba
 
 	if (!loop)
 		return -ENOMEM;
-	*loop = (struct loop){ .config = config,
-			       .events = events,
-			       .queries.answer = answer_query,
-			       .started_ns = clock_now_ns(),
-			       .timer_ns = NEVER };
+	*loop = (struct loop){ .config = config, .events = events, .timer_ns = NEVER };
 
 	int r = open_timer(loop);
 	if (!r)
@@ -236,7 +230,7 @@ int loop_open(struct loop **opened, const struct config *config, struct event_ba
 		r = net_open(&loop->net, config, events, clients_stream_host(loop->clients),
 			     clients_node_id(loop->clients));
 	if (!r)
-		r = clients_start(loop->clients, loop->net, contents->listener, &loop->queries);
+		r = start_serving(loop, contents->listener);
 	if (r < 0) {
 		loop_close(loop);
 		return r;
@@ -256,6 +250,11 @@ int loop_reload(struct loop *loop, const struct config *config)
 	return 0;
 }
 
+void loop_pause_reports(struct loop *loop, bool is_paused)
+{
+	reporter_pause(loop->reporter, is_paused);
+}
+
 uint64_t loop_backlog(struct loop *loop, bool log_flows)
 {
 	return inspect_backlog(clients_endpoints(loop->clients), log_flows);
@@ -268,6 +267,7 @@ void loop_close(struct loop *loop)
 	if (loop->net)
 		net_close(loop->net);
 	clients_close(loop->clients);
+	reporter_free(loop->reporter);
 	if (loop->timer)
 		event_free(loop->timer);
 	close_if_valid(&loop->timer_fd);

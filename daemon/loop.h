@@ -1,5 +1,5 @@
-/* The daemon's one thread. It polls clients and rails while there is traffic, gives libevent a
- * turn now and then, and sleeps in libevent when idle. */
+/* The data loop. It polls clients and rails while there is traffic, gives libevent a turn now and
+ * then, and sleeps in libevent when idle. Nothing that it calls may wait. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,6 +20,7 @@ void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
 /* @config replaces the one in use, unless this fails. It may be the same object, changed. */
 int loop_reload(struct loop *loop, const struct config *config);
+void loop_pause_reports(struct loop *loop, bool is_paused);
 /* Bytes that clients have handed over and that have reached no receiver's queue yet. With
  * @log_flows, logs each flow that has any. */
 uint64_t loop_backlog(struct loop *loop, bool log_flows);

@@ -14,8 +14,8 @@ subdir('flows')
 subdir('report')
 
 clients = declare_dependency(
-  link_with: static_library('clients', 'clients.c', dependencies: flows, c_args: strict),
-  dependencies: flows,
+  link_with: static_library('clients', 'clients.c', dependencies: report, c_args: strict),
+  dependencies: report,
 )
 
 loop = declare_dependency(

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -139,6 +141,19 @@ int control_await(int socket, int timeout_ms)
 										       : -ETIMEDOUT;
 }
 
+/* -ECONNRESET: the daemon has taken it back already. */
+static int copy_report(int report, size_t size)
+{
+	int copy = memfd_create("xport-report", MFD_CLOEXEC);
+
+	if (copy < 0)
+		return -errno;
+	if (sendfile(copy, report, &(off_t){ 0 }, size) == (ssize_t)size)
+		return copy;
+	close(copy);
+	return -ECONNRESET;
+}
+
 static int exchange_query(int socket, const void *query, size_t len, int timeout_ms)
 {
 	Control__Request request = CONTROL__REQUEST__INIT;
@@ -156,8 +171,14 @@ static int exchange_query(int socket, const void *query, size_t len, int timeout
 		r = control_take_notice(socket, &datagram, &reply);
 	if (r)
 		return r;
+	if (reply->body_case != CONTROL__NOTICE__BODY_ANSWER)
+		r = -EPROTO;
+	else
+		r = datagram.fds[0] < 0 ? -EMFILE
+					: copy_report(datagram.fds[0], reply->answer->size);
 	control__notice__free_unpacked(reply, NULL);
-	return datagram.fds[0] >= 0 ? datagram.fds[0] : -EMFILE;
+	control_close_fds(&datagram);
+	return r;
 }
 
 int control_query(const char *path, const void *query, size_t len, int timeout_ms)

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 /* Two for each port, at 8 bytes of kernel memory each. */
 enum { RESERVED_MAX = 1 << 17 };
@@ -33,14 +32,6 @@ void close_promptly(int fd)
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
 	pthread_mutex_unlock(&timer_lock);
-}
-
-bool socket_holds_fds(int socket)
-{
-	struct msghdr header = { 0 };
-
-	return recvmsg(socket, &header, MSG_PEEK | MSG_DONTWAIT) >= 0 &&
-	       header.msg_flags & MSG_CTRUNC;
 }
 
 void descriptors_reserve(void)

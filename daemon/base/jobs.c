@@ -170,6 +170,11 @@ void job_queue_submit(struct job_queue *queue, struct job *job)
 	channel_put(&queue->submitted, job);
 }
 
+size_t job_queue_pending(const struct job_queue *queue)
+{
+	return queue->pending;
+}
+
 void job_queue_drain(struct job_queue *queue)
 {
 	while (queue->pending) {

@@ -3,6 +3,7 @@
  * nobody else's. All calls are for the loop's thread. */
 #pragma once
 
+#include <stddef.h>
 #include <sys/queue.h>
 
 struct event_base;
@@ -25,5 +26,7 @@ void job_queue_submit(struct job_queue *queue, struct job *job);
 /* Closes @fd, if it is valid, on the control thread. The last close of a file frees its pages, and
  * that of a socket closes whatever was passed to it. */
 void job_queue_close_fd(struct job_queue *queue, int fd);
+/* How many jobs are not yet done. */
+size_t job_queue_pending(const struct job_queue *queue);
 /* Waits until every job is done. For the daemon's exit, and for tests. */
 void job_queue_drain(struct job_queue *queue);

@@ -49,13 +49,13 @@ static int create(struct endpoints *all, struct ledger *ledger, struct endpoint_
 	if (fd < 0)
 		return fd == -EMFILE || fd == -ENFILE ? -ENFILE : -ENOMEM;
 
-	bool stored = !ledger_put_fd(ledger, record, SEGMENT_PREFIX, fd) &&
-		      !ledger_put_fd(ledger, record, CLIENT_PREFIX, socket);
-	struct endpoint *endpoint = stored ? endpoint_open(all, record, fd, socket) : NULL;
+	int r = ledger_put_fd(ledger, record, SEGMENT_PREFIX, fd)
+			?: ledger_put_fd(ledger, record, CLIENT_PREFIX, socket);
+	struct endpoint *endpoint = r ? NULL : endpoint_open(all, record, fd, socket);
 	if (!endpoint) {
 		ledger_drop_fd(ledger, record, SEGMENT_PREFIX);
 		ledger_drop_fd(ledger, record, CLIENT_PREFIX);
-		return stored ? -ENOMEM : -ENFILE;
+		return r == -EAGAIN ? r : r ? -ENFILE : -ENOMEM;
 	}
 	take_fd(&fd);
 	store_release(&record->state, ENDPOINT_ATTACHING);

@@ -5,6 +5,6 @@
 
 #include <sys/socket.h>
 
-/* Takes @socket on success, and answers on it. */
+/* Takes @socket on success, and answers on it. -EAGAIN: the store is behind. */
 int attach_endpoint(struct endpoints *all, const struct runtime *runtime, int socket,
 		    const struct ucred *peer, const Control__Attach *request);

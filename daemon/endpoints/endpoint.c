@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
 #include "daemon/config/config.h"
+#include "daemon/endpoints/client_socket.h"
 #include "daemon/endpoints/ports.h"
 #include "daemon/memory/reclaim.h"
 
@@ -10,7 +11,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-enum { DATAGRAMS_PER_TURN = 16, EVENTS_PER_TURN = 64 };
+enum { EXITS_PER_TURN = 8, EVENTS_PER_TURN = 64 };
 #define RINGING_NS USEC(500)
 
 struct endpoint {
@@ -23,13 +24,15 @@ struct endpoint {
 	struct segment_memory memory;
 	int segment_fd, socket; /* no socket once it has exited */
 	struct event socket_event;
-	TAILQ_ENTRY(endpoint) in_all;
+	TAILQ_ENTRY(endpoint) in_all, in_hung_up;
 };
 
 struct endpoints {
 	const struct runtime *runtime;
 	struct endpoint_hooks *hooks;
-	TAILQ_HEAD(, endpoint) list;
+	TAILQ_HEAD(, endpoint) list, hung_up;
+	struct endpoint *cursor;
+	struct event exits; /* of those that have hung up, a slice at a time */
 	struct channels channels;
 	uint64_t rung_ns;
 	struct endpoint_counters counters;
@@ -108,7 +111,8 @@ int endpoint_notify(struct endpoint *endpoint, Control__Notice *notice, const in
 	return r;
 }
 
-static void release_socket(struct endpoint *endpoint)
+/* Returns the socket. */
+static int release_socket(struct endpoint *endpoint)
 {
 	struct ports *ports = endpoint->all->runtime->ports;
 
@@ -116,21 +120,23 @@ static void release_socket(struct endpoint *endpoint)
 		ports_set_holder(ports, endpoint->record->port, NULL);
 	channel_hang_up(&endpoint->channel);
 	event_del(&endpoint->socket_event);
-	close_if_valid(&endpoint->socket);
-	endpoint->socket = -1;
+	DELIST(&endpoint->all->hung_up, endpoint, in_hung_up);
+	return take_fd(&endpoint->socket);
 }
 
 static void forget(struct endpoint *endpoint)
 {
 	if (endpoint->context)
 		endpoint->all->hooks->close(endpoint->context);
-	release_socket(endpoint);
+	job_queue_close_fd(endpoint->all->runtime->closer, release_socket(endpoint));
 	channel_close(&endpoint->channel);
 	reclaim_forget(&endpoint->reclaimable);
 	segment_memory_close(&endpoint->memory);
 	close_if_valid(&endpoint->segment_fd);
 	quota_charge(endpoint->user, RESOURCE_ENDPOINTS, -1);
 	user_drop(endpoint->user);
+	if (endpoint->all->cursor == endpoint)
+		endpoint->all->cursor = TAILQ_NEXT(endpoint, in_all);
 	DELIST(&endpoint->all->list, endpoint, in_all);
 	free(endpoint);
 }
@@ -139,7 +145,7 @@ void endpoint_exit(struct endpoint *endpoint)
 {
 	store_release(&endpoint->record->state, ENDPOINT_EXITED);
 	ledger_drop_fd(endpoint->all->runtime->ledger, endpoint->record, CLIENT_PREFIX);
-	release_socket(endpoint);
+	client_socket_end(release_socket(endpoint), endpoint->all->runtime->closer);
 	endpoint->all->hooks->exited(endpoint->context,
 				     endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
 	segment_memory_lose_client(&endpoint->memory);
@@ -195,17 +201,35 @@ static void serve(struct channel *channel)
 	}
 }
 
+static void on_exits(evutil_socket_t unused, short what, void *argument)
+{
+	struct endpoints *all = argument;
+
+	for (int i = 0; i < EXITS_PER_TURN && !TAILQ_EMPTY(&all->hung_up); i++)
+		endpoint_exit(TAILQ_FIRST(&all->hung_up));
+	if (!TAILQ_EMPTY(&all->hung_up))
+		timer_start(&all->exits, 0);
+}
+
+/* One process may end with thousands of endpoints. */
+static void exit_soon(struct endpoint *endpoint)
+{
+	struct endpoints *all = endpoint->all;
+
+	event_del(&endpoint->socket_event);
+	if (TAILQ_EMPTY(&all->hung_up))
+		event_active(&all->exits, EV_TIMEOUT, 0);
+	ENLIST(&all->hung_up, endpoint, in_hung_up);
+}
+
 static void on_socket(evutil_socket_t socket, short what, void *argument)
 {
 	struct endpoint *endpoint = argument;
 	struct control_datagram datagram;
-	int r = 0;
 
-	for (int i = 0; i < DATAGRAMS_PER_TURN && !r; i++) {
-		r = control_receive(socket, &datagram, false);
-		if (!r && !control_is_doorbell(&datagram))
-			r = -EPROTO;
-	}
+	int r = client_socket_receive(socket, &datagram);
+	if (!r && !control_is_doorbell(&datagram))
+		r = -EPROTO;
 	if (r == -EPROTO || r == -EMSGSIZE) {
 		endpoint_note_fault(endpoint);
 		log_debug("port %u: a stray message on the control socket", endpoint->record->port);
@@ -214,7 +238,7 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
 	if (!r || r == -EAGAIN)
 		channel_poll_for_a_while(&endpoint->channel);
 	else
-		endpoint_exit(endpoint);
+		exit_soon(endpoint);
 }
 
 static bool end_round(struct reclaimable *item, bool quiet)
@@ -352,13 +376,18 @@ struct endpoints *endpoints_new(const struct runtime *runtime, struct endpoint_h
 		return NULL;
 	*all = (struct endpoints){ .runtime = runtime, .hooks = hooks };
 	TAILQ_INIT(&all->list);
+	TAILQ_INIT(&all->hung_up);
+	evtimer_assign(&all->exits, runtime->events, on_exits, all);
 	channels_init(&all->channels, &all->counters);
 	return all;
 }
 
 void endpoints_free(struct endpoints *all)
 {
-	for (struct endpoint *at = all ? TAILQ_FIRST(&all->list) : NULL, *next; at; at = next) {
+	if (!all)
+		return;
+	event_del(&all->exits);
+	for (struct endpoint *at = TAILQ_FIRST(&all->list), *next; at; at = next) {
 		next = TAILQ_NEXT(at, in_all);
 		forget(at);
 	}
@@ -400,6 +429,11 @@ struct channels *endpoints_channels(struct endpoints *all)
 struct endpoint_counters *endpoints_counters(struct endpoints *all)
 {
 	return &all->counters;
+}
+
+struct endpoint **endpoints_cursor(struct endpoints *all)
+{
+	return &all->cursor;
 }
 
 struct endpoint *endpoints_next(const struct endpoints *all, const struct endpoint *endpoint)

@@ -46,6 +46,8 @@ bool endpoints_poll(struct endpoints *all);
 bool endpoints_are_ringing(const struct endpoints *all);
 struct channels *endpoints_channels(struct endpoints *all);
 struct endpoint_counters *endpoints_counters(struct endpoints *all);
+/* For a walk that spans turns: when the endpoint in it is freed, it moves on to the next. */
+struct endpoint **endpoints_cursor(struct endpoints *all);
 /* The first if @endpoint is NULL, and NULL after the last. */
 struct endpoint *endpoints_next(const struct endpoints *all, const struct endpoint *endpoint);
 

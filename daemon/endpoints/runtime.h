@@ -11,5 +11,6 @@ struct runtime {
 	struct reclaim *reclaim;
 	struct ports *ports;
 	const struct node_addresses *addresses;
-	uint64_t now_ns; /* when this turn began */
+	struct job_queue *closer; /* for clients' sockets */
+	uint64_t now_ns;	  /* when this turn began */
 };

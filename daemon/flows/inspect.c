@@ -5,37 +5,27 @@
 
 #include <inttypes.h>
 
-struct endpoint_sum {
-	struct flow_visitor visitor;
-	struct endpoint_view view;
-};
+enum { VISITS_PER_STEP = 256 };
 
-struct backlog_sum {
-	struct flow_visitor visitor;
-	bool log_flows;
-	uint16_t port;
-	uint64_t bytes;
-};
-
-static void visit_flows(const struct endpoint *endpoint, struct flow_visitor *visitor)
+static bool enter(struct flow_walk *walk, struct endpoint *endpoint)
 {
-	const struct endpoint_flows *own = endpoint_context(endpoint);
-	const struct outbound *outbound;
-	const struct inbound *inbound;
-	struct flow_view view;
+	const struct endpoint_record *record = endpoint_record(endpoint);
 
-	FLOW_TABLE_FOREACH(outbound, &own->sender.flows)
-		if (outbound_view(outbound, &view))
-			visitor->flow(visitor, &view);
-	FLOW_TABLE_FOREACH(inbound, &own->receiver.flows) {
-		view = inbound_view(inbound);
-		visitor->flow(visitor, &view);
-	}
+	walk->incarnation = record->incarnation;
+	walk->out_slot = walk->in_slot = 0;
+	walk->view = (struct endpoint_view){
+		.port = record->port,
+		.pid = (pid_t)record->pid,
+		.uid = record->uid,
+		.exited = endpoint_has_exited(endpoint),
+		.memory = segment_memory_charged(endpoint_memory(endpoint)),
+	};
+	return walk->enter(walk, &walk->view);
 }
 
-static void add_to_endpoint(struct flow_visitor *visitor, const struct flow_view *flow)
+static void visit_flow(struct flow_walk *walk, const struct flow_view *flow)
 {
-	struct endpoint_view *view = &CONTAINER_OF(visitor, struct endpoint_sum, visitor)->view;
+	struct endpoint_view *view = &walk->view;
 
 	if (flow->outgoing) {
 		view->out_flows++;
@@ -47,45 +37,70 @@ static void add_to_endpoint(struct flow_visitor *visitor, const struct flow_view
 		view->in_boxes += flow->box_bytes > 0;
 		view->in_backlog += flow->backlog;
 	}
+	walk->flow(walk, flow);
 }
 
-void inspect_flows(const struct endpoints *endpoints, struct flow_visitor *visitor)
+/* Returns false once the endpoint is done. */
+static bool visit_next(struct flow_walk *walk, struct endpoint *endpoint)
 {
-	for (struct endpoint *at = NULL; (at = endpoints_next(endpoints, at));) {
-		const struct endpoint_record *record = endpoint_record(at);
-		struct endpoint_sum sum = { .visitor.flow = add_to_endpoint,
-					    .view = { .port = record->port,
-						      .pid = (pid_t)record->pid,
-						      .uid = record->uid,
-						      .exited = endpoint_has_exited(at),
-						      .memory = segment_memory_charged(
-							      endpoint_memory(at)) } };
+	const struct endpoint_flows *own = endpoint_context(endpoint);
+	const struct outbound *outbound;
+	const struct inbound *inbound;
+	struct flow_view view;
 
-		visit_flows(at, &sum.visitor);
-		if (visitor->endpoint(visitor, &sum.view))
-			visit_flows(at, visitor);
+	if (walk->incarnation != endpoint_record(endpoint)->incarnation)
+		return enter(walk, endpoint);
+	if ((outbound = flow_table_next(&own->sender.flows, &walk->out_slot))) {
+		if (outbound_view(outbound, &view))
+			visit_flow(walk, &view);
+	} else if ((inbound = flow_table_next(&own->receiver.flows, &walk->in_slot))) {
+		view = inbound_view(inbound);
+		visit_flow(walk, &view);
+	} else {
+		walk->leave(walk, &walk->view);
+		return false;
 	}
+	return true;
 }
 
-static void add_to_backlog(struct flow_visitor *visitor, const struct flow_view *flow)
+void flow_walk_begin(struct flow_walk *walk, struct endpoints *endpoints)
 {
-	struct backlog_sum *sum = CONTAINER_OF(visitor, struct backlog_sum, visitor);
+	walk->endpoints = endpoints;
+	walk->incarnation = 0;
+	*endpoints_cursor(endpoints) = endpoints_next(endpoints, NULL);
+}
 
-	sum->bytes += flow->unconfirmed;
-	if (flow->unconfirmed && sum->log_flows)
-		log_warning("undelivered: %" PRIu64 " bytes from port %u to %s port %u",
-			    flow->unconfirmed, sum->port,
-			    ip_is_none(&flow->node) ? "local" : ip_format(&flow->node).text,
-			    flow->port);
+bool flow_walk_step(struct flow_walk *walk)
+{
+	struct endpoint **cursor = endpoints_cursor(walk->endpoints);
+
+	for (int i = 0; i < VISITS_PER_STEP && *cursor; i++)
+		if (!visit_next(walk, *cursor))
+			*cursor = endpoints_next(walk->endpoints, *cursor);
+	return *cursor;
 }
 
 uint64_t inspect_backlog(const struct endpoints *endpoints, bool log_flows)
 {
-	struct backlog_sum sum = { .visitor.flow = add_to_backlog, .log_flows = log_flows };
+	const struct outbound *outbound;
+	struct flow_view flow;
+	uint64_t bytes = 0;
 
 	for (struct endpoint *at = NULL; (at = endpoints_next(endpoints, at));) {
-		sum.port = endpoint_record(at)->port;
-		visit_flows(at, &sum.visitor);
+		const struct endpoint_flows *own = endpoint_context(at);
+
+		FLOW_TABLE_FOREACH(outbound, &own->sender.flows) {
+			if (!outbound_view(outbound, &flow) || !flow.unconfirmed)
+				continue;
+			bytes += flow.unconfirmed;
+			if (log_flows)
+				log_warning("undelivered: %" PRIu64
+					    " bytes from port %u to %s port %u",
+					    flow.unconfirmed, endpoint_record(at)->port,
+					    ip_is_none(&flow.node) ? "local"
+								   : ip_format(&flow.node).text,
+					    flow.port);
+		}
 	}
-	return sum.bytes;
+	return bytes;
 }

@@ -1,16 +1,6 @@
-#include "daemon/base/util.h"
-#include "daemon/clients.h"
-#include "daemon/flows/inspect.h"
-#include "daemon/report/draft.h"
+#include "daemon/report/endpoints.h"
 
-struct endpoint_writer {
-	struct flow_visitor visitor;
-	struct draft *draft;
-	uid_t asker;
-	bool sees_all;
-	uint16_t port; /* of the endpoint whose flows come next */
-	uint32_t count;
-};
+#include "daemon/base/util.h"
 
 static const Report__Flow__State flow_states[] = {
 	[FLOW_MOVING] = REPORT__FLOW__STATE__MOVING,
@@ -22,16 +12,20 @@ static const Report__Flow__State flow_states[] = {
 	[FLOW_FAILED] = REPORT__FLOW__STATE__FAILED,
 };
 
-static bool add_endpoint(struct flow_visitor *visitor, const struct endpoint_view *view)
+static bool enter_endpoint(struct flow_walk *walk, const struct endpoint_view *view)
 {
-	struct endpoint_writer *writer = CONTAINER_OF(visitor, struct endpoint_writer, visitor);
+	struct endpoint_writer *writer = CONTAINER_OF(walk, struct endpoint_writer, walk);
+
+	writer->count++;
+	return report_may_show(writer->asker, view->uid);
+}
+
+static void add_endpoint(struct flow_walk *walk, const struct endpoint_view *view)
+{
+	struct endpoint_writer *writer = CONTAINER_OF(walk, struct endpoint_writer, walk);
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Endpoint endpoint = REPORT__ENDPOINT__INIT;
 
-	writer->count++;
-	if (!writer->sees_all && view->uid != writer->asker)
-		return false;
-	writer->port = view->port;
 	endpoint.port = view->port;
 	endpoint.pid = view->pid;
 	endpoint.uid = view->uid;
@@ -45,21 +39,20 @@ static bool add_endpoint(struct flow_visitor *visitor, const struct endpoint_vie
 	endpoint.memory_bytes = view->memory;
 	part.n_endpoints = 1;
 	part.endpoints = (Report__Endpoint *[]){ &endpoint };
-	draft_add(writer->draft, &part);
-	return true;
+	report_add(writer->out, &part);
 }
 
-static void add_flow(struct flow_visitor *visitor, const struct flow_view *view)
+static void add_flow(struct flow_walk *walk, const struct flow_view *view)
 {
-	struct endpoint_writer *writer = CONTAINER_OF(visitor, struct endpoint_writer, visitor);
+	struct endpoint_writer *writer = CONTAINER_OF(walk, struct endpoint_writer, walk);
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Flow flow = REPORT__FLOW__INIT;
 
 	if (view->wait == FLOW_IDLE)
 		return;
 
-	struct ip_text node = draft_ip_text(&view->node);
-	flow.port = writer->port;
+	struct ip_text node = report_ip_text(&view->node);
+	flow.port = walk->view.port;
 	flow.outgoing = view->outgoing;
 	flow.other_node = node.text;
 	flow.other_port = view->port;
@@ -69,18 +62,17 @@ static void add_flow(struct flow_visitor *visitor, const struct flow_view *view)
 	flow.error = view->error;
 	part.n_flows = 1;
 	part.flows = (Report__Flow *[]){ &flow };
-	draft_add(writer->draft, &part);
+	report_add(writer->out, &part);
 }
 
-uint32_t draft_add_endpoints(struct draft *draft, uid_t uid)
+void endpoint_writer_begin(struct endpoint_writer *writer, struct report_writer *out, uid_t asker)
 {
-	struct endpoint_writer writer = {
-		.visitor = { add_endpoint, add_flow },
-		.draft = draft,
-		.asker = uid,
-		.sees_all = uid == 0 || uid == geteuid(),
-	};
+	*writer =
+		(struct endpoint_writer){ { enter_endpoint, add_flow, add_endpoint }, out, asker };
+	flow_walk_begin(&writer->walk, out->sources->endpoints);
+}
 
-	inspect_flows(clients_endpoints(draft->sources->clients), &writer.visitor);
-	return writer.count;
+bool endpoint_writer_step(struct endpoint_writer *writer)
+{
+	return flow_walk_step(&writer->walk);
 }

@@ -5,8 +5,9 @@ report = declare_dependency(
     'network.c',
     'peers.c',
     'report.c',
-    dependencies: proto_report,
+    'writer.c',
+    dependencies: [flows, proto_report],
     c_args: strict,
   ),
-  dependencies: [daemon_base, proto_report],
+  dependencies: [flows, proto_report],
 )

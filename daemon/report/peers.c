@@ -1,13 +1,13 @@
 #include "daemon/base/util.h"
 #include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
-#include "daemon/report/draft.h"
+#include "daemon/report/writer.h"
 
 #include <errno.h>
 
 struct peer_writer {
 	struct mesh_visitor visitor;
-	struct draft *draft;
+	struct report_writer *out;
 	const struct ip *only;
 };
 
@@ -37,37 +37,37 @@ static const char *driver_name(enum rail_kind kind)
 	return kind == RAIL_DAPL ? "dapl" : "fabric";
 }
 
-static Report__Path *describe_path(struct path_entry *entry, const struct draft *draft,
+static Report__Path *describe_path(struct path_entry *entry, const struct report_writer *out,
 				   const struct path_view *view)
 {
 	Report__Path *path = &entry->path;
 
 	report__path__init(path);
-	entry->local = draft_ip_text(&view->local);
-	entry->remote = draft_ip_text(&view->remote);
-	path->driver = draft_text(driver_name(view->rail->info.kind));
-	path->device = draft_text(view->rail->name);
+	entry->local = report_ip_text(&view->local);
+	entry->remote = report_ip_text(&view->remote);
+	path->driver = report_text(driver_name(view->rail->info.kind));
+	path->device = report_text(view->rail->name);
 	path->local = entry->local.text;
 	path->remote = entry->remote.text;
 	path->verdict = verdicts[view->verdict];
-	path->unused = draft_text(view->unused);
+	path->unused = report_text(view->unused);
 	path->packet_size = view->packet_size;
 	path->packet_max = view->packet_max;
 	path->rtt_ns = view->rtt_ns;
-	path->heard_ago_ns = draft_age_ns(draft, view->heard_ns);
+	path->heard_ago_ns = report_age_ns(out, view->heard_ns);
 	path->packets_sent = view->packets_sent;
 	path->packets_lost = view->packets_lost;
 	path->bytes_sent = view->bytes_sent;
 	return path;
 }
 
-static void describe_peer(Report__Peer *peer, const struct draft *draft,
+static void describe_peer(Report__Peer *peer, const struct report_writer *out,
 			  const struct peer_view *view)
 {
 	peer->state = peer_states[view->state];
 	peer->pinging = view->pinging;
 	peer->rtt_ns = view->rtt_ns;
-	peer->heard_ago_ns = draft_age_ns(draft, view->heard_ns);
+	peer->heard_ago_ns = report_age_ns(out, view->heard_ns);
 	peer->packets_sent = view->packets_sent;
 	peer->packets_resent = view->packets_resent;
 	peer->bytes_sent = view->bytes_sent;
@@ -76,9 +76,9 @@ static void describe_peer(Report__Peer *peer, const struct draft *draft,
 	peer->window_bytes = view->window_bytes;
 	peer->out_flows = view->streams_out;
 	peer->in_flows = view->streams_in;
-	peer->last_error = draft_text(view->last_error);
-	peer->last_error_ago_ns = draft_age_ns(draft, view->last_error_ns);
-	peer->key = draft_text(view->key_fingerprint);
+	peer->last_error = report_text(view->last_error);
+	peer->last_error_ago_ns = report_age_ns(out, view->last_error_ns);
+	peer->key = report_text(view->key_fingerprint);
 }
 
 static void add_peer(struct mesh_visitor *visitor, const struct peer_view *view)
@@ -95,18 +95,18 @@ static void add_peer(struct mesh_visitor *visitor, const struct peer_view *view)
 	Report__Peer peer = REPORT__PEER__INIT;
 
 	if (!entries || !paths) {
-		writer->draft->error = -ENOMEM;
+		writer->out->error = -ENOMEM;
 		return;
 	}
 	for (size_t i = 0; i < view->path_count; i++)
-		paths[i] = describe_path(&entries[i], writer->draft, &view->paths[i]);
-	describe_peer(&peer, writer->draft, view);
+		paths[i] = describe_path(&entries[i], writer->out, &view->paths[i]);
+	describe_peer(&peer, writer->out, view);
 	peer.address = address.text;
 	peer.n_paths = view->path_count;
 	peer.paths = paths;
 	part.n_peers = 1;
 	part.peers = (Report__Peer *[]){ &peer };
-	draft_add(writer->draft, &part);
+	report_add(writer->out, &part);
 }
 
 static void add_bad_source(struct mesh_visitor *visitor, const struct bad_source_view *view)
@@ -120,17 +120,17 @@ static void add_bad_source(struct mesh_visitor *visitor, const struct bad_source
 		return;
 	source.address = address.text;
 	source.packets = view->packets;
-	source.last_ago_ns = draft_age_ns(writer->draft, view->last_ns);
-	source.cause = draft_text(view->cause);
+	source.last_ago_ns = report_age_ns(writer->out, view->last_ns);
+	source.cause = report_text(view->cause);
 	part.n_bad_sources = 1;
 	part.bad_sources = (Report__BadSource *[]){ &source };
-	draft_add(writer->draft, &part);
+	report_add(writer->out, &part);
 }
 
-void draft_add_peers(struct draft *draft, const struct ip *only)
+void report_add_peers(struct report_writer *out, const struct ip *only)
 {
-	struct peer_writer writer = { { add_peer, add_bad_source }, draft, only };
-	const struct mesh *mesh = net_mesh(draft->sources->net);
+	struct peer_writer writer = { { add_peer, add_bad_source }, out, only };
+	const struct mesh *mesh = net_mesh(out->sources->net);
 
 	if (mesh)
 		mesh_inspect(mesh, &writer.visitor);

@@ -1,49 +1,30 @@
 #include "daemon/report/report.h"
+
 #include "daemon/base/util.h"
-#include "daemon/clients.h"
 #include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
-#include "daemon/report/draft.h"
+#include "daemon/report/endpoints.h"
 #include "shm/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <time.h>
+
+struct reporter {
+	struct query_handler handler;
+	struct report_sources sources;
+	uint64_t started_ns;
+	bool is_paused;
+	struct endpoint_writer endpoints;
+	struct report_writer out;
+};
 
 struct counter_writer {
 	struct counter_visitor visitor;
-	struct draft *draft;
+	struct report_writer *out;
 };
 
-static void append(ProtobufCBuffer *buffer, size_t len, const uint8_t *bytes)
-{
-	struct draft *draft = CONTAINER_OF(buffer, struct draft, buffer);
-
-	if (fwrite_unlocked(bytes, 1, len, draft->file) != len)
-		draft->error = -errno;
-}
-
-void draft_add(struct draft *draft, const Report__Report *part)
-{
-	report__report__pack_to_buffer(part, &draft->buffer);
-}
-
-uint64_t draft_age_ns(const struct draft *draft, uint64_t then_ns)
-{
-	if (!then_ns)
-		return 0;
-	return draft->now_ns > then_ns ? draft->now_ns - then_ns : 1;
-}
-
-struct ip_text draft_ip_text(const struct ip *ip)
-{
-	return ip_is_none(ip) ? (struct ip_text){ "" } : ip_format(ip);
-}
-
-static void add_node(struct draft *draft, uint32_t endpoints)
+static void add_node(struct reporter *reporter, uint32_t endpoints)
 {
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Node node = REPORT__NODE__INIT;
@@ -54,19 +35,28 @@ static void add_node(struct draft *draft, uint32_t endpoints)
 		node.name = host.nodename;
 	if (!stat("/proc/self/ns/pid", &namespace))
 		node.pid_namespace = namespace.st_ino;
-	node.version = draft_text(XPORT_VERSION);
+	node.version = report_text(XPORT_VERSION);
 	node.pid = getpid();
-	node.uptime_ns = draft_age_ns(draft, draft->sources->started_ns);
+	node.uptime_ns = report_age_ns(&reporter->out, reporter->started_ns);
 	node.endpoints = endpoints;
 	part.node = &node;
-	draft_add(draft, &part);
+	report_add(&reporter->out, &part);
 }
 
-static void add_status(struct draft *draft, uid_t uid)
+static int begin_status(struct reporter *reporter, uid_t uid)
 {
-	draft_add_network(draft);
-	draft_add_peers(draft, NULL);
-	add_node(draft, draft_add_endpoints(draft, uid));
+	report_add_network(&reporter->out);
+	report_add_peers(&reporter->out, NULL);
+	endpoint_writer_begin(&reporter->endpoints, &reporter->out, uid);
+	return -EINPROGRESS;
+}
+
+static int continue_status(struct reporter *reporter)
+{
+	if (endpoint_writer_step(&reporter->endpoints))
+		return -EINPROGRESS;
+	add_node(reporter, reporter->endpoints.count);
+	return 0;
 }
 
 static void add_counter(struct counter_visitor *visitor, const char *name, enum counter_kind kind,
@@ -75,91 +65,113 @@ static void add_counter(struct counter_visitor *visitor, const char *name, enum 
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Counter counter = REPORT__COUNTER__INIT;
 
-	counter.name = draft_text(name);
+	counter.name = report_text(name);
 	counter.gauge = kind == COUNTER_GAUGE;
-	counter.help = draft_text(help);
+	counter.help = report_text(help);
 	counter.value = value;
 	part.n_counters = 1;
 	part.counters = (Report__Counter *[]){ &counter };
-	draft_add(CONTAINER_OF(visitor, struct counter_writer, visitor)->draft, &part);
+	report_add(CONTAINER_OF(visitor, struct counter_writer, visitor)->out, &part);
 }
 
-static void add_stats(struct draft *draft)
+static void add_stats(struct report_writer *out)
 {
-	struct counter_writer writer = { { add_counter }, draft };
+	struct counter_writer writer = { { add_counter }, out };
 
-	clients_visit_counters(draft->sources->clients, &writer.visitor);
-	net_visit_counters(draft->sources->net, &writer.visitor);
-	draft_add_peers(draft, NULL);
+	out->sources->visit_counters(out->sources->context, &writer.visitor);
+	net_visit_counters(out->sources->net, &writer.visitor);
+	report_add_peers(out, NULL);
 }
 
-static int add_ping(struct draft *draft, const Report__Query *query)
+static int add_ping(struct report_writer *out, const Report__Query *query)
 {
-	struct mesh *mesh = net_mesh(draft->sources->net);
+	struct mesh *mesh = net_mesh(out->sources->net);
 	Report__Report part = REPORT__REPORT__INIT;
 	struct ip ip;
 
 	if (query->address.len != sizeof(ip.bytes))
 		return -EPROTO;
 	memcpy(ip.bytes, query->address.data, sizeof(ip.bytes));
-	part.address_is_local = ip_is_none(&ip) || net_is_local(draft->sources->net, &ip);
-	draft_add(draft, &part);
-	draft_add_network(draft);
+	part.address_is_local = ip_is_none(&ip) || net_is_local(out->sources->net, &ip);
+	report_add(out, &part);
+	report_add_network(out);
 	if (part.address_is_local || !mesh)
 		return 0;
 
 	int r = query->topic == REPORT__QUERY__TOPIC__PING_START ? mesh_ping(mesh, &ip) : 0;
-	draft_add_peers(draft, &ip);
+	report_add_peers(out, &ip);
 	return r;
 }
 
-static int add_answer(struct draft *draft, uid_t uid, const Report__Query *query)
+static int add_answer(struct reporter *reporter, uid_t uid, const Report__Query *query)
 {
 	switch (query->topic) {
 	case REPORT__QUERY__TOPIC__NOTHING:
 		return 0;
 	case REPORT__QUERY__TOPIC__STATUS:
-		add_status(draft, uid);
-		return 0;
+		return begin_status(reporter, uid);
 	case REPORT__QUERY__TOPIC__STATS:
-		add_stats(draft);
+		add_stats(&reporter->out);
 		return 0;
 	case REPORT__QUERY__TOPIC__PING_START:
 	case REPORT__QUERY__TOPIC__PING:
-		return add_ping(draft, query);
+		return add_ping(&reporter->out, query);
 	default:
 		return -EPROTO;
 	}
 }
 
-static int write_report(const struct report_sources *sources, uid_t uid, const Report__Query *query)
+static int begin_answer(struct reporter *reporter, uid_t uid, const uint8_t *packed, size_t len)
 {
-	AUTO_CLOSE int fd = memfd_create("xport-report", MFD_CLOEXEC);
-	if (fd < 0)
-		return -errno;
-	AUTO_CLOSE int stream_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (stream_fd < 0)
-		return -errno;
-	struct draft draft = { { append }, fdopen(stream_fd, "w"), sources, 0, 0 };
-	if (!draft.file)
-		return -errno;
-	take_fd(&stream_fd);
+	Report__Query *query = report__query__unpack(NULL, len, packed);
+	int r = query ? add_answer(reporter, uid, query) : -EPROTO;
 
-	draft.now_ns = clock_now_ns();
-
-	int r = add_answer(&draft, uid, query) ?: draft.error;
-	if (fclose(draft.file) && !r)
-		r = -errno;
-	return r ?: take_fd(&fd);
+	report__query__free_unpacked(query, NULL);
+	return r;
 }
 
-int report_answer(const struct report_sources *sources, uid_t uid, const uint8_t *query, size_t len)
+static int answer(struct query_handler *handler, uid_t uid, const uint8_t *query, size_t len)
 {
-	Report__Query *unpacked = report__query__unpack(NULL, len, query);
-	if (!unpacked)
-		return -EPROTO;
+	struct reporter *reporter = CONTAINER_OF(handler, struct reporter, handler);
+	struct report_writer *out = &reporter->out;
+	bool has_begun = out->fd >= 0;
 
-	int r = write_report(sources, uid, unpacked);
-	report__query__free_unpacked(unpacked, NULL);
-	return r;
+	int r = reporter->is_paused ? -EAGAIN : has_begun ? 0 : report_begin(out);
+	if (r < 0)
+		return r;
+	out->now_ns = clock_now_ns();
+	r = has_begun ? continue_status(reporter) : begin_answer(reporter, uid, query, len);
+	if (r == -EINPROGRESS)
+		return r;
+	out->error = r ?: out->error;
+	return report_end(out);
+}
+
+struct reporter *reporter_new(const struct report_sources *sources)
+{
+	struct reporter *reporter = malloc(sizeof(*reporter));
+
+	if (reporter)
+		*reporter = (struct reporter){ .handler.answer = answer,
+					       .sources = *sources,
+					       .started_ns = clock_now_ns(),
+					       .out = { .sources = &reporter->sources, .fd = -1 } };
+	return reporter;
+}
+
+void reporter_free(struct reporter *reporter)
+{
+	if (reporter)
+		close_if_valid(&reporter->out.fd);
+	free(reporter);
+}
+
+struct query_handler *reporter_handler(struct reporter *reporter)
+{
+	return &reporter->handler;
+}
+
+void reporter_pause(struct reporter *reporter, bool is_paused)
+{
+	reporter->is_paused = is_paused;
 }

@@ -1,22 +1,31 @@
-/* Answers the queries of proto/report.proto from the other modules' read-only views.
- * An answer never waits, and takes time in proportion to what it lists. */
+/* Answers the queries of proto/report.proto from the other modules' read-only views, one at a time.
+ * An answer never waits, and lists endpoints a slice in each turn. Only root and the daemon's own
+ * user see those of other users. */
 #pragma once
 
-#include <stdint.h>
-#include <sys/types.h>
+#include "daemon/base/counters.h"
+#include "daemon/endpoints/connection.h"
 
-struct clients;
+#include <stdbool.h>
+
 struct config;
 struct net;
+struct quotas;
+struct reporter;
 
 struct report_sources {
 	const struct config *config;
 	struct net *net;
-	const struct clients *clients;
-	uint64_t started_ns; /* on CLOCK_MONOTONIC, which is the mesh's clock too */
+	struct endpoints *endpoints;
+	struct quotas *quotas;
+	/* Visits every counter but the network's. */
+	void (*visit_counters)(const void *context, struct counter_visitor *visitor);
+	const void *context;
 };
 
-/* Returns a memfd that holds the packed Report, or a negative errno: -EPROTO for a bad query.
- * Only root and the daemon's own user see the endpoints of users other than @uid. */
-int report_answer(const struct report_sources *sources, uid_t uid, const uint8_t *query,
-		  size_t len);
+/* NULL: no memory. */
+struct reporter *reporter_new(const struct report_sources *sources);
+void reporter_free(struct reporter *reporter);
+struct query_handler *reporter_handler(struct reporter *reporter);
+/* While it is paused, queries wait. */
+void reporter_pause(struct reporter *reporter, bool is_paused);

@@ -22,6 +22,13 @@ enum { DRAIN_POLL_MS = 10, KEEPALIVES_PER_WATCHDOG_PERIOD = 4 };
 
 static const int handled_signals[] = { SIGHUP, SIGINT, SIGTERM, SIGUSR1 };
 
+struct reload {
+	struct job job;
+	struct config *next; /* NULL if it could not be loaded */
+	bool is_running;
+	bool is_stale; /* the signal has come again */
+};
+
 struct service {
 	const struct options *options;
 	struct config config;
@@ -33,6 +40,7 @@ struct service {
 
 	/* Whatever reads files or talks to systemd runs on this thread. */
 	struct job_queue *jobs;
+	struct reload reload;
 	struct job stopping_notice;
 	struct {
 		struct job job;
@@ -71,19 +79,52 @@ static bool swap_config(struct service *service, const struct config *next)
 	return false;
 }
 
-static void reload(struct service *service)
-{
-	AUTO_FREE struct config *next = malloc(sizeof(*next));
-	bool loaded = next && options_load(service->options, next);
+static void reload(struct service *service);
 
-	if (loaded)
+/* Files and the user database may be on a server that is slow to answer. */
+static void load_settings(struct job *job)
+{
+	struct service *service = CONTAINER_OF(job, struct service, reload.job);
+	AUTO_FREE struct config *next = malloc(sizeof(*next));
+
+	if (next && options_load(service->options, next)) {
+		service->reload.next = next;
+		next = NULL;
+	}
+}
+
+static void apply_settings(struct job *job)
+{
+	struct service *service = CONTAINER_OF(job, struct service, reload.job);
+	AUTO_FREE struct config *next = service->reload.next;
+	bool is_stale = service->reload.is_stale;
+
+	service->reload = (struct reload){ 0 };
+	if (is_stale) {
+		reload(service);
+		return;
+	}
+	loop_pause_reports(service->loop, false);
+	if (next)
 		config_keep_fixed(next, &service->config);
-	if (!loaded || !swap_config(service, next)) {
+	if (!next || !swap_config(service, next)) {
 		log_error("reload failed; the old settings stay");
 		return;
 	}
 	apply_process_settings(&service->config);
 	log_info("reloaded");
+}
+
+/* Reports wait meanwhile, so that whoever sent the signal can tell when it is done. */
+static void reload(struct service *service)
+{
+	if (service->reload.is_running) {
+		service->reload.is_stale = true;
+		return;
+	}
+	loop_pause_reports(service->loop, true);
+	service->reload = (struct reload){ { load_settings, apply_settings }, .is_running = true };
+	job_queue_submit(service->jobs, &service->reload.job);
 }
 
 static void on_drain_poll(int fd, short what, void *argument)

@@ -3,6 +3,7 @@
 
 #include "daemon/state/fd_table.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 #include <sys/un.h>
 

@@ -240,11 +240,6 @@ void keeper_sync_set_timeout(struct keeper_sync *sync, uint64_t timeout_ns)
 		send_slice(sync);
 }
 
-bool keeper_sync_is_ready(const struct keeper_sync *sync)
-{
-	return !sync->is_behind;
-}
-
 static int send_backlog(struct keeper_sync *sync)
 {
 	int r = 0;

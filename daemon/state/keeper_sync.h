@@ -7,6 +7,7 @@
 
 #include "daemon/state/keeper_client.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct keeper_sync;
@@ -25,5 +26,4 @@ void keeper_sync_set_timeout(struct keeper_sync *sync, uint64_t timeout_ns);
 /* As the calls of store.h. */
 int keeper_sync_put(struct keeper_sync *sync, const char *name, int fd);
 void keeper_sync_drop(struct keeper_sync *sync, const char *name);
-bool keeper_sync_is_ready(const struct keeper_sync *sync);
 void keeper_sync_flush(struct keeper_sync *sync);

@@ -32,11 +32,6 @@ void store_drop(struct store *store, const char *name)
 	keeper_sync_drop(store->sync, name);
 }
 
-bool store_is_ready(const struct store *store)
-{
-	return keeper_sync_is_ready(store->sync);
-}
-
 void store_flush(struct store *store)
 {
 	keeper_sync_flush(store->sync);

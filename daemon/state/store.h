@@ -3,7 +3,6 @@
  * store_flush(), no call waits. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { STORE_NAME_MAX = 40 };
@@ -46,8 +45,6 @@ int store_configure(struct store *store, const struct config *config);
 int store_put(struct store *store, const char *name, int fd);
 /* The keeper may let go of its copy some time later. */
 void store_drop(struct store *store, const char *name);
-/* False while store_put() is bound to give -EAGAIN. */
-bool store_is_ready(const struct store *store);
 /* Waits until the keeper is up to date. It comes before the stored descriptors are closed. */
 void store_flush(struct store *store);
 /* Leaves what is stored for the next daemon. */

@@ -28,3 +28,5 @@ alias_target('bench', bench_programs)
 
 test('smoke', find_program('smoke'), args: meson.project_build_root(), depends: bench_programs,
   suite: ['bench', 'root', 'plain'], timeout: 600)
+
+executable('stalls', 'stalls.c', histogram_source, dependencies: harness)

@@ -350,26 +350,6 @@ START_TEST(reused_memory_shows_nothing_of_other_flows)
 }
 END_TEST
 
-/* Whoever drops the last reference to a lingering socket waits for it, and that would be the
- * daemon. Only Linux 6.16 and later can refuse descriptors. */
-START_TEST(no_descriptor_can_be_passed_to_the_daemon)
-{
-	Control__Request request = CONTROL__REQUEST__INIT;
-	struct node *node = node_start(node_new());
-	struct control_datagram datagram;
-	int ends[2];
-
-	request.version = CONTROL_VERSION;
-	expect(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
-	control_refuse_fds(ends[1]);
-
-	int refusal = control_send(ends[0], &request.base, ends, 1);
-	expect(control_send(attach_by_hand(node, &datagram), &request.base, ends, 1), refusal);
-	child_pause(node->pid);
-	expect(control_send(control_connect(node->socket), &request.base, ends, 1), refusal);
-}
-END_TEST
-
 int main(int argc, char **argv)
 {
 	harness_add_loop(scribbling_on_shared_memory, (int)number_from_env("XPORT_TEST_SEEDS", 12));
@@ -379,6 +359,5 @@ int main(int argc, char **argv)
 	harness_add(one_false_count_of_events_keeps_no_daemon_busy);
 	harness_add(a_segment_cannot_be_resized_or_sealed_against_the_daemon);
 	add_each_way(reused_memory_shows_nothing_of_other_flows);
-	harness_add(no_descriptor_can_be_passed_to_the_daemon);
 	return harness_run(argc, argv);
 }

@@ -21,6 +21,7 @@ static struct config config;
 static struct event_base *events;
 static struct clients *clients;
 static struct net *net;
+static struct reporter *reporter;
 static uint64_t now_ns;
 
 static struct stored_fd stored[STORED_MAX];
@@ -50,13 +51,6 @@ void store_drop(struct store *store, const char *name)
 	}
 }
 
-static int answer(struct query_handler *handler, uid_t uid, const uint8_t *query, size_t len)
-{
-	struct report_sources sources = { .config = &config, .net = net, .clients = clients };
-
-	return report_answer(&sources, uid, query, len);
-}
-
 static void set_up(void)
 {
 	static const char *const settings[] = {
@@ -83,7 +77,6 @@ static void set_up(void)
 
 void stage_open(void)
 {
-	static struct query_handler queries = { answer };
 	struct stored_fd copies[STORED_MAX];
 
 	if (!events)
@@ -94,8 +87,12 @@ void stage_open(void)
 	}
 	if (clients_open(&clients, &config, events, NULL,
 			 &(struct store_contents){ copies, stored_count, listener }) ||
-	    net_open(&net, &config, events, clients_stream_host(clients), 1) ||
-	    clients_start(clients, net, listener, &queries))
+	    net_open(&net, &config, events, clients_stream_host(clients), 1))
+		abort();
+
+	struct report_sources sources = clients_report_sources(clients, net);
+	reporter = reporter_new(&sources);
+	if (!reporter || clients_start(clients, net, listener, reporter_handler(reporter)))
 		abort();
 }
 
@@ -103,6 +100,7 @@ static void stop(void)
 {
 	net_close(net);
 	clients_close(clients);
+	reporter_free(reporter);
 }
 
 void stage_restart(void)

@@ -1,9 +1,9 @@
 service_tests = {}
-foreach name : ['daemon', 'in_step', 'key_access', 'old_files', 'settings', 'store']
+foreach name : ['daemon', 'in_step', 'key_access', 'never_waits', 'old_files', 'settings', 'store']
   program = executable(
     name,
     name + '.c',
-    dependencies: [harness, config, crypto, store],
+    dependencies: [harness, config, crypto, proto_report, store],
     c_args: '-DSOURCE_ROOT="\'@0@\'"'.format(meson.project_source_root()),
   )
   service_tests += {name: program}

@@ -69,6 +69,14 @@ static void put(const char *name, int fd)
 	expect(r, 0);
 }
 
+static bool is_caught_up(void)
+{
+	bool passed = !store_put(store, "probe", STDIN_FILENO);
+
+	store_drop(store, "probe");
+	return passed;
+}
+
 /* An eventfd that holds its own number, plus one. */
 static int put_numbered(unsigned number)
 {
@@ -139,8 +147,7 @@ static void churn(void *argument)
 		progress->put++;
 		while (progress->put - progress->dropped > 300) {
 			store_drop(store, text("box-%u", progress->dropped));
-			while (!store_is_ready(store))
-				expect(event_base_loop(events, EVLOOP_ONCE), 0);
+			store_flush(store);
 			progress->dropped++;
 		}
 	}
@@ -193,7 +200,7 @@ START_TEST(a_dead_keeper_is_replaced_and_filled)
 	if (_i == 0 || _i == 2)
 		do
 			expect(event_base_loop(events, EVLOOP_ONCE), 0);
-		while (!store_is_ready(store));
+		while (!is_caught_up());
 	if (_i == 3)
 		store_flush(store);
 	store_close(store);
@@ -214,7 +221,6 @@ static unsigned stop_keeper_and_fill(void)
 	while (!(r = store_put(store, text("segment-%u", count), fd)))
 		count++;
 	expect(r, -EAGAIN);
-	ck_assert(!store_is_ready(store));
 	return count;
 }
 
@@ -261,7 +267,8 @@ START_TEST(drops_during_a_filling_are_kept)
 			close(take_fd(&fds[i]));
 			left--;
 		}
-	} while (!store_is_ready(store));
+	} while (!is_caught_up());
+	store_flush(store);
 	store_close(store);
 	expect(try_open(NULL), 0);
 	expect(contents.count, left + 1);
