@@ -6,23 +6,52 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { REACH_STEP = 1 << 20, WORD_BITS = 64 };
+enum { WORD_BITS = 64 };
+
+struct arena arena_of(int fd, uint64_t file_offset, uint64_t size, uint64_t low_size)
+{
+	return (struct arena){ size, region_of(fd, file_offset, low_size),
+			       region_of(fd, file_offset + low_size, size - low_size) };
+}
+
+int arena_anchor(struct arena *arena)
+{
+	return region_anchor(&arena->low) ?: region_anchor(&arena->high);
+}
 
 void arena_destroy(struct arena *arena)
 {
+	region_close(&arena->low);
+	region_close(&arena->high);
 	free(arena->backed);
 	*arena = (struct arena){ 0 };
 }
 
-int arena_reach(struct arena *arena, uint64_t end)
+int arena_reach(struct arena *arena, struct extent extent)
 {
-	if (end <= arena->reached)
+	uint64_t start = extent.offset < arena->low.size ? 0 : arena->low.size;
+	struct region *part = start ? &arena->high : &arena->low;
+	uint64_t end = extent_end(extent) - start;
+
+	if (likely(end <= part->mapped))
 		return 0;
-	end = MIN(round_up_to(end, REACH_STEP), arena->size);
-	if (mprotect(arena->base + arena->reached, end - arena->reached, PROT_READ | PROT_WRITE))
-		return -ENOMEM;
-	arena->reached = end;
-	return 0;
+	if (end > part->size)
+		return -EPROTO;
+	/* The new mapping has no page table entries, and arena_back() makes them in bulk. */
+	arena_forget(arena, (struct extent){ start, part->mapped });
+	return region_grow(part, end);
+}
+
+void arena_unmap_old(struct arena *arena)
+{
+	region_unmap_old(&arena->low);
+	region_unmap_old(&arena->high);
+}
+
+void arena_shrink(struct arena *arena, uint64_t low_length, uint64_t high_length)
+{
+	region_shrink(&arena->low, low_length);
+	region_shrink(&arena->high, high_length);
 }
 
 static int bitmap_cover(struct arena *arena, uint64_t blocks)
@@ -57,7 +86,7 @@ int arena_back(struct arena *arena, struct extent extent)
 {
 	uint64_t end = howmany(extent_end(extent), BLOCK_BYTES);
 
-	if (arena_reach(arena, extent_end(extent)) < 0 || bitmap_cover(arena, end) < 0)
+	if (arena_reach(arena, extent) < 0 || bitmap_cover(arena, end) < 0)
 		return -ENOMEM;
 
 	uint64_t block = first_unbacked(arena, extent.offset / BLOCK_BYTES, end);
@@ -66,7 +95,7 @@ int arena_back(struct arena *arena, struct extent extent)
 
 	uint64_t from = block * BLOCK_BYTES & ~((uint64_t)getpagesize() - 1);
 	/* Before Linux 5.14 this is EINVAL, and pages come as they are touched. */
-	if (madvise(arena->base + from, end * BLOCK_BYTES - from, MADV_POPULATE_WRITE) &&
+	if (madvise(arena_at(arena, from), end * BLOCK_BYTES - from, MADV_POPULATE_WRITE) &&
 	    errno != EINVAL)
 		return -ENOMEM;
 	for (; block < end; block++)

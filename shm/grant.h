@@ -13,23 +13,23 @@ struct grant {
 
 	/* The daemon's. */
 	word64 granted;
+	word64 active;	/* the client says when it goes past this, so that it is trimmed later */
 	word64 ceiling; /* the most that can ever be granted */
+	word64 trim_start, trim_end; /* what the trim under way may take */
 	word32 round;
 	word32 trimming;
 	word32 trims;	/* rises when free pages have been taken away */
 	word32 starved; /* `wanted` cannot be granted now */
 };
 
-/* Each side raises its flag with this, and goes on only if the other's is down. So the daemon never
- * takes the pages of a fragment that is about to enter a table. */
+/* Each side raises its flag with this, and learns whether the other's is down. The daemon trims
+ * only if so, and the client otherwise keeps out of the trim's range. So the daemon never takes the
+ * pages of a fragment that is about to enter a table, and a stopped daemon holds up no client. */
 static inline bool grant_enter(word32 *mine, const word32 *theirs)
 {
-	store_relaxed(mine, 1);
+	store_release(mine, 1);
 	fence_full();
-	if (!load_acquire(theirs))
-		return true;
-	store_relaxed(mine, 0);
-	return false;
+	return !load_acquire(theirs);
 }
 
 static inline void grant_leave(word32 *mine)

@@ -11,6 +11,7 @@ shm_library = static_library(
   'pool.c',
   'queue.c',
   'reader.c',
+  'region.c',
   'segment.c',
   'slot_table.c',
   'wakeup.c',

@@ -35,12 +35,12 @@ struct queue {
 	/* The writer's. */
 	OWN_LINE_PAIR word64 tail;
 	OWN_LINE_PAIR word32 fragment_count;
-	word32 writer_need_wakeup; /* for room in a box */
+	word32 writer_need_wakeup; /* for room */
 	word32 writer_cpu, writer_wants_coalescing;
 	word64 wake_at; /* the writer need not hear of room until this much is released */
 	OWN_LINE struct fragment fragments[QUEUE_FRAGMENTS];
 
-	/* The reader's. The daemon closes the watch of a box whose reader has died. */
+	/* The reader's. The daemon closes the flag of a box whose reader has died. */
 	OWN_LINE word32 reader_need_wakeup;
 	word32 reader_error; /* why it has stopped reading; 0 for a close in good order */
 	word32 reader_cpu;

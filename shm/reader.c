@@ -6,6 +6,7 @@
 
 /* Well below the smallest backlog limit, so a writer never waits for a reader that has read all. */
 enum { RELEASE_STEP = 32 << 10 };
+enum { GRANT_TRIES = 3 };
 
 void reader_init(struct reader *reader, struct queue *queue, struct arena *arena, uint64_t position,
 		 bool polls_headers)
@@ -17,18 +18,31 @@ void reader_init(struct reader *reader, struct queue *queue, struct arena *arena
 				   .polls_headers = polls_headers };
 }
 
+static struct extent extent_of(const struct fragment_view *run)
+{
+	return (struct extent){ run->offset, run->end - run->start };
+}
+
+/* Reading outside the grant would fault in pages that no quota counts. The writer may seal a
+ * fragment, and the daemon take its rest back, between our two loads: hence the further tries. */
 static int find(struct reader *reader, uint32_t *index, uint64_t position,
 		struct fragment_view *run)
 {
-	int r = queue_find(reader->queue, index, position, reader->arena->size, run);
+	for (int tries = 0; tries < GRANT_TRIES; tries++) {
+		int r = queue_find(reader->queue, index, position, reader->arena->size, run);
 
-	return r < 0 ? r : arena_reach(reader->arena, run->offset + (run->end - run->start));
+		if (r < 0)
+			return r;
+		if (!reader->granted || extent_end(extent_of(run)) <= load_acquire(reader->granted))
+			return arena_reach(reader->arena, extent_of(run));
+	}
+	return -EPROTO;
 }
 
 static const uint8_t *address_of(const struct reader *reader, const struct fragment_view *run,
 				 uint64_t position)
 {
-	return reader->arena->base + run->offset + (position - run->start);
+	return arena_at(reader->arena, run->offset) + (position - run->start);
 }
 
 /* Looks up the cursor afresh. Only the stream below @tail counts. */
@@ -44,6 +58,9 @@ static int refresh(struct reader *reader, uint64_t tail)
 		return -EAGAIN;
 	reader->cursor = address_of(reader, &run, reader->position);
 	reader->readable = MIN(run.end, tail) - reader->position;
+	/* A box's arena has no other reader. */
+	if (reader->polls_headers)
+		arena_unmap_old(reader->arena);
 	return 0;
 }
 

@@ -10,6 +10,7 @@ struct reader {
 	uint64_t position;
 	struct queue *queue;
 	struct arena *arena;
+	const word64 *granted; /* if set, a fragment beyond it is a lie */
 	uint64_t released;
 	uint32_t fragment, fragments_done;
 	bool polls_headers; /* a box; otherwise it follows the tail */

@@ -50,9 +50,50 @@ void mapping_close(struct mapping *mapping)
 	*mapping = (struct mapping){ 0 };
 }
 
-struct arena mapping_arena(const struct mapping *mapping, uint64_t head_size, uint64_t arena_size,
-			   unsigned index)
+int segment_map_open(struct segment_map *map, int fd)
 {
-	return (struct arena){ .base = (uint8_t *)mapping->base + head_size + index * arena_size,
-			       .size = arena_size };
+	*map = (struct segment_map){ .more_slots = region_of(fd, SEGMENT_STRUCT_BYTES,
+							     MORE_SLOTS_BYTES) };
+	if (mapping_open(&map->mapping, fd, SEGMENT_STRUCT_BYTES, SEGMENT_STRUCT_BYTES) < 0)
+		return -ENOMEM;
+	map->segment = map->mapping.base;
+	return 0;
+}
+
+int segment_map_anchor(struct segment_map *map)
+{
+	return region_anchor(&map->more_slots);
+}
+
+void segment_map_close(struct segment_map *map)
+{
+	region_close(&map->more_slots);
+	mapping_close(&map->mapping);
+}
+
+struct slot_pair *segment_slot(struct segment_map *map, uint32_t index)
+{
+	if (index < SEGMENT_FIRST_SLOTS)
+		return &map->segment->first_slots[index];
+
+	uint64_t offset = (uint64_t)(index - SEGMENT_FIRST_SLOTS) * sizeof(struct slot_pair);
+	if (index >= SEGMENT_SLOTS ||
+	    region_reach(&map->more_slots, offset + sizeof(struct slot_pair)) < 0)
+		return NULL;
+	return (struct slot_pair *)(map->more_slots.base + offset);
+}
+
+struct arena segment_send_arena(int fd, uint64_t size)
+{
+	return arena_of(fd, SEGMENT_HEAD_BYTES, size, size);
+}
+
+struct arena segment_receive_arena(int fd, uint64_t size)
+{
+	return arena_of(fd, SEGMENT_HEAD_BYTES + size, size, round_up_to(size / 4, PAGE_BYTES_MAX));
+}
+
+struct arena box_arena(int fd, uint64_t size)
+{
+	return arena_of(fd, BOX_HEAD_BYTES, size, size);
 }

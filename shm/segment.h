@@ -1,8 +1,9 @@
 /* The layout of the two kinds of shared file. Both are sealed memfds that the daemon creates.
  *
- * A *segment* is shared by one endpoint and the daemon: `struct segment`, then the arena that the
- * client fills, then the one that the daemon fills. A *box* is shared by the two ends of one local
- * flow: `struct box`, then an arena. */
+ * A *segment* is shared by one endpoint and the daemon: `struct segment`, the rest of its slots,
+ * the arena that the client fills, and the one that the daemon fills. A *box* is shared by the two
+ * ends of one local flow: `struct box`, then an arena. Only the structs are mapped from the start.
+ */
 #pragma once
 
 #include "shm/arena.h"
@@ -12,7 +13,7 @@
 #include "shm/queue.h"
 
 /* Flows of one endpoint, in each direction. */
-enum { SEGMENT_SLOTS = 32768 };
+enum { SEGMENT_SLOTS = 32768, SEGMENT_FIRST_SLOTS = 256 };
 
 /* As struct xport_addr. */
 struct peer_address {
@@ -78,8 +79,14 @@ struct in_slot {
 	uint64_t order;	 /* rises with each flow */
 	word32 state;
 	word32 error;
+	word64 box_granted; /* its sender's box has no fragment beyond this */
 
 	struct queue queue;
+};
+
+struct slot_pair {
+	struct out_slot out;
+	struct in_slot in;
 };
 
 struct segment {
@@ -99,10 +106,7 @@ struct segment {
 
 	OWN_LINE struct grant grant;
 	struct event_ring to_daemon, to_client;
-	struct {
-		struct out_slot out;
-		struct in_slot in;
-	} slots[SEGMENT_SLOTS];
+	struct slot_pair first_slots[SEGMENT_FIRST_SLOTS]; /* use segment_slot() */
 };
 
 struct box {
@@ -110,7 +114,12 @@ struct box {
 	struct queue queue;
 };
 
-#define SEGMENT_HEAD_BYTES round_up_to(sizeof(struct segment), PAGE_BYTES_MAX)
+#define SEGMENT_STRUCT_BYTES round_up_to(sizeof(struct segment), PAGE_BYTES_MAX)
+#define MORE_SLOTS_BYTES                                                                           \
+	round_up_to((SEGMENT_SLOTS - SEGMENT_FIRST_SLOTS) * sizeof(struct slot_pair),              \
+		    PAGE_BYTES_MAX)
+/* All that comes before the arenas. */
+#define SEGMENT_HEAD_BYTES (SEGMENT_STRUCT_BYTES + MORE_SLOTS_BYTES)
 #define BOX_HEAD_BYTES round_up_to(sizeof(struct box), PAGE_BYTES_MAX)
 
 struct mapping {
@@ -131,6 +140,23 @@ int shared_file_create(const char *name, uint64_t size);
 /* Maps @size bytes, of which the first @open_size are accessible at once. */
 int mapping_open(struct mapping *mapping, int fd, uint64_t size, uint64_t open_size);
 void mapping_close(struct mapping *mapping);
-/* The @index-th arena after a head of @head_size; none of it is taken to be accessible. */
-struct arena mapping_arena(const struct mapping *mapping, uint64_t head_size, uint64_t arena_size,
-			   unsigned index);
+
+/* One process's mapping of a segment, but for its arenas. */
+struct segment_map {
+	struct segment *segment;
+	struct mapping mapping;
+	struct region more_slots;
+};
+
+/* @fd must stay open, unless segment_map_anchor() follows. */
+int segment_map_open(struct segment_map *map, int fd);
+int segment_map_anchor(struct segment_map *map);
+/* Also for one that is zeroed. */
+void segment_map_close(struct segment_map *map);
+/* The address is good until the map is closed. NULL: no such slot, or it cannot be mapped. */
+struct slot_pair *segment_slot(struct segment_map *map, uint32_t index);
+
+struct arena segment_send_arena(int fd, uint64_t size);
+/* Its first part is for small fragments, and its second for large ones. */
+struct arena segment_receive_arena(int fd, uint64_t size);
+struct arena box_arena(int fd, uint64_t size);

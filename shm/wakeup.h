@@ -10,12 +10,8 @@
 /* Every even value is an epoch. */
 enum { WAKEUP_HOT = 1, WAKEUP_CLOSED = 3, WAKEUP_UNSEEN = 5 };
 
-/* WAKEUP_HOT where barrier_everywhere() reaches this process; otherwise no flag's value. */
-extern uint32_t wakeup_spares_fence __attribute__((visibility("hidden")));
-
-/* The daemon's way to leave hot: a full fence on every running thread of every xport process. */
-bool barriers_work(void);
-void barrier_everywhere(void);
+/* A store buffer drains within a microsecond as a rule, and at any interrupt or switch. */
+enum { WAKEUP_RECHECK_NS = 2000000 };
 
 static inline void wakeup_request(word32 *flag, uint32_t *epoch)
 {
@@ -39,7 +35,7 @@ static inline bool wakeup_needed(const word32 *flag, uint32_t *told)
 static inline bool wakeup_is_hot(const word32 *flag)
 {
 	fence_compiler();
-	return load_relaxed(flag) == wakeup_spares_fence;
+	return load_relaxed(flag) == WAKEUP_HOT;
 }
 
 /* Call after writing an epoch over WAKEUP_HOT. A producer that read the old value will not ring,

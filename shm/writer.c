@@ -1,16 +1,14 @@
 #include "shm/writer.h"
 
-#include "shm/wait_policy.h"
+#include "shm/clock.h"
 
 #include <errno.h>
-#include <sched.h>
 
 /* A second large record may queue behind the first, so that writing and reading overlap. */
 enum { OVERLAP_SIZE_MAX = 64 << 20 };
 /* Growth is asked for this far ahead, so that sends seldom wait for it. */
 enum { ASK_AHEAD = 256 << 10 };
 enum { FAST_STREAM_NS_PER_BYTE = 6 };
-enum { TRIM_WAIT_NS = 5000000 };
 
 int allocator_init(struct allocator *allocator, struct arena arena, struct grant *grant)
 {
@@ -33,7 +31,20 @@ static void allocator_want(struct allocator *allocator, uint64_t end)
 		return;
 	store_relaxed(&grant->wanted, end);
 	store_release(&grant->wanted_round, round);
-	allocator->asked |= end > load_relaxed(&grant->granted);
+	allocator->asked |= end > load_relaxed(&grant->active);
+}
+
+/* The lowest free place for @size from @from on, outside what the daemon is trimming. */
+static bool find_place(const struct allocator *allocator, uint64_t from, uint64_t size,
+		       struct extent *extent)
+{
+	const struct extent *trim = &allocator->trim;
+
+	if (!pool_find(&allocator->pool, from, size, extent))
+		return false;
+	if (extent_end(*extent) <= trim->offset || extent->offset >= extent_end(*trim))
+		return true;
+	return pool_find(&allocator->pool, extent_end(*trim), size, extent);
 }
 
 /* A line that is still in the reader's private cache is several times slower to write again. So a
@@ -47,11 +58,11 @@ static bool find_in_lap(struct allocator *allocator, uint64_t size, uint64_t lap
 	uint64_t now_ns = clock_now_ns(), pause_ns = now_ns - allocator->taken_ns;
 	allocator->taken_ns = now_ns;
 	if (pause_ns > size * FAST_STREAM_NS_PER_BYTE ||
-	    !pool_find(&allocator->pool, allocator->lap_at, size, extent) ||
-	    extent_end(*extent) > lap)
+	    !find_place(allocator, allocator->lap_at, size, extent) || extent_end(*extent) > lap)
 		return false;
 	allocator_want(allocator, extent_end(*extent));
-	return extent_end(*extent) <= load_relaxed(&allocator->grant->granted);
+	return extent_end(*extent) <= load_acquire(&allocator->grant->granted) &&
+	       !arena_reach(&allocator->arena, *extent);
 }
 
 static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t lap,
@@ -64,13 +75,15 @@ static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t l
 	if (size > ceiling)
 		return -EDQUOT;
 	if (!find_in_lap(allocator, size, MIN(lap, ceiling), extent) &&
-	    (!pool_find(&allocator->pool, 0, size, extent) || extent_end(*extent) > ceiling)) {
-		allocator_want(allocator, ceiling + 1);
+	    (!find_place(allocator, 0, size, extent) || extent_end(*extent) > ceiling)) {
+		/* The daemon tells of progress when its trim is over. */
+		if (!allocator->trim.size)
+			allocator_want(allocator, ceiling + 1);
 		return -ENOBUFS;
 	}
 	allocator_want(allocator,
 		       MIN(extent_end(*extent) + (size > ASK_AHEAD ? 0 : ASK_AHEAD), ceiling));
-	if (extent_end(*extent) > load_relaxed(&grant->granted))
+	if (extent_end(*extent) > load_acquire(&grant->granted))
 		return -ENOBUFS;
 	if (trims != allocator->trims)
 		arena_forget(&allocator->arena, (struct extent){ 0, allocator->arena.size });
@@ -81,18 +94,17 @@ static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t l
 	return pool_take(&allocator->pool, *extent);
 }
 
-/* A trim is short and rare, so even a send that must not wait outwaits it. */
-static bool allocator_enter(struct allocator *allocator)
+static void allocator_enter(struct allocator *allocator)
 {
-	uint64_t deadline_ns = 0;
+	struct grant *grant = allocator->grant;
 
-	while (!grant_enter(&allocator->grant->allocating, &allocator->grant->trimming)) {
-		deadline_ns = deadline_ns ?: clock_now_ns() + TRIM_WAIT_NS;
-		if (clock_now_ns() > deadline_ns)
-			return false;
-		sched_yield();
-	}
-	return true;
+	allocator->trim = (struct extent){ 0 };
+	if (grant_enter(&grant->allocating, &grant->trimming))
+		return;
+
+	/* If these are of two trims, the first is over, and the second gives way to our flag. */
+	uint64_t start = load_acquire(&grant->trim_start), end = load_acquire(&grant->trim_end);
+	allocator->trim = (struct extent){ start, end - MIN(start, end) };
 }
 
 void writer_init(struct writer *writer, struct queue *queue, struct allocator *allocator)
@@ -137,11 +149,13 @@ static void append(struct writer *writer, struct extent extent, uint64_t length)
 	writer_seal(writer);
 	writer->last = (struct fragment_view){ writer->position, writer->position + length,
 					       extent.offset };
-	writer->cursor = writer->allocator->arena.base + extent.offset;
+	writer->cursor = arena_at(&writer->allocator->arena, extent.offset);
 	writer->held[writer->count % QUEUE_FRAGMENTS] = extent;
 	store_relaxed((word64 *)writer->cursor, 0);
 	queue_set_fragment(writer->queue, writer->count, &writer->last);
 	store_release(&writer->queue->fragment_count, ++writer->count);
+	if (writer->allocator->pool.taken_count == writer->count - writer->first)
+		arena_unmap_old(&writer->allocator->arena); /* no other writer has a cursor */
 }
 
 static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct write_limits *limits)
@@ -156,7 +170,12 @@ static uint64_t choose_length(uint64_t size, uint64_t backlog, const struct writ
 	return size + (limits->may_commit_less ? fragment_length_for(wish, limits->backlog) : 0);
 }
 
-static int add_fragment(struct writer *writer, uint64_t length, uint64_t lap)
+static uint64_t extent_size_for(uint64_t length)
+{
+	return round_up_to(length + RECORD_HEADER, BLOCK_BYTES);
+}
+
+static int add_fragment(struct writer *writer, uint64_t size, uint64_t length, uint64_t lap)
 {
 	struct allocator *allocator = writer->allocator;
 	struct extent extent;
@@ -164,11 +183,13 @@ static int add_fragment(struct writer *writer, uint64_t length, uint64_t lap)
 	writer_reclaim(writer);
 	if (writer->count - writer->first == QUEUE_FRAGMENTS)
 		return -EAGAIN;
-	if (!allocator_enter(allocator))
-		return -ENOBUFS;
+	allocator_enter(allocator);
 
-	int r = allocator_take(allocator, round_up_to(length + RECORD_HEADER, BLOCK_BYTES), lap,
-			       &extent);
+	int r = allocator_take(allocator, extent_size_for(length), lap, &extent);
+	/* More has been asked for. Meanwhile a shorter fragment may fit what there is. */
+	uint64_t modest = MAX(size, load_relaxed(&allocator->grant->granted) / 8 & ~UINT64_C(7));
+	if (r == -ENOBUFS && modest < length)
+		r = allocator_take(allocator, extent_size_for(length = modest), 0, &extent);
 	if (!r)
 		append(writer, extent, length);
 	grant_leave(&allocator->grant->allocating);
@@ -184,7 +205,8 @@ int writer_make_room(struct writer *writer, uint64_t size, const struct write_li
 	if (backlog >= limits->backlog && (backlog > size || size > OVERLAP_SIZE_MAX))
 		return -EAGAIN;
 	if (size > writer->last.end - writer->position) {
-		int r = add_fragment(writer, choose_length(size, backlog, limits), limits->lap);
+		int r = add_fragment(writer, size, choose_length(size, backlog, limits),
+				     limits->lap);
 		if (r < 0)
 			return r;
 	}

@@ -15,6 +15,7 @@ struct allocator {
 	struct pool pool;
 	struct grant *grant;
 	uint32_t trims;
+	struct extent trim;	   /* what the daemon may be taking away just now */
 	uint64_t lap_at, taken_ns; /* the end of the last fragment taken, and when that was */
 	bool asked;		   /* the grant has a request that the daemon must be told of */
 };

@@ -16,9 +16,11 @@ void channels_init(struct channels *all, struct endpoint_counters *counters)
 void channel_open(struct channel *channel, struct channels *all, struct segment *segment,
 		  int socket)
 {
-	*channel = (struct channel){
-		.all = all, .segment = segment, .socket = socket, .told = WAKEUP_UNSEEN
-	};
+	*channel = (struct channel){ .all = all,
+				     .segment = segment,
+				     .socket = socket,
+				     .told = WAKEUP_UNSEEN,
+				     .progress = load_relaxed(&segment->progress) };
 }
 
 void channel_hang_up(struct channel *channel)
@@ -82,7 +84,9 @@ static void wake(struct channel *channel)
 	channel->progressed = channel->was_posted_to = false;
 	if (channel->socket < 0)
 		return;
-	/* Pairs with the fence in waiting_arm(): it sees the progress or we see that it cares. */
+	if (progressed)
+		store_release(&segment->progress, ++channel->progress);
+	/* Pairs with waiter_end_arming(): it sees the progress or we see that it cares. */
 	fence_full();
 	if ((was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
 	    wakeup_needed(&segment->to_client.need_wakeup, &channel->told)) {

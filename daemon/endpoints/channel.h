@@ -11,7 +11,7 @@ struct channel {
 	struct channels *all;
 	struct segment *segment;
 	int socket; /* -1 once the client has gone */
-	uint32_t told;
+	uint32_t told, progress;
 	uint32_t scan_at, scans_due;
 	bool progressed, was_posted_to; /* since it was last woken */
 	bool was_busy;			/* since the last cooling */

@@ -48,6 +48,11 @@ struct segment *endpoint_segment(const struct endpoint *endpoint)
 	return endpoint->memory.segment;
 }
 
+struct slot_pair *endpoint_slot(struct endpoint *endpoint, uint32_t index)
+{
+	return segment_slot(&endpoint->memory.map, index);
+}
+
 struct segment_memory *endpoint_memory(struct endpoint *endpoint)
 {
 	return &endpoint->memory;
@@ -286,7 +291,8 @@ struct endpoint *endpoint_open(struct endpoints *all, struct endpoint_record *re
 	quota_charge(user, RESOURCE_ENDPOINTS, 1);
 	event_assign(&endpoint->socket_event, runtime->events, socket, EV_READ | EV_PERSIST,
 		     on_socket, endpoint);
-	if (segment_memory_open(&endpoint->memory, segment_fd, record, user, runtime->config) < 0 ||
+	if (segment_memory_open(&endpoint->memory, segment_fd, record, user, &endpoint->reclaimable,
+				runtime->config) < 0 ||
 	    (socket >= 0 && event_add(&endpoint->socket_event, NULL) < 0) ||
 	    !(endpoint->context = all->hooks->open(all->hooks, endpoint))) {
 		forget(endpoint);

@@ -61,6 +61,8 @@ void endpoint_exit(struct endpoint *endpoint);
 
 const struct endpoint_record *endpoint_record(const struct endpoint *endpoint);
 struct segment *endpoint_segment(const struct endpoint *endpoint);
+/* NULL: there is no such slot, or it cannot be mapped. That of a flow always has been. */
+struct slot_pair *endpoint_slot(struct endpoint *endpoint, uint32_t index);
 struct segment_memory *endpoint_memory(struct endpoint *endpoint);
 struct channel *endpoint_channel(struct endpoint *endpoint);
 struct user *endpoint_user(const struct endpoint *endpoint);

@@ -38,7 +38,7 @@ static uint64_t floor_of(const struct box_record *record)
 
 static struct out_slot *slot_of(const struct box_end *sender)
 {
-	return &endpoint_segment(sender->endpoint)->slots[sender->at->slot].out;
+	return &endpoint_slot(sender->endpoint, sender->at->slot)->out;
 }
 
 static bool mark_live(struct send_pool *pool, struct pool *live)
@@ -52,7 +52,12 @@ static bool end_round(struct reclaimable *item, bool quiet)
 {
 	struct fast_box *box = CONTAINER_OF(item, struct fast_box, reclaimable);
 
-	if (box->record->granted <= floor_of(box->record) && !send_pool_is_starved(&box->pool))
+	/* So that it runs on with no daemon at any size that it has carried. */
+	if (box->sender)
+		send_pool_keep(&box->pool,
+			       record_size(load_relaxed(&slot_of(box->sender)->largest)) +
+				       RECORD_HEADER);
+	if (box->pool.grant.active <= floor_of(box->record) && !send_pool_is_starved(&box->pool))
 		return false;
 	send_pool_end_round(&box->pool, false);
 	send_pool_serve(&box->pool);
@@ -112,7 +117,12 @@ static struct fast_box *box_open(struct boxes *all, struct box_record *record, i
 	box->sender = join(box, sender);
 	box->receiver = join(box, receiver);
 	quota_charge(box->user, RESOURCE_BOXES, 1);
-	send_pool_open(&box->pool, &place, sender ? &slot_of(sender)->box_grant : NULL, mark_live);
+	send_pool_open(&box->pool, &place, sender ? &slot_of(sender)->box_grant : NULL, mark_live,
+		       &box->reclaimable);
+	if (receiver)
+		send_pool_set_reader(
+			&box->pool,
+			&endpoint_slot(receiver->endpoint, receiver->at->slot)->in.box_granted);
 	reclaim_mark(&box->reclaimable);
 	return box;
 }
@@ -144,6 +154,7 @@ void box_forget(struct box_end *end)
 		send_pool_lose_writer(&box->pool);
 	} else {
 		box->receiver = NULL;
+		send_pool_set_reader(&box->pool, NULL);
 	}
 	if (box->sender || box->receiver)
 		return;
@@ -184,12 +195,12 @@ uint64_t box_backlog(const struct box_end *end)
 
 	uint64_t consumed = load_acquire(&end->box->shared->queue.consumed);
 	uint64_t tail = load_acquire(&end->box->shared->queue.tail);
-	return MIN(tail - MIN(tail, consumed), box_size(end));
+	return MIN(tail - MIN(tail, consumed), end->box->record->granted);
 }
 
 uint64_t box_size(const struct box_end *end)
 {
-	return end->box ? end->box->record->granted : 0;
+	return end->box ? end->box->pool.grant.active : 0;
 }
 
 bool box_is_starved(const struct box_end *end)
@@ -316,13 +327,17 @@ static void recall_one(struct box_set *set, uint64_t now_ns)
 
 bool box_may_request(const struct boxes *all, const struct box_end *sender)
 {
-	const struct user *user = endpoint_user(sender->endpoint);
+	struct user *user = endpoint_user(sender->endpoint);
 	uint64_t next_ns = all->next_grant_ns[endpoint_record(sender->endpoint)->uid % BOX_PACERS];
 
-	return !sender->box && all->runtime->now_ns >= MAX(sender->retry_ns, next_ns) &&
-	       !endpoint_has_exited(sender->endpoint) &&
-	       quota_spare(user, RESOURCE_SEND_BYTES) >=
-		       quota_limit(user, RESOURCE_SEND_BYTES) / 2 + FLOOR_BYTES;
+	if (sender->box || all->runtime->now_ns < MAX(sender->retry_ns, next_ns) ||
+	    endpoint_has_exited(sender->endpoint))
+		return false;
+	if (quota_spare(user, RESOURCE_SEND_BYTES) >=
+	    quota_limit(user, RESOURCE_SEND_BYTES) / 2 + FLOOR_BYTES)
+		return true;
+	send_pools_give_back(user);
+	return false;
 }
 
 void box_request(struct boxes *all, const struct outbound_record *flow, struct box_end *sender,

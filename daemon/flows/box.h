@@ -49,7 +49,7 @@ void box_leave(struct box_end *end);
 void box_forget(struct box_end *end);
 /* Bytes that have been written and not read, as far as the two clients are honest. */
 uint64_t box_backlog(const struct box_end *end);
-/* Bytes charged to the sender's quota, or 0 if there is no box. */
+/* Bytes that may have pages, or 0 if there is no box. */
 uint64_t box_size(const struct box_end *end);
 bool box_is_starved(const struct box_end *end);
 

@@ -116,7 +116,7 @@ struct flows *flows_new(const struct runtime *runtime)
 	offers_fill_host(&flows->host);
 
 	relay_init(&flows->relay, &flows->host, ledger_node_id(runtime->ledger), &flows->counters);
-	source_polls_init(&flows->polls);
+	source_polls_init(&flows->polls, runtime->events);
 	inbounds_init(&flows->inbounds, runtime, &flows->counters);
 	flows->boxes = (struct boxes){ runtime, &flows->counters };
 	flows->outbounds = (struct outbounds){ runtime,	      &flows->counters, &flows->relay,

@@ -136,12 +136,13 @@ static int join_receiver(struct inbound *inbound, struct receiver *receiver)
 	struct inbound_record *record = inbound->record;
 	struct endpoint *endpoint = receiver->flows.endpoint;
 	struct receive_pool *pool = &endpoint_memory(endpoint)->receive;
+	struct slot_pair *slots = endpoint_slot(endpoint, record->at.slot);
 
-	if (flow_table_put(&receiver->flows, &record->at, inbound, &inbound->box) < 0)
+	if (!slots || flow_table_put(&receiver->flows, &record->at, inbound, &inbound->box) < 0)
 		return -ENOMEM;
 	inbound->receiver = receiver;
 	inbound->endpoint = endpoint;
-	inbound->slot = &endpoint_segment(endpoint)->slots[record->at.slot].in;
+	inbound->slot = &slots->in;
 	inbound->sink = (struct sink){
 		.record = &record->sink,
 		.queue = &inbound->slot->queue,
@@ -181,18 +182,17 @@ struct inbound *inbound_new(struct receiver *receiver, const struct inbound_reco
 	struct endpoint *endpoint = receiver->flows.endpoint;
 	struct ledger *ledger = receiver->all->runtime->ledger;
 	uint32_t slot = flow_table_free_slot(&receiver->flows);
-	bool has_room =
-		slot < SEGMENT_SLOTS && quota_spare(endpoint_user(endpoint), RESOURCE_IN_FLOWS);
+	bool has_room = quota_spare(endpoint_user(endpoint), RESOURCE_IN_FLOWS) &&
+			endpoint_slot(endpoint, slot);
 	struct inbound_record *record = has_room ? ledger_add(ledger, TABLE_INBOUNDS) : NULL;
 
 	if (!record)
 		return NULL;
 	*record = *wanted;
-	record->at = (struct slot_ref){
-		ledger_index(ledger, endpoint_record(endpoint)), slot,
-		load_relaxed(&endpoint_segment(endpoint)->slots[slot].in.use.serial) + 1,
-		endpoint_record(endpoint)->incarnation
-	};
+	record->at =
+		(struct slot_ref){ ledger_index(ledger, endpoint_record(endpoint)), slot,
+				   load_relaxed(&endpoint_slot(endpoint, slot)->in.use.serial) + 1,
+				   endpoint_record(endpoint)->incarnation };
 	record->order = ledger_next_id(ledger);
 	store_relaxed(&record->sink.published, record->origin);
 

@@ -19,6 +19,7 @@ struct outbound {
 	enum out_closing closing;
 	struct source source;
 	struct source_poll poll;
+	uint32_t told_of_room;
 	struct box_end box;
 
 	const struct stream_ops *ops;
@@ -98,6 +99,17 @@ static void fail(struct outbound *outbound, int error)
 	store_release(&outbound->slot->queue.reader_need_wakeup, WAKEUP_CLOSED);
 }
 
+/* A sender that has been refused by many flows asks to be told which one has room. */
+static void tell_of_room(struct outbound *outbound)
+{
+	uint32_t request = load_relaxed(&outbound->slot->queue.writer_need_wakeup);
+
+	channel_note_progress(outbound->channel);
+	if (request != outbound->told_of_room)
+		channel_post(outbound->channel, RING_OUT_SLOT, outbound->record->at.slot);
+	outbound->told_of_room = request;
+}
+
 static void confirm(struct outbound *outbound, uint64_t position)
 {
 	outbound->all->counters->flow_confirmed_bytes += position - confirmed_of(outbound);
@@ -106,7 +118,7 @@ static void confirm(struct outbound *outbound, uint64_t position)
 	source_poll_note_progress(&outbound->poll);
 	outbound->moved = true;
 	if (queue_writer_cares(&outbound->slot->queue, position) || pool_is_starved(outbound))
-		channel_note_progress(outbound->channel);
+		tell_of_room(outbound);
 	endpoint_mark(outbound->endpoint);
 }
 
@@ -372,8 +384,7 @@ bool outbounds_poll(struct outbounds *all)
 static struct outbound *outbound_open(struct outbounds *all, struct flow_table *table,
 				      struct outbound_record *record)
 {
-	struct segment *segment = endpoint_segment(table->endpoint);
-	struct out_slot *slot = &segment->slots[record->at.slot].out;
+	struct out_slot *slot = &endpoint_slot(table->endpoint, record->at.slot)->out;
 	struct outbound *outbound = malloc(sizeof(*outbound));
 
 	if (!outbound)
@@ -390,7 +401,7 @@ static struct outbound *outbound_open(struct outbounds *all, struct flow_table *
 		free(outbound);
 		return NULL;
 	}
-	source_init(&outbound->source, &slot->queue, (uint8_t *)segment + SEGMENT_HEAD_BYTES,
+	source_init(&outbound->source, &slot->queue, &endpoint_memory(table->endpoint)->send_arena,
 		    &endpoint_record(table->endpoint)->send_granted, confirmed_of(outbound));
 	evtimer_assign(&outbound->connect_timer, all->runtime->events, on_connect_timeout,
 		       outbound);
@@ -401,7 +412,7 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 			      uint32_t serial)
 {
 	const struct endpoint_record *sender = endpoint_record(table->endpoint);
-	struct peer_address to = endpoint_segment(table->endpoint)->slots[slot].out.to;
+	struct peer_address to = endpoint_slot(table->endpoint, slot)->out.to;
 	struct ledger *ledger = all->runtime->ledger;
 	struct outbound_record *record = ledger_add(ledger, TABLE_OUTBOUNDS);
 
@@ -413,7 +424,7 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 	record->flow_id = ledger_next_id(ledger);
 	memcpy(&record->to, to.node, sizeof(record->to));
 	record->to_port = to.port;
-	record->watches = load_relaxed(&endpoint_segment(table->endpoint)->slots[slot].out.watches);
+	record->watches = load_relaxed(&endpoint_slot(table->endpoint, slot)->out.watches);
 	record->is_local = ip_is_none(&record->to) || net_is_local(all->net, &record->to);
 
 	struct outbound *outbound = outbound_open(all, table, record);
@@ -429,8 +440,12 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 int outbound_restore(struct outbounds *all, struct flow_table *table,
 		     struct outbound_record *record, void **restored)
 {
-	const struct slot_use *use =
-		&endpoint_segment(table->endpoint)->slots[record->at.slot].out.use;
+	const struct slot_pair *slots = endpoint_slot(table->endpoint, record->at.slot);
+
+	if (!slots)
+		return -ENOMEM;
+
+	const struct slot_use *use = &slots->out.use;
 
 	/* The last daemon may have died between freeing the slot and removing the record. */
 	if (load_acquire(&use->serial) != record->at.serial || !slot_in_use(use))

@@ -40,16 +40,17 @@ static struct outbound *begin(struct sender *sender, struct out_slot *slot, uint
 
 bool sender_take_event(struct sender *sender, uint32_t index)
 {
-	struct segment *segment = endpoint_segment(sender->flows.endpoint);
 	struct outbound *outbound = flow_table_get(&sender->flows, index);
+	struct slot_pair *slots = outbound || index > sender->slots_seen
+					  ? NULL
+					  : endpoint_slot(sender->flows.endpoint, index);
 
 	/* Reading a slot that the client never touched would give it a page at our expense. */
-	if (!outbound && (index >= SEGMENT_SLOTS || index > sender->slots_seen ||
-			  !load_acquire(&segment->slots[index].out.use.serial)))
+	if (!outbound && (!slots || !load_acquire(&slots->out.use.serial)))
 		return index < sender->flows.slots_used;
 	sender->slots_seen = MAX(sender->slots_seen, index + 1);
 	if (!outbound)
-		outbound = begin(sender, &segment->slots[index].out, index);
+		outbound = begin(sender, &slots->out, index);
 	if (outbound)
 		outbound_take_event(outbound);
 	return true;

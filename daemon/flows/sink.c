@@ -164,16 +164,24 @@ void sink_note_need(struct sink *sink, const struct stream_need *need)
 							 sink->allocator->window_max / 2));
 }
 
-struct span sink_room(const struct sink *sink, uint64_t position)
+/* The rest of the fragment that holds @position, or an empty extent. */
+static struct extent extent_from(const struct sink *sink, uint64_t position)
 {
 	for (uint32_t i = first_index(sink); i != end_index(sink); i++) {
 		const struct fragment_view *run = &fragment_at(sink, i)->run;
 		if (position >= run->start && position < run->end)
-			return (struct span){ sink->allocator->arena.base + run->offset +
-						      (position - run->start),
-					      run->end - position };
+			return (struct extent){ run->offset + (position - run->start),
+						run->end - position };
 	}
-	return (struct span){ 0 };
+	return (struct extent){ 0 };
+}
+
+struct span sink_room(const struct sink *sink, uint64_t position)
+{
+	struct extent extent = extent_from(sink, position);
+
+	return (struct span){ extent.size ? arena_at(&sink->allocator->arena, extent.offset) : NULL,
+			      extent.size };
 }
 
 /* Copies whatever may have arrived of @run's part of the stream from the fragments it replaces. */
@@ -190,7 +198,7 @@ static bool take_over(const struct sink *sink, const struct fragment_view *run)
 		struct span old = sink_room(sink, at);
 		if (!old.len)
 			break;
-		memcpy(arena->base + run->offset + (at - run->start), old.bytes,
+		memcpy(arena_at(arena, run->offset) + (at - run->start), old.bytes,
 		       MIN(old.len, end - at));
 		at += old.len;
 	}
@@ -278,11 +286,10 @@ static bool back(struct sink *sink)
 {
 	struct arena *arena = &sink->allocator->arena;
 	uint64_t limit = MIN(sink->credit + BACKING_STEP, sink_published(sink) + BACKING_AHEAD);
-	struct span room;
+	struct extent extent;
 
-	while (sink->credit < limit && (room = sink_room(sink, sink->credit)).len) {
-		struct extent extent = { room.bytes - arena->base,
-					 MIN(room.len, round_up_to(limit, 8) - sink->credit) };
+	while (sink->credit < limit && (extent = extent_from(sink, sink->credit)).size) {
+		extent.size = MIN(extent.size, round_up_to(limit, 8) - sink->credit);
 		if (arena_back(arena, extent) < 0)
 			return false;
 		sink->credit += extent.size;

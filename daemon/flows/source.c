@@ -4,7 +4,7 @@
 
 enum { RECORDS_PER_PASS = 4096 };
 
-void source_init(struct source *source, struct queue *queue, uint8_t *arena,
+void source_init(struct source *source, struct queue *queue, struct arena *arena,
 		 const uint64_t *arena_size, uint64_t confirmed)
 {
 	*source = (struct source){ .queue = queue,
@@ -40,9 +40,10 @@ struct span source_bytes(const struct source *source, uint64_t position)
 {
 	struct fragment_view run;
 
-	if (!find(source, position, &run))
+	if (!find(source, position, &run) ||
+	    arena_reach(source->arena, (struct extent){ run.offset, run.end - run.start }) < 0)
 		return (struct span){ 0 };
-	return (struct span){ source->arena + run.offset + (position - run.start),
+	return (struct span){ arena_at(source->arena, run.offset) + (position - run.start),
 			      run.end - position };
 }
 

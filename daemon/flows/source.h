@@ -3,18 +3,19 @@
 #pragma once
 
 #include "daemon/link/stream.h"
+#include "shm/arena.h"
 #include "shm/queue.h"
 
 struct source {
 	struct queue *queue;
-	uint8_t *arena;
+	struct arena *arena;
 	const uint64_t *arena_size; /* as far as the client may use it */
 	uint64_t tail;
 	uint32_t fragments_done;
 };
 
 /* Carries on from @confirmed. */
-void source_init(struct source *source, struct queue *queue, uint8_t *arena,
+void source_init(struct source *source, struct queue *queue, struct arena *arena,
 		 const uint64_t *arena_size, uint64_t confirmed);
 
 /* As far as it has been taken in. */
@@ -35,7 +36,7 @@ static inline bool source_has_grown(const struct source *source)
 
 /* Takes in the tail. False: it is corrupt. */
 bool source_refresh(struct source *source);
-/* Empty if the queue is corrupt. */
+/* Empty if the queue is corrupt, or cannot be mapped. Good until the end of the turn. */
 struct span source_bytes(const struct source *source, uint64_t position);
 /* All zero if the queue is corrupt. */
 struct stream_need source_need(const struct source *source, uint64_t position);

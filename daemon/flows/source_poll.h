@@ -3,24 +3,28 @@
 #pragma once
 
 #include "daemon/base/list.h"
+#include "daemon/base/timer.h"
 #include "daemon/flows/source.h"
 
 /* Its owner sets the first two fields. */
 struct source_poll {
 	const struct source *source;
 	const word32 *largest; /* message so far */
-	uint64_t polled_from;
+	uint64_t polled_from, recheck_ns;
 	bool was_busy, hot;
 	bool again, stopped;
-	TAILQ_ENTRY(source_poll) in_polled;
+	TAILQ_ENTRY(source_poll) in_polled, in_cooling;
 };
 
 struct source_polls {
 	TAILQ_HEAD(, source_poll) polled;
+	TAILQ_HEAD(, source_poll)
+	cooling; /* lately hot, and due one more look: see wakeup_cool() */
+	struct event recheck_timer;
 	uint32_t epoch;
 };
 
-void source_polls_init(struct source_polls *all);
+void source_polls_init(struct source_polls *all, struct event_base *events);
 /* Calls @serve, which may free it, for each polled queue that has grown. Returns whether any had.
  */
 bool source_polls_run(struct source_polls *all, void (*serve)(struct source_poll *poll));

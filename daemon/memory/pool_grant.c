@@ -13,7 +13,7 @@
 
 void pool_grant_start(struct pool_grant *grant, const struct pool_place *place)
 {
-	*grant = (struct pool_grant){ .place = *place };
+	*grant = (struct pool_grant){ .place = *place, .active = *place->granted };
 	quota_charge(place->user, place->resource, (int64_t)pool_grant_size(grant));
 }
 
@@ -25,8 +25,13 @@ void pool_grant_end(struct pool_grant *grant)
 	*grant = (struct pool_grant){ 0 };
 }
 
-static void set_size(struct pool_grant *grant, uint64_t size)
+static void set_active(struct pool_grant *grant, uint64_t active)
 {
+	uint64_t size = MAX(active, grant->reserve);
+
+	quota_note_reserve(grant->place.user,
+			   (int64_t)(size - active - (pool_grant_size(grant) - grant->active)));
+	grant->active = active;
 	quota_charge(grant->place.user, grant->place.resource,
 		     (int64_t)(size - pool_grant_size(grant)));
 	*grant->place.granted = size;
@@ -43,7 +48,7 @@ bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large)
 	const struct pool_place *place = &grant->place;
 
 	grant->keep = MAX(grant->keep, MIN(size, grant->trim_from));
-	if (size <= pool_grant_size(grant))
+	if (size <= grant->active)
 		return true;
 
 	uint64_t limit = quota_limit(place->user, place->resource);
@@ -54,7 +59,7 @@ bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large)
 			    place->whole.size);
 	if (size > most)
 		return false;
-	set_size(grant, MIN(in_steps(grant, size), most));
+	set_active(grant, MIN(in_steps(grant, size), most));
 	return true;
 }
 
@@ -63,17 +68,24 @@ void pool_grant_drop_floor(struct pool_grant *grant)
 	grant->place.floor = 0;
 }
 
+void pool_grant_set_reserve(struct pool_grant *grant, uint64_t reserve)
+{
+	/* The client may have fragments anywhere in the old one. */
+	uint64_t active = reserve < grant->reserve ? pool_grant_size(grant) : grant->active;
+
+	grant->reserve = reserve;
+	set_active(grant, active);
+}
+
 void pool_grant_plan_trim(struct pool_grant *grant, uint64_t wanted, bool thorough)
 {
-	uint64_t granted = pool_grant_size(grant);
-
-	wanted = MIN(wanted, granted);
+	wanted = MIN(wanted, grant->active);
 
 	uint64_t ample = MAX(in_steps(grant, wanted), grant->place.floor);
-	if (!thorough && granted <= ample)
+	if (!thorough && grant->active <= ample)
 		return;
 	grant->keep = thorough ? MAX(round_up_to(wanted, BLOCK_BYTES), KEEP_MIN) : ample;
-	grant->trim_from = granted;
+	grant->trim_from = grant->active;
 }
 
 void pool_grant_punch(const struct pool_grant *grant, struct extent extent)
@@ -83,10 +95,11 @@ void pool_grant_punch(const struct pool_grant *grant, struct extent extent)
 }
 
 /* Returns false when its time is up. */
-static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t deadline_ns)
+static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t lowest,
+		      uint64_t deadline_ns)
 {
 	uint64_t base = grant->place.whole.offset;
-	uint64_t bottom = MAX(hole.offset - base, grant->keep);
+	uint64_t bottom = MAX(hole.offset - base, lowest);
 	uint64_t top = MIN(extent_end(hole) - base, grant->trim_from);
 	bool is_topmost = extent_end(hole) - base >= pool_grant_size(grant);
 
@@ -94,8 +107,8 @@ static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t dea
 		uint64_t size = MIN(top - bottom, TRIM_PIECE);
 
 		pool_grant_punch(grant, (struct extent){ base + top - size, size });
-		if (is_topmost && top >= pool_grant_size(grant))
-			set_size(grant, MAX(top - size, grant->place.floor));
+		if (is_topmost && top >= grant->active)
+			set_active(grant, MAX(top - size, grant->place.floor));
 		grant->trim_from = top -= size;
 		if (clock_now_ns() > deadline_ns)
 			return false;
@@ -103,17 +116,18 @@ static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t dea
 	return true;
 }
 
-struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, const struct pool *live)
+struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, uint64_t bottom,
+			      const struct pool *live)
 {
 	uint64_t deadline_ns = clock_now_ns() + TRIM_TIME_NS, top = grant->trim_from;
 	size_t holes = live ? live->hole_count : 0;
 
 	grant->keep = MAX(grant->keep, round_up_to(MIN(wanted, top), BLOCK_BYTES));
-	while (holes && trim_hole(grant, live->holes[holes - 1], deadline_ns))
+	bottom = MAX(bottom, grant->keep);
+	while (holes && trim_hole(grant, live->holes[holes - 1], bottom, deadline_ns))
 		holes--;
 	if (!holes)
-		grant->trim_from = 0;
-
-	uint64_t bottom = MIN(MAX(grant->trim_from, grant->keep), top);
+		grant->trim_from = live && bottom > grant->keep ? bottom : 0;
+	bottom = MIN(MAX(grant->trim_from, grant->keep), top);
 	return (struct extent){ grant->place.whole.offset + bottom, top - bottom };
 }

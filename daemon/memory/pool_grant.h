@@ -1,5 +1,6 @@
 /* The prefix of a pool that may have pages, charged to a user. It grows in steps, and is trimmed
- * back to what was wanted lately. */
+ * back to what was wanted lately. A *reserve* keeps more of it granted, though with no pages, so
+ * that a client can use it without waiting for the daemon. */
 #pragma once
 
 #include "daemon/memory/quota.h"
@@ -19,6 +20,7 @@ struct pool_place {
 
 struct pool_grant {
 	struct pool_place place;
+	uint64_t active, reserve; /* the greater is granted */
 	uint64_t keep, trim_from; /* a trim under way works down from the second to the first */
 };
 
@@ -29,12 +31,15 @@ void pool_grant_end(struct pool_grant *grant);
 /* Returns whether at least @size is granted now. */
 bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large);
 void pool_grant_drop_floor(struct pool_grant *grant);
+/* Raising it charges the user without asking. What lowering it frees goes at the next trim. */
+void pool_grant_set_reserve(struct pool_grant *grant, uint64_t reserve);
 
 /* Begins a trim if much more than @wanted is granted, or in any case if @thorough. */
 void pool_grant_plan_trim(struct pool_grant *grant, uint64_t wanted, bool thorough);
-/* Frees pages above @wanted in the holes of @live, for a bounded time, and returns the extent that
- * it has passed over. With no @live it gives the trim up. */
-struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, const struct pool *live);
+/* Frees pages above @wanted in the holes of @live, for a bounded time and this time no lower than
+ * @bottom. Returns the extent that it has passed over. With no @live it gives the trim up. */
+struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, uint64_t bottom,
+			      const struct pool *live);
 /* Frees the pages of @extent of the arena. */
 void pool_grant_punch(const struct pool_grant *grant, struct extent extent);
 

@@ -14,18 +14,20 @@ enum { CONNECTIONS_PER_USER = 1024 };
 	X(flows_in, GAUGE, "Flows that clients receive")                                           \
 	X(fast_boxes, GAUGE, "Fast boxes in use")                                                  \
 	X(pool_send_bytes, GAUGE, "Memory granted for sending, with fast boxes")                   \
+	X(pool_reserve_bytes, GAUGE, "Quota held ready for sending, which has no memory yet")      \
 	X(pool_receive_bytes, GAUGE, "Memory granted for receiving")
 
 struct quotas {
 	const struct config *config;
 	struct user *users;
-	uint64_t used[RESOURCE_COUNT], refusals[RESOURCE_COUNT];
+	uint64_t used[RESOURCE_COUNT], refusals[RESOURCE_COUNT], reserve_bytes;
 };
 
 struct user {
 	struct quotas *quotas;
 	uid_t uid;
 	uint64_t used[RESOURCE_COUNT];
+	struct send_pool *reserves;
 	unsigned references;
 	UT_hash_handle hh;
 };
@@ -103,6 +105,16 @@ uint64_t quota_spare(const struct user *user, enum resource resource)
 	return limit - MIN(limit, user->used[resource]);
 }
 
+struct send_pool **user_reserves(struct user *user)
+{
+	return &user->reserves;
+}
+
+void quota_note_reserve(struct user *user, int64_t bytes)
+{
+	user->quotas->reserve_bytes += bytes;
+}
+
 void quota_note_refusal(struct user *user, enum resource resource)
 {
 	user->quotas->refusals[resource]++;
@@ -119,7 +131,8 @@ void quotas_visit_counters(const struct quotas *quotas, struct counter_visitor *
 		.flows_out = quotas->used[RESOURCE_OUT_FLOWS],
 		.flows_in = quotas->used[RESOURCE_IN_FLOWS],
 		.fast_boxes = quotas->used[RESOURCE_BOXES],
-		.pool_send_bytes = quotas->used[RESOURCE_SEND_BYTES],
+		.pool_send_bytes = quotas->used[RESOURCE_SEND_BYTES] - quotas->reserve_bytes,
+		.pool_reserve_bytes = quotas->reserve_bytes,
 		.pool_receive_bytes = quotas->used[RESOURCE_RECEIVE_BYTES],
 	};
 

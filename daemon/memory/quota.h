@@ -8,6 +8,7 @@
 
 struct config;
 struct quotas;
+struct send_pool;
 struct user;
 
 /* Memory for sending and for receiving is counted apart, or a user's queued messages could use up
@@ -36,6 +37,10 @@ void quota_charge(struct user *user, enum resource resource, int64_t amount);
 /* The most that the user can ever hold, and how much more it may have now. */
 uint64_t quota_limit(const struct user *user, enum resource resource);
 uint64_t quota_spare(const struct user *user, enum resource resource);
+/* The list, which send_pool.c keeps, of the user's pools that have a reserve. */
+struct send_pool **user_reserves(struct user *user);
+/* So much more, or less, of what is charged is an unused reserve with no pages. */
+void quota_note_reserve(struct user *user, int64_t bytes);
 /* Notes that a request had to wait or fail. */
 void quota_note_refusal(struct user *user, enum resource resource);
 

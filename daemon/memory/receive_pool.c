@@ -13,15 +13,15 @@ static struct pool *pool_holding(struct sink_allocator *allocator, struct extent
 								    : &pool->large.pool;
 }
 
-static bool take_from(struct receive_part *part, uint64_t size, enum claim claim,
-		      struct extent *extent)
+static bool take_from(struct arena *arena, struct receive_part *part, uint64_t size,
+		      enum claim claim, struct extent *extent)
 {
 	if (!pool_find(&part->pool, 0, size, extent))
 		return false;
 
 	uint64_t end = extent_end(*extent) - part->grant.place.whole.offset;
 	if (!pool_grant_grow(&part->grant, end, claim != CLAIM_ALLOWANCE) ||
-	    pool_take(&part->pool, *extent) < 0)
+	    arena_reach(arena, *extent) < 0 || pool_take(&part->pool, *extent) < 0)
 		return false;
 	part->wanted = MAX(part->wanted, end);
 	return true;
@@ -39,14 +39,16 @@ static bool take(struct sink_allocator *allocator, uint64_t size, enum claim cla
 	if (size <= pool->small_max &&
 	    small->pool.taken_bytes + size <=
 		    small->grant.place.whole.size / 4 * quarters_usable[claim] &&
-	    take_from(small, size, claim, extent))
+	    take_from(&allocator->arena, small, size, claim, extent))
 		return true;
-	return claim == CLAIM_EXACT && take_from(&pool->large, size, claim, extent);
+	return claim == CLAIM_EXACT &&
+	       take_from(&allocator->arena, &pool->large, size, claim, extent);
 }
 
 static bool retake(struct sink_allocator *allocator, struct extent extent)
 {
-	return !pool_take(pool_holding(allocator, extent), extent);
+	return !arena_reach(&allocator->arena, extent) &&
+	       !pool_take(pool_holding(allocator, extent), extent);
 }
 
 static void give(struct sink_allocator *allocator, struct extent extent)
@@ -66,7 +68,7 @@ static int part_open(struct receive_part *part, struct pool_place place, struct 
 int receive_pool_open(struct receive_pool *pool, struct arena arena, struct pool_place place,
 		      uint64_t *small_granted, uint64_t *large_granted)
 {
-	struct extent small = { 0, round_up_to(arena.size / 4, PAGE_BYTES_MAX) };
+	struct extent small = { 0, arena.low.size };
 	struct extent large = { small.size, arena.size - small.size };
 
 	*pool = (struct receive_pool){ .small_max = MIN(small.size / 8, SMALL_MAX) };
@@ -118,7 +120,7 @@ void receive_pool_end_round(struct receive_pool *pool, bool thorough)
 static bool part_trim(struct receive_part *part, struct arena *arena)
 {
 	if (pool_grant_is_trimming(&part->grant))
-		arena_forget(arena, pool_grant_trim(&part->grant, 0, &part->pool));
+		arena_forget(arena, pool_grant_trim(&part->grant, 0, 0, &part->pool));
 	return pool_grant_is_trimming(&part->grant);
 }
 
@@ -126,5 +128,8 @@ bool receive_pool_trim(struct receive_pool *pool)
 {
 	bool more = part_trim(&pool->small, &pool->allocator.arena);
 
-	return part_trim(&pool->large, &pool->allocator.arena) || more;
+	more |= part_trim(&pool->large, &pool->allocator.arena);
+	arena_shrink(&pool->allocator.arena, pool_grant_size(&pool->small.grant),
+		     pool_grant_size(&pool->large.grant));
+	return more;
 }

@@ -11,11 +11,15 @@
 
 static bool mark_live(struct send_pool *pool, struct pool *live)
 {
-	const struct segment_memory *memory = CONTAINER_OF(pool, struct segment_memory, send);
+	struct segment_memory *memory = CONTAINER_OF(pool, struct segment_memory, send);
 	uint64_t deadline_ns = clock_now_ns() + MARK_TIME_NS;
 
 	for (uint32_t i = 0; i < SEGMENT_SLOTS; i++) {
-		const struct out_slot *slot = &memory->segment->slots[i].out;
+		const struct slot_pair *slots = segment_slot(&memory->map, i);
+		if (!slots)
+			return false;
+
+		const struct out_slot *slot = &slots->out;
 
 		if (!load_acquire(&slot->use.serial))
 			break;
@@ -28,12 +32,11 @@ static bool mark_live(struct send_pool *pool, struct pool *live)
 }
 
 int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
-			struct user *user, const struct config *config)
+			struct user *user, struct reclaimable *owner, const struct config *config)
 {
-	uint64_t head = SEGMENT_HEAD_BYTES, size = segment_size(record);
 	struct pool_place place = { .config = config,
 				    .fd = fd,
-				    .file_offset = head,
+				    .file_offset = SEGMENT_HEAD_BYTES,
 				    .whole.size = record->arena_size,
 				    .granted = &record->send_granted,
 				    .floor =
@@ -42,15 +45,15 @@ int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_r
 				    .user = user,
 				    .resource = RESOURCE_SEND_BYTES };
 
-	if (mapping_open(&memory->mapping, fd, size, size) < 0)
+	if (segment_map_open(&memory->map, fd) < 0)
 		return -ENOMEM;
-	memory->segment = memory->mapping.base;
+	memory->segment = memory->map.segment;
+	memory->send_arena = segment_send_arena(fd, record->arena_size);
 	memory->record = record;
 	memory->has_client = true;
-	send_pool_open(&memory->send, &place, &memory->segment->grant, mark_live);
+	send_pool_open(&memory->send, &place, &memory->segment->grant, mark_live, owner);
 
-	struct arena arena = mapping_arena(&memory->mapping, head, record->arena_size, 1);
-	arena.reached = arena.size;
+	struct arena arena = segment_receive_arena(fd, record->arena_size);
 	place.file_offset += record->arena_size;
 	place.floor = 0;
 	place.resource = RESOURCE_RECEIVE_BYTES;
@@ -62,7 +65,8 @@ void segment_memory_close(struct segment_memory *memory)
 {
 	receive_pool_close(&memory->receive);
 	send_pool_close(&memory->send);
-	mapping_close(&memory->mapping);
+	arena_destroy(&memory->send_arena);
+	segment_map_close(&memory->map);
 }
 
 void segment_memory_lose_client(struct segment_memory *memory)
@@ -81,7 +85,7 @@ uint64_t segment_memory_charged(const struct segment_memory *memory)
 {
 	const struct endpoint_record *record = memory->record;
 
-	return record->send_granted +
+	return memory->send.grant.active +
 	       (memory->has_client ? record->small_granted + record->large_granted : 0);
 }
 
@@ -96,5 +100,6 @@ bool segment_memory_trim(struct segment_memory *memory)
 {
 	bool more = send_pool_trim(&memory->send);
 
-	return receive_pool_trim(&memory->receive) || more;
+	arena_shrink(&memory->send_arena, memory->send.grant.active, 0);
+	return (memory->has_client && receive_pool_trim(&memory->receive)) || more;
 }

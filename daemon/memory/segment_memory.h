@@ -5,13 +5,14 @@
 #include "daemon/memory/send_pool.h"
 #include "daemon/state/records.h"
 
-/* Other modules may use the first three fields. */
+/* Other modules may use the first five fields. */
 struct segment_memory {
 	struct segment *segment;
+	struct segment_map map;
+	struct arena send_arena;
 	struct send_pool send;
 	struct receive_pool receive;
 
-	struct mapping mapping;
 	const struct endpoint_record *record;
 	bool has_client;
 };
@@ -23,11 +24,11 @@ static inline uint64_t segment_size(const struct endpoint_record *record)
 
 /* @memory starts zeroed, and is closed even if this fails. @fd stays the caller's. */
 int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
-			struct user *user, const struct config *config);
+			struct user *user, struct reclaimable *owner, const struct config *config);
 void segment_memory_close(struct segment_memory *memory);
 /* Frees all but what the client has queued. Its incoming flows must be gone. */
 void segment_memory_lose_client(struct segment_memory *memory);
-/* Bytes charged to the user's quota. */
+/* Bytes charged to the user's quota, but for an unused reserve. */
 uint64_t segment_memory_charged(const struct segment_memory *memory);
 
 void segment_memory_end_round(struct segment_memory *memory, bool thorough);

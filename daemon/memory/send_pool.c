@@ -1,6 +1,13 @@
 #include "daemon/memory/send_pool.h"
 
+#include "daemon/base/util.h"
 #include "daemon/config/config.h"
+
+#include <utlist.h>
+
+/* While three quarters of a user's quota are free, each pool has this much in reserve, so that a
+ * first large message needs no answer from the daemon. */
+#define RESERVE_AHEAD MIB(16)
 
 static void publish(const struct send_pool *pool)
 {
@@ -8,8 +15,61 @@ static void publish(const struct send_pool *pool)
 	uint64_t ceiling =
 		MIN(place->whole.size, quota_for_large(quota_limit(place->user, place->resource)));
 
+	/* First, so that the reader never refuses what the writer has been allowed. */
+	if (pool->readers_copy)
+		store_release(pool->readers_copy, pool_grant_size(&pool->grant));
+	if (!pool->shared)
+		return;
 	store_relaxed(&pool->shared->ceiling, MAX(ceiling, place->floor));
+	store_relaxed(&pool->shared->active, pool->grant.active);
 	store_release(&pool->shared->granted, pool_grant_size(&pool->grant));
+}
+
+static void set_reserve(struct send_pool *pool, uint64_t reserve)
+{
+	if (reserve && !pool->grant.reserve)
+		DL_APPEND(*user_reserves(pool->grant.place.user), pool);
+	else if (!reserve && pool->grant.reserve)
+		DL_DELETE(*user_reserves(pool->grant.place.user), pool);
+	pool_grant_set_reserve(&pool->grant, reserve);
+}
+
+static void reserve_ahead(struct send_pool *pool)
+{
+	const struct pool_place *place = &pool->grant.place;
+	uint64_t limit = quota_limit(place->user, place->resource);
+	uint64_t reserve = MIN(RESERVE_AHEAD, place->whole.size);
+	uint64_t extra = reserve - MIN(reserve, pool_grant_size(&pool->grant));
+
+	if (pool->shared && pool->grant.reserve < reserve &&
+	    quota_spare(place->user, place->resource) >= limit - limit / 4 + extra)
+		set_reserve(pool, reserve);
+}
+
+void send_pool_keep(struct send_pool *pool, uint64_t size)
+{
+	const struct pool_place *place = &pool->grant.place;
+
+	size = MIN(round_up_to(size, BLOCK_BYTES), pool_grant_size(&pool->grant));
+	if (size > MAX(pool->grant.reserve, place->floor) && !pool->must_give_back)
+		set_reserve(pool, size);
+}
+
+void send_pools_give_back(struct user *user)
+{
+	struct send_pool *pool;
+
+	while ((pool = *user_reserves(user))) {
+		set_reserve(pool, 0);
+		pool->must_give_back = true;
+		reclaim_mark(pool->owner);
+	}
+}
+
+void send_pool_set_reader(struct send_pool *pool, word64 *copy)
+{
+	pool->readers_copy = copy;
+	publish(pool);
 }
 
 static void leave_trim(struct grant *shared)
@@ -19,13 +79,14 @@ static void leave_trim(struct grant *shared)
 }
 
 void send_pool_open(struct send_pool *pool, const struct pool_place *place, struct grant *shared,
-		    mark_live_fn *mark_live)
+		    mark_live_fn *mark_live, struct reclaimable *owner)
 {
-	*pool = (struct send_pool){ .shared = shared, .mark_live = mark_live };
+	*pool = (struct send_pool){ .shared = shared, .mark_live = mark_live, .owner = owner };
 	pool_grant_start(&pool->grant, place);
 	if (!shared)
 		return;
 	pool->round = load_relaxed(&shared->round);
+	reserve_ahead(pool);
 	publish(pool);
 	/* The last daemon may have died in the middle of a trim. */
 	if (load_relaxed(&shared->trimming))
@@ -34,12 +95,15 @@ void send_pool_open(struct send_pool *pool, const struct pool_place *place, stru
 
 void send_pool_close(struct send_pool *pool)
 {
+	if (pool->grant.reserve)
+		set_reserve(pool, 0);
 	pool_grant_end(&pool->grant);
 }
 
 void send_pool_lose_writer(struct send_pool *pool)
 {
 	pool->shared = NULL;
+	set_reserve(pool, 0);
 	pool_grant_drop_floor(&pool->grant);
 }
 
@@ -62,6 +126,8 @@ void send_pool_serve(struct send_pool *pool)
 	bool served = pool_grant_grow(&pool->grant, wanted, is_large);
 	if (!served)
 		quota_note_refusal(place->user, place->resource);
+	if (!served && wanted <= place->whole.size)
+		send_pools_give_back(place->user);
 	store_relaxed(&pool->shared->starved, !served);
 	publish(pool);
 }
@@ -73,11 +139,25 @@ void send_pool_end_round(struct send_pool *pool, bool thorough)
 	/* One that is starved gives up what it is not using, or two such could block each other. */
 	if (wanted > pool_grant_size(&pool->grant))
 		wanted = 0;
+	if (!pool->must_give_back)
+		reserve_ahead(pool);
+	pool->must_give_back = false;
 	pool_grant_plan_trim(&pool->grant, wanted, thorough);
 	if (!pool->shared)
 		return;
 	publish(pool);
 	store_relaxed(&pool->shared->round, ++pool->round);
+}
+
+/* What the next slice of a trim may take. Half of what the client can count on is always left out,
+ * so that it can go on even if the daemon stops in the middle. */
+static struct extent next_slice(const struct pool_grant *grant)
+{
+	uint64_t usable = MAX(grant->reserve, grant->place.floor);
+	uint64_t half = round_up_to(usable / 2, BLOCK_BYTES), top = grant->trim_from;
+	uint64_t bottom = MAX(top > usable ? usable : top > half ? half : 0, grant->keep);
+
+	return (struct extent){ bottom, (top > usable ? grant->place.whole.size : top) - bottom };
 }
 
 bool send_pool_trim(struct send_pool *pool)
@@ -88,17 +168,22 @@ bool send_pool_trim(struct send_pool *pool)
 	if (!pool_grant_is_trimming(&pool->grant))
 		return false;
 
+	struct extent slice = next_slice(&pool->grant);
+	if (shared) {
+		store_release(&shared->trim_start, slice.offset);
+		store_release(&shared->trim_end, extent_end(slice));
+	}
+
 	/* A client that is allocating is not idle. The next round will see. */
 	bool entered = !shared || grant_enter(&shared->trimming, &shared->allocating);
 	bool marked = entered && !pool_init(&live, pool->grant.place.whole) &&
 		      pool->mark_live(pool, &live);
 
-	pool_grant_trim(&pool->grant, wanted_this_round(pool), marked ? &live : NULL);
+	pool_grant_trim(&pool->grant, wanted_this_round(pool), slice.offset, marked ? &live : NULL);
 	pool_destroy(&live);
-	if (shared && entered) {
-		store_relaxed(&shared->granted, pool_grant_size(&pool->grant));
+	publish(pool);
+	if (shared)
 		leave_trim(shared);
-	}
 	return pool_grant_is_trimming(&pool->grant);
 }
 

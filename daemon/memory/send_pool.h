@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/memory/pool_grant.h"
+#include "daemon/memory/reclaim.h"
 #include "shm/grant.h"
 #include "shm/queue.h"
 
@@ -14,13 +15,23 @@ typedef bool mark_live_fn(struct send_pool *pool, struct pool *live);
 struct send_pool {
 	struct pool_grant grant;
 	struct grant *shared; /* NULL once the client has no more to say */
+	word64 *readers_copy; /* of the size granted, for a box's receiver */
 	uint32_t round;
+	bool must_give_back; /* its user has run short in this round */
 	mark_live_fn *mark_live;
+	struct reclaimable *owner;
+	struct send_pool *prev, *next; /* among the user's reserves */
 };
 
 void send_pool_open(struct send_pool *pool, const struct pool_place *place, struct grant *shared,
-		    mark_live_fn *mark_live);
+		    mark_live_fn *mark_live, struct reclaimable *owner);
 void send_pool_close(struct send_pool *pool);
+/* Keeps the size granted in *@copy too, or with NULL no longer. */
+void send_pool_set_reader(struct send_pool *pool, word64 *copy);
+/* Keeps @size of what is granted now for the client, until the user runs short. */
+void send_pool_keep(struct send_pool *pool, uint64_t size);
+/* The user is short of memory: its pools lose their reserves at the end of the round. */
+void send_pools_give_back(struct user *user);
 /* What it has queued stays, and the rest can be trimmed. */
 void send_pool_lose_writer(struct send_pool *pool);
 /* Grants what the client asks for, as far as the quota allows. */

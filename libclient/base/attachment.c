@@ -8,15 +8,15 @@
 
 static int map(struct attachment *attachment, int fd, uint64_t arena_size)
 {
-	uint64_t head = SEGMENT_HEAD_BYTES;
-	struct mapping *mapping = &attachment->mapping;
-
-	if (mapping_open(mapping, fd, head + 2 * arena_size, head) < 0)
+	if (segment_map_open(&attachment->map, fd) < 0)
 		return -ENOMEM;
-	attachment->segment = mapping->base;
-	attachment->inbound = mapping_arena(mapping, head, arena_size, 1);
-	return allocator_init(&attachment->allocator, mapping_arena(mapping, head, arena_size, 0),
-			      &attachment->segment->grant);
+	attachment->segment = attachment->map.segment;
+	attachment->inbound = segment_receive_arena(fd, arena_size);
+	if (allocator_init(&attachment->allocator, segment_send_arena(fd, arena_size),
+			   &attachment->segment->grant) < 0 ||
+	    segment_map_anchor(&attachment->map) < 0 || arena_anchor(&attachment->inbound) < 0)
+		return -ENOMEM;
+	return arena_anchor(&attachment->allocator.arena);
 }
 
 struct attachment *attachment_open(int fd, uint64_t arena_size, int socket, uint64_t number)
@@ -46,7 +46,7 @@ void attachment_drop(struct attachment *attachment)
 		return;
 	allocator_destroy(&attachment->allocator);
 	arena_destroy(&attachment->inbound);
-	mapping_close(&attachment->mapping);
+	segment_map_close(&attachment->map);
 	free(attachment);
 }
 

@@ -5,8 +5,8 @@
 #include "shm/writer.h"
 
 struct attachment {
-	struct mapping mapping;
 	struct segment *segment;
+	struct segment_map map;
 	struct allocator allocator; /* of the arena that we fill */
 	struct arena inbound;
 	uint64_t number; /* rises with each attachment of the endpoint */
@@ -23,6 +23,12 @@ struct attachment *attachment_hold(struct attachment *attachment);
 void attachment_drop(struct attachment *attachment);
 /* Posts to the daemon's event ring, and wakes the daemon if it sleeps. */
 void attachment_tell(struct attachment *attachment, enum ring_event_kind kind, uint32_t slot);
+
+/* NULL: there is no such slot, or it cannot be mapped. */
+static inline struct slot_pair *attachment_slot(struct attachment *attachment, uint32_t index)
+{
+	return segment_slot(&attachment->map, index);
+}
 
 /* No daemon knows this segment any more. */
 static inline bool attachment_is_lost(const struct attachment *attachment)

@@ -6,20 +6,18 @@
 int box_end_open(struct box_end *end, struct arena *arena, struct waiter *waiter,
 		 const Control__BoxOffer *offer, struct control_datagram *datagram)
 {
-	uint64_t head = BOX_HEAD_BYTES;
-
 	*end = (struct box_end){ .waiter = waiter,
 				 .doorbell.socket = datagram->fds[1],
 				 .told = WAKEUP_UNSEEN };
 	if (datagram->fds[1] < 0)
 		return -EMFILE;
-	if (mapping_open(&end->mapping, datagram->fds[0], head + offer->arena_size, head) < 0)
+	if (mapping_open(&end->mapping, datagram->fds[0], BOX_HEAD_BYTES, BOX_HEAD_BYTES) < 0)
 		return -ENOMEM;
 	datagram->fds[1] = -1;
 	end->shared = end->mapping.base;
-	*arena = mapping_arena(&end->mapping, head, offer->arena_size, 0);
+	*arena = box_arena(datagram->fds[0], offer->arena_size);
 
-	int r = waiter_add_doorbell(waiter, &end->doorbell);
+	int r = waiter_add_doorbell(waiter, &end->doorbell) ?: arena_anchor(arena);
 	if (r < 0)
 		box_end_close(end);
 	return r;

@@ -39,9 +39,10 @@ void in_box_free(struct in_box *box)
 	free(box);
 }
 
-void in_box_start_reader(struct in_box *box, struct reader *reader)
+void in_box_start_reader(struct in_box *box, struct reader *reader, const word64 *granted)
 {
 	reader_init(reader, box_queue(&box->end), &box->arena, 0, true);
+	reader->granted = granted;
 }
 
 void in_box_close(struct in_box *box, int error, uint64_t position)

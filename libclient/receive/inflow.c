@@ -185,7 +185,7 @@ static int peek_message(struct inflow *flow, struct record *record)
 			return -EPROTO;
 		reader_skip(reader, record);
 		give_room_back(flow);
-		in_box_start_reader(flow->box, reader);
+		in_box_start_reader(flow->box, reader, &flow->slot->box_granted);
 		r = reader_peek(reader, flow->all->message_max, record);
 	}
 	give_room_back(flow);
@@ -276,8 +276,10 @@ static struct inflow *inflow_at(struct inflows *inflows, uint32_t index)
 	if (flow || index >= SEGMENT_SLOTS)
 		return flow;
 
-	struct in_slot *slot = &connection_segment(inflows->connection)->slots[index].in;
-	return slot_in_use(&slot->use) ? inflow_open(inflows, slot, index) : NULL;
+	struct slot_pair *slots = attachment_slot(inflows->connection->attachment, index);
+	inflows->is_short_of_addresses |= !slots;
+	return slots && slot_in_use(&slots->in.use) ? inflow_open(inflows, &slots->in, index)
+						    : NULL;
 }
 
 void inflows_init(struct inflows *inflows, struct receiver *receiver,
@@ -299,6 +301,7 @@ void inflows_take_all_events(struct inflows *inflows)
 {
 	const struct segment *segment = connection_segment(inflows->connection);
 
+	inflows->is_short_of_addresses = false;
 	for (uint32_t i = 0; i < load_acquire(&segment->in_slot_count); i++)
 		inflows_take_event(inflows, i);
 }

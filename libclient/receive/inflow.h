@@ -8,6 +8,8 @@
 #include "libclient/receive/receiver.h"
 #include "shm/slot_table.h"
 
+#include <errno.h>
+
 struct inflows {
 	struct receiver *receiver;
 	const struct connection *connection;
@@ -17,6 +19,7 @@ struct inflows {
 	struct slot_table slots; /* of the current attachment */
 	struct origin *origins;
 	struct in_boxes boxes;
+	bool is_short_of_addresses; /* a slot could not be mapped */
 };
 
 void inflows_init(struct inflows *inflows, struct receiver *receiver,
@@ -37,6 +40,16 @@ bool inflows_post_after(struct inflows *inflows, const struct xport_addr *from,
 bool inflows_pass_over(struct inflows *inflows, const struct xport_addr *from);
 /* The attachment is lost. What its flows hold can still be read. */
 void inflows_lose(struct inflows *inflows);
+
+/* For when no source has a message. -ENOMEM: a flow may have one, but cannot be mapped. */
+static inline int inflows_retry_unmapped(struct inflows *inflows)
+{
+	if (unlikely(inflows->is_short_of_addresses) && inflows->connection->attachment) {
+		inflows_take_all_events(inflows);
+		return inflows->is_short_of_addresses ? -ENOMEM : 0;
+	}
+	return -EAGAIN;
+}
 
 /* Asks the senders to ring. Returns whether any flag was hot. */
 static inline bool inflows_arm(struct inflows *inflows)

@@ -27,6 +27,8 @@ static int claim_slot(struct outflows *flows, struct outflow *flow)
 	}
 	if (count == SEGMENT_SLOTS)
 		return -ETOOMANYREFS;
+	if (!attachment_slot(flows->connection->attachment, count))
+		return -ENOMEM;
 	if (count == flows->slots.capacity) {
 		/* Grown with the table, so that freeing a slot cannot fail. */
 		uint32_t *spare = reallocarray(flows->spare_slots, 2 * count + 8, sizeof(*spare));
@@ -58,7 +60,7 @@ static int open_slot(struct outflows *flows, const struct xport_addr *to, bool w
 		return r;
 	}
 
-	struct out_slot *slot = &attachment->segment->slots[flow->index].out;
+	struct out_slot *slot = &attachment_slot(attachment, flow->index)->out;
 	slot_wipe(&slot->use, sizeof(*slot));
 	memcpy(&slot->to, &localized, sizeof(localized));
 	store_relaxed(&slot->watches, flow->watches = watches);

@@ -42,9 +42,6 @@ static void unfile(struct refusals *refusals, struct refusal *refusal)
 /* Those short of memory are kept shortest first, so that the first to fail speaks for the rest. */
 static void file(struct refusals *refusals, struct refusal *refusal, struct obstacle obstacle)
 {
-	/* The daemon does not yet say which slot has room. */
-	if (obstacle.kind == OBSTACLE_SLOT || obstacle.kind == OBSTACLE_MEMORY)
-		obstacle.kind = OBSTACLE_OTHER;
 	if (obstacle.kind == OBSTACLE_SLOT && obstacle.slot >= refusals->by_slot.capacity &&
 	    slot_table_put(&refusals->by_slot, obstacle.slot, NULL) < 0)
 		obstacle.kind = OBSTACLE_OTHER;

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-enum { VANDAL_PORT = 7100, MAPPINGS_MAX = 8, WARM_UP = 60, LEN_MAX = 40000 };
+enum { VANDAL_PORT = 7100, MAPPINGS_MAX = 32, WARM_UP = 60, LEN_MAX = 40000 };
 
 static uint64_t dice;
 static atomic_bool *victim_is_warm;
@@ -23,11 +23,11 @@ static uint64_t roll(uint64_t sides)
 struct mapped {
 	uint8_t *start;
 	size_t size;
-	bool is_head;
+	uint64_t offset; /* in the file */
 };
 
-/* This process's accessible mappings of the memfds called @name. */
-static size_t find_mapped(const char *name, struct mapped *found)
+/* This process's mappings of the memfds called @name. */
+static size_t list_mapped(const char *name, struct mapped *found)
 {
 	char *lines = shell("grep ' rw-s .*memfd:%s' /proc/%d/maps || true", name, getpid());
 	size_t count = 0;
@@ -36,8 +36,20 @@ static size_t find_mapped(const char *name, struct mapped *found)
 		uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
 
 		found[count] = (struct mapped){ (uint8_t *)start, end - start,
-						!strtoul(line + strlen(" rw-s "), NULL, 16) };
+						strtoul(line + strlen(" rw-s "), NULL, 16) };
 	}
+	return count;
+}
+
+/* The addresses at which they show @offset. */
+static size_t find_mapped(const char *name, uint64_t offset, uint8_t **found)
+{
+	struct mapped mapped[MAPPINGS_MAX];
+	size_t count = 0;
+
+	for (size_t i = list_mapped(name, mapped); i--;)
+		if (offset - mapped[i].offset < mapped[i].size)
+			found[count++] = mapped[i].start + (offset - mapped[i].offset);
 	return count;
 }
 
@@ -63,7 +75,7 @@ static void damage_segment(struct segment *segment)
 	else if (choice == 1)
 		damage(&segment->to_client, offsetof(struct event_ring, items));
 	else
-		damage(segment->slots, 3 * sizeof(*segment->slots));
+		damage(segment->first_slots, 3 * sizeof(struct slot_pair));
 	event_ring_post(&segment->to_daemon, roll(RING_EVERYTHING + 1), roll(4));
 }
 
@@ -87,7 +99,8 @@ static void converse(struct xport *ep, const struct xport_addr *to, struct check
 static void vandalize(void *argument)
 {
 	struct pair *pair = argument;
-	struct mapped segment[MAPPINGS_MAX], boxes[MAPPINGS_MAX];
+	uint8_t *segment[MAPPINGS_MAX], *arena[MAPPINGS_MAX];
+	uint8_t *boxes[MAPPINGS_MAX], *box_arenas[MAPPINGS_MAX];
 	struct xport *ep = node_open(pair->from, VANDAL_PORT, NULL);
 	struct xport_addr victim = node_addr(pair->to, OTHER_PORT);
 
@@ -96,17 +109,19 @@ static void vandalize(void *argument)
 	while (!checked_try_send(&pair->sent, ep, &victim, 10))
 		;
 
-	size_t box_count = find_mapped("xport-box", boxes);
-	require(find_mapped("xport-segment", segment) && segment->is_head, "no segment is mapped");
+	size_t box_count = find_mapped("xport-box", 0, boxes);
+	size_t box_arena_count = find_mapped("xport-box", BOX_HEAD_BYTES, box_arenas);
+	require(find_mapped("xport-segment", 0, segment) &&
+			find_mapped("xport-segment", SEGMENT_HEAD_BYTES, arena),
+		"no segment is mapped");
 	for (uint64_t count = 1 << roll(10); count; count--) {
-		const struct mapped *box = box_count ? &boxes[roll(box_count)] : NULL;
-
-		if (box && roll(2))
-			damage(box->start + (roll(2) ? 0 : BOX_HEAD_BYTES), sizeof(struct box));
+		if (box_arena_count && roll(2))
+			damage(roll(2) ? boxes[roll(box_count)] : box_arenas[roll(box_arena_count)],
+			       sizeof(struct box));
 		else if (roll(8))
-			damage_segment((struct segment *)segment->start);
+			damage_segment((struct segment *)*segment);
 		else
-			damage(segment->start + SEGMENT_HEAD_BYTES, KIB(64));
+			damage(*arena, KIB(64));
 		ring_every_socket();
 		if (!roll(16))
 			sleep_ms(1);
@@ -322,7 +337,7 @@ static void snoop(void *argument)
 
 	checked_recv(&pair->received, ep, 3000);
 
-	size_t count = find_mapped("xport-", mapped);
+	size_t count = list_mapped("xport-", mapped);
 	require(count >= 2, "nothing is mapped");
 	for (size_t i = 0; i < count; i++)
 		require(!memmem(mapped[i].start, MIN(mapped[i].size, MIB(64)), "####", 4),

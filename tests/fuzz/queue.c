@@ -94,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	memset(memory, 0, ARENA_BYTES);
 	damaged = false;
 
-	struct arena arena = { .base = memory, .size = ARENA_BYTES, .reached = ARENA_BYTES };
+	struct arena arena = { ARENA_BYTES, .low = { memory, ARENA_BYTES, ARENA_BYTES } };
 	if (allocator_init(&allocator, arena, &grant) < 0)
 		abort();
 	writer_init(&writer, queue, &allocator);
@@ -103,6 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		take_step(&input);
 	writer_destroy(&writer);
 	assert(!allocator.pool.taken_bytes);
+	allocator.arena.low.base = NULL; /* ours, and not a mapping */
 	allocator_destroy(&allocator);
 	return 0;
 }

@@ -45,13 +45,16 @@ static void actor_attach(struct actor *actor, uint32_t message_max)
 	if (control_take_notice(actor->socket, &datagram, &notice))
 		abort();
 
-	uint64_t arena_size = notice->attached->arena_size, head = SEGMENT_HEAD_BYTES;
-	if (mapping_open(&actor->mapping, datagram.fds[0], head + 2 * arena_size, head))
+	uint64_t arena_size = notice->attached->arena_size;
+	if (mapping_open(&actor->mapping, datagram.fds[0], SEGMENT_STRUCT_BYTES,
+			 SEGMENT_STRUCT_BYTES))
 		abort();
 	actor->segment = actor->mapping.base;
-	actor->inbound = mapping_arena(&actor->mapping, head, arena_size, 1);
-	allocator_init(&actor->allocator, mapping_arena(&actor->mapping, head, arena_size, 0),
+	actor->inbound = segment_receive_arena(datagram.fds[0], arena_size);
+	allocator_init(&actor->allocator, segment_send_arena(datagram.fds[0], arena_size),
 		       &actor->segment->grant);
+	if (arena_anchor(&actor->inbound) || arena_anchor(&actor->allocator.arena))
+		abort();
 	control__notice__free_unpacked(notice, NULL);
 	control_close_fds(&datagram);
 }
@@ -60,6 +63,7 @@ static void actor_leave(struct actor *actor)
 {
 	close(actor->socket);
 	allocator_destroy(&actor->allocator);
+	arena_destroy(&actor->inbound);
 	mapping_close(&actor->mapping);
 	mapping_close(&actor->box);
 }
@@ -72,7 +76,7 @@ static void tell(struct actor *actor, enum ring_event_kind kind, uint32_t index)
 
 static void open_flow(struct actor *actor, uint32_t index, uint16_t port)
 {
-	struct out_slot *slot = &actor->segment->slots[index].out;
+	struct out_slot *slot = &actor->segment->first_slots[index].out;
 
 	if (actor->writers[index].queue)
 		writer_destroy(&actor->writers[index]);
@@ -84,7 +88,7 @@ static void open_flow(struct actor *actor, uint32_t index, uint16_t port)
 
 static void write_record(struct actor *actor, uint32_t index, struct input *input)
 {
-	struct out_slot *slot = &actor->segment->slots[index].out;
+	struct out_slot *slot = &actor->segment->first_slots[index].out;
 	struct writer *writer = &actor->writers[index];
 	uint64_t how = input_take(input, 1), len = 4 * input_take(input, 2) >> how % 16;
 
@@ -101,7 +105,7 @@ static void write_record(struct actor *actor, uint32_t index, struct input *inpu
 
 static void read_record(struct actor *actor, uint32_t index)
 {
-	struct in_slot *slot = &actor->segment->slots[index].in;
+	struct in_slot *slot = &actor->segment->first_slots[index].in;
 	struct reader *reader = &actor->readers[index];
 	struct record record;
 
@@ -140,13 +144,13 @@ static void damage(struct actor *actor, uint32_t index, struct input *input)
 	else if (where == 1)
 		input_damage(input, &segment->to_client, offsetof(struct event_ring, items));
 	else if (where == 2)
-		input_damage(input, &segment->slots[index].in, sizeof(struct in_slot));
+		input_damage(input, &segment->first_slots[index].in, sizeof(struct in_slot));
 	else if (where == 3 && actor->box.base)
 		input_damage(input, actor->box.base, sizeof(struct box));
-	else if (where == 4 && actor->allocator.arena.reached)
-		input_damage(input, actor->allocator.arena.base, BLOCK_BYTES);
+	else if (where == 4 && actor->allocator.arena.low.mapped)
+		input_damage(input, actor->allocator.arena.low.base, BLOCK_BYTES);
 	else
-		input_damage(input, &segment->slots[index].out, sizeof(struct out_slot));
+		input_damage(input, &segment->first_slots[index].out, sizeof(struct out_slot));
 	tell(actor, input_take(input, 1) % (RING_EVERYTHING + 1), index);
 }
 
@@ -163,7 +167,7 @@ static void take_step(struct input *input)
 	} else if (action < 11) {
 		damage(actor, index, input);
 	} else if (action == 11) {
-		actor->segment->slots[index].out.closing = CLOSING_ABORT;
+		actor->segment->first_slots[index].out.closing = CLOSING_ABORT;
 		tell(actor, RING_OUT_SLOT, index);
 	} else if (action == 12) {
 		actor->segment->closed = index;

@@ -36,10 +36,12 @@ static struct arena map_arena(void)
 {
 	size_t words = ARENA_BYTES / BLOCK_BYTES / 64, bitmap_bytes = words * sizeof(uint64_t);
 
-	return (struct arena){ .base = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE,
-					    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
-			       .size = ARENA_BYTES,
-			       .reached = ARENA_BYTES,
+	uint8_t *start = mmap(NULL, PAGE_BYTES_MAX + ARENA_BYTES, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	/* Laid out as a region is, anchor and all. */
+	return (struct arena){ .size = ARENA_BYTES,
+			       .low = { start + PAGE_BYTES_MAX, ARENA_BYTES, ARENA_BYTES },
 			       .backed = memset(malloc(bitmap_bytes), 0xff, bitmap_bytes),
 			       .backed_words = words };
 }
@@ -62,7 +64,7 @@ static void queues_reopen(struct flow *flow)
 	struct queues *queues = flow->memory;
 	struct arena *arena = &queues->allocator.arena;
 
-	source_init(&queues->source, &queues->out, arena->base, &arena->size, flow->confirmed);
+	source_init(&queues->source, &queues->out, arena, &arena->size, flow->confirmed);
 	REQUIRE(flow->world, source_refresh(&queues->source));
 }
 
@@ -90,8 +92,6 @@ static void queues_close(struct flow *flow)
 {
 	struct queues *queues = flow->memory;
 
-	munmap(queues->allocator.arena.base, ARENA_BYTES);
-	munmap(queues->sink_allocator.arena.base, ARENA_BYTES);
 	allocator_destroy(&queues->allocator);
 	arena_destroy(&queues->sink_allocator.arena);
 	pool_destroy(&queues->sink_pool);

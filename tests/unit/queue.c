@@ -32,12 +32,13 @@ static struct rig *rig_open(uint64_t seed, bool polls_headers)
 			    .seed = ~seed,
 			    .write_seed = seed,
 			    .read_seed = seed };
-	ck_assert_int_eq(mapping_open(&rig.mapping, fd, size, size), 0);
-	close(fd);
+	ck_assert_int_eq(mapping_open(&rig.mapping, fd, BOX_HEAD_BYTES, BOX_HEAD_BYTES), 0);
 
 	struct queue *queue = &((struct box *)rig.mapping.base)->queue;
-	rig.arena = mapping_arena(&rig.mapping, BOX_HEAD_BYTES, ARENA_BYTES, 0);
+	rig.arena = box_arena(fd, ARENA_BYTES);
 	ck_assert_int_eq(allocator_init(&rig.allocator, rig.arena, &rig.grant), 0);
+	ck_assert(!arena_anchor(&rig.arena) && !arena_anchor(&rig.allocator.arena));
+	close(fd);
 	writer_init(&rig.writer, queue, &rig.allocator);
 	reader_init(&rig.reader, queue, &rig.arena, 0, polls_headers);
 	return &rig;
@@ -157,7 +158,7 @@ START_TEST(a_header_that_runs_past_its_fragment_is_refused)
 	struct record record;
 
 	ck_assert(write_one(rig));
-	*(uint64_t *)rig->arena.base = record_header(RECORD_MESSAGE, LEN_MAX);
+	*(uint64_t *)arena_at(&rig->allocator.arena, 0) = record_header(RECORD_MESSAGE, LEN_MAX);
 	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX, &record), -EPROTO);
 	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX - 1, &record), -EMSGSIZE);
 }
