@@ -102,7 +102,7 @@ static void doze(struct loop *loop, uint64_t now_ns)
 	if (!clients_prepare_sleep(loop->clients))
 		return;
 
-	uint64_t deadline_ns = net_doze(loop->net, now_ns);
+	uint64_t deadline_ns = net_prepare_sleep(loop->net, now_ns);
 	if (deadline_ns <= now_ns)
 		return;
 	if (wait_policy_crowded(&loop->policy, now_ns))
@@ -114,7 +114,7 @@ static void doze(struct loop *loop, uint64_t now_ns)
  * streams on it after each message, and nothing would be batched. */
 static void nap(struct loop *loop, uint64_t now_ns)
 {
-	if (net_doze(loop->net, now_ns) > now_ns)
+	if (net_prepare_sleep(loop->net, now_ns) > now_ns)
 		sleep_until(loop, clock_now_ns() + NAP_NS);
 	loop->fed_ns = clock_now_ns();
 }

@@ -28,7 +28,9 @@ struct driver_host {
 struct driver {
 	const char *version; /* XPORT_VERSION */
 	/* Reports each device to @host, by add_rail() or skip_device(). Finding none is no error.
-	 * Returns 0 or, having logged the cause, a negative errno that stops the daemon. */
+	 * Returns 0 or, having logged the cause, a negative errno that stops the daemon.
+	 * It is called again, on a control thread and with all its rails closed, when a port
+	 * has become active. */
 	int (*open)(struct driver_host *host);
 };
 

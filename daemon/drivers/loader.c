@@ -18,17 +18,32 @@ static void find_module(char path[PATH_MAX], const char *name)
 	snprintf(path, PATH_MAX, "%s/%s.so", DRIVER_DIR, name);
 }
 
-const struct driver *driver_load(const char *name, const char **why)
+void driver_prepare_environment(void)
 {
-	char path[PATH_MAX];
-
 	/* Or libraries that libfabric links take over SIGTERM and SIGSEGV as they load. */
 	setenv("IPATH_NO_BACKTRACE", "1", 0);
 	setenv("HFI_NO_BACKTRACE", "1", 0);
-	find_module(path, name);
+	/* The drivers set these too. With the names there, that does not move the environment. */
+	setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 0);
+	setenv("DAPL_DBG_TYPE", "0", 0);
+}
 
-	void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	const struct driver *driver = module ? dlsym(module, "xport_driver") : NULL;
+void driver_unload(void **handle)
+{
+	if (*handle)
+		dlclose(*handle);
+	*handle = NULL;
+}
+
+const struct driver *driver_load(const char *name, void **handle, const char **why)
+{
+	char path[PATH_MAX];
+
+	find_module(path, name);
+	if (!*handle)
+		*handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+
+	const struct driver *driver = *handle ? dlsym(*handle, "xport_driver") : NULL;
 	if (!driver) {
 		*why = dlerror();
 		return NULL;

@@ -22,5 +22,5 @@ bool connect_accept(struct link_table *table, const struct handshake_result *res
 /* Whether handshakes, which are short, keep crossing while nothing longer does. */
 static inline bool connect_finds_mtu_too_small(const struct link *link)
 {
-	return link->fruitless >= 4;
+	return link->connection && link->fruitless >= 4;
 }

@@ -52,7 +52,7 @@ static bool fail(struct link *link, const char *why)
 	if (link->wrong_version || (link->is_down && !link->connection && !link->dial.hello))
 		why = link->last_error;
 	link_set_error(link, why);
-	link->calling_ns = link->dial_until_ns = link->fruitless = 0;
+	link->calling_ns = link->dial_until_ns = 0;
 	link_end_connection(link, EHOSTUNREACH);
 	out_streams_fail(&link->out, false);
 	return forget_local_address(link);

@@ -4,13 +4,30 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
-#include <linux/rtnetlink.h>
+#include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <net/ethernet.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-static bool read_address(struct host_address *address, const struct ifaddrs *entry)
+/* Not from /sys, which shows the network namespace of whoever mounted it. */
+static void ask_interface(int fd, struct host_address *address)
+{
+	struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
+	struct ifreq request = { 0 };
+
+	memcpy(request.ifr_name, address->interface, sizeof(request.ifr_name));
+	address->ifindex = ioctl(fd, SIOCGIFINDEX, &request) ? 0 : request.ifr_ifindex;
+	address->mtu = ioctl(fd, SIOCGIFMTU, &request) ? ETHERMTU : request.ifr_mtu;
+	request.ifr_data = (char *)&settings;
+	if (ioctl(fd, SIOCETHTOOL, &request) < 0)
+		return;
+	uint32_t speed = (uint32_t)settings.speed_hi << 16 | settings.speed;
+
+	address->speed_mbps = speed == (uint32_t)SPEED_UNKNOWN ? 0 : speed;
+}
+
+static bool read_address(int fd, struct host_address *address, const struct ifaddrs *entry)
 {
 	struct ip mask;
 
@@ -27,66 +44,32 @@ static bool read_address(struct host_address *address, const struct ifaddrs *ent
 	/* A labelled address is listed as "eth0:label". */
 	snprintf(address->interface, sizeof(address->interface), "%.*s",
 		 (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
-	address->ifindex = (int)if_nametoindex(address->interface);
+	if (address_reaches_peers(address))
+		ask_interface(fd, address);
 	return true;
 }
 
-static int reload(struct addresses *addresses)
+int addresses_load(struct addresses *addresses)
 {
+	AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 	struct ifaddrs *list;
 	size_t count = 0;
 
-	if (getifaddrs(&list) < 0)
+	if (fd < 0 || getifaddrs(&list) < 0)
 		return -errno;
 	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
 		count++;
-
-	struct host_address *items = calloc(count + 1, sizeof(*items));
-	if (items) {
-		free(addresses->items);
-		addresses->items = items;
-		addresses->count = 0;
-		for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
-			addresses->count += read_address(&items[addresses->count], entry);
-	}
+	*addresses = (struct addresses){ calloc(count + 1, sizeof(*addresses->items)) };
+	for (const struct ifaddrs *entry = list; entry && addresses->items; entry = entry->ifa_next)
+		addresses->count += read_address(fd, &addresses->items[addresses->count], entry);
 	freeifaddrs(list);
-	return items ? 0 : -ENOMEM;
+	return addresses->items ? 0 : -ENOMEM;
 }
 
-int addresses_open(struct addresses *addresses)
+void addresses_free(struct addresses *addresses)
 {
-	struct sockaddr_nl groups = {
-		.nl_family = AF_NETLINK,
-		.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR,
-	};
-
-	*addresses = (struct addresses){
-		.fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE),
-	};
-	if (addresses->fd < 0 ||
-	    bind(addresses->fd, (struct sockaddr *)&groups, sizeof(groups)) < 0)
-		return -errno;
-	return reload(addresses);
-}
-
-void addresses_close(struct addresses *addresses)
-{
-	if (addresses->fd >= 0)
-		close(addresses->fd);
 	free(addresses->items);
-}
-
-bool addresses_update(struct addresses *addresses)
-{
-	char unread;
-
-	/* ENOBUFS: there was more news than the socket holds. */
-	while (recv(addresses->fd, &unread, sizeof(unread), 0) >= 0 || errno == ENOBUFS)
-		addresses->stale = true;
-	if (!addresses->stale || reload(addresses) < 0)
-		return false;
-	addresses->stale = false;
-	return true;
+	*addresses = (struct addresses){ 0 };
 }
 
 const struct host_address *addresses_find(const struct addresses *addresses, const struct ip *ip)
@@ -95,55 +78,4 @@ const struct host_address *addresses_find(const struct addresses *addresses, con
 		if (ip_equal(&addresses->items[i].ip, ip))
 			return &addresses->items[i];
 	return NULL;
-}
-
-bool addresses_cover(const struct addresses *addresses, const struct ip *ip)
-{
-	static const struct {
-		struct ip ip;
-		unsigned prefix_bits;
-	} always[] = {
-		{ { { [10] = 0xff, [11] = 0xff, [12] = 127 } }, 104 }, /* 127.0.0.0/8 */
-		{ { { [10] = 0xff, [11] = 0xff } }, 128 },	       /* 0.0.0.0 */
-		{ { { 0 } }, 127 },				       /* :: and ::1 */
-	};
-
-	for (size_t i = 0; i < COUNT_OF(always); i++)
-		if (ip_same_subnet(ip, &always[i].ip, always[i].prefix_bits))
-			return true;
-	return addresses_find(addresses, ip);
-}
-
-static bool ask_interface(const struct addresses *addresses, const struct host_address *address,
-			  unsigned long question, struct ifreq *request)
-{
-	memcpy(request->ifr_name, address->interface, sizeof(request->ifr_name));
-	return !ioctl(addresses->fd, question, request);
-}
-
-/* Not from /sys, which shows the network namespace of whoever mounted it. */
-static uint32_t speed_mbps(const struct addresses *addresses, const struct host_address *address)
-{
-	struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
-	struct ifreq request = { .ifr_data = (char *)&settings };
-
-	if (!ask_interface(addresses, address, SIOCETHTOOL, &request))
-		return 0;
-	uint32_t speed = (uint32_t)settings.speed_hi << 16 | settings.speed;
-	return speed == (uint32_t)SPEED_UNKNOWN ? 0 : speed;
-}
-
-void address_describe(const struct addresses *addresses, const struct host_address *address,
-		      struct rail_info *info)
-{
-	info->ip = address->ip;
-	info->prefix_bits = address->prefix_bits;
-	info->speed_mbps = speed_mbps(addresses, address);
-}
-
-unsigned address_mtu(const struct addresses *addresses, const struct host_address *address)
-{
-	struct ifreq request = { 0 };
-
-	return ask_interface(addresses, address, SIOCGIFMTU, &request) ? request.ifr_mtu : ETHERMTU;
 }

@@ -1,4 +1,4 @@
-/* This host's IP addresses and their interfaces, kept up to date through netlink. */
+/* A snapshot of this host's IP addresses and their interfaces. */
 #pragma once
 
 #include "daemon/rail.h"
@@ -8,29 +8,33 @@
 struct host_address {
 	struct ip ip;
 	uint8_t prefix_bits; /* over all 128 bits */
-	unsigned flags;	     /* the interface's: IFF_UP and so on */
+	/* The rest is the interface's. */
+	unsigned flags; /* IFF_UP and so on */
 	int ifindex;
+	unsigned mtu;
+	uint32_t speed_mbps; /* 0 if unknown */
 	char interface[IF_NAMESIZE];
 };
 
 struct addresses {
-	int fd; /* readable when something has changed */
-	bool stale;
 	struct host_address *items; /* IPv4 first */
 	size_t count;
 };
 
-/* Returns 0 or -errno. Close it either way. */
-int addresses_open(struct addresses *addresses);
-void addresses_close(struct addresses *addresses);
-/* Takes in what has changed, and returns whether anything had. */
-bool addresses_update(struct addresses *addresses);
-
+/* It waits for the kernel's network lock, and for device drivers. Returns 0 or -errno. */
+int addresses_load(struct addresses *addresses);
+void addresses_free(struct addresses *addresses);
 const struct host_address *addresses_find(const struct addresses *addresses, const struct ip *ip);
-/* Whether packets for @ip stay on this host. */
-bool addresses_cover(const struct addresses *addresses, const struct ip *ip);
 
-/* Fills in the IP address, prefix and speed. */
-void address_describe(const struct addresses *addresses, const struct host_address *address,
-		      struct rail_info *info);
-unsigned address_mtu(const struct addresses *addresses, const struct host_address *address);
+/* A link-local IPv6 address means nothing without its interface, which a peer cannot know. */
+static inline bool address_reaches_peers(const struct host_address *address)
+{
+	return !(address->flags & IFF_LOOPBACK) && !ip_is_link_local(&address->ip);
+}
+
+static inline void address_describe(const struct host_address *address, struct rail_info *info)
+{
+	info->ip = address->ip;
+	info->prefix_bits = address->prefix_bits;
+	info->speed_mbps = address->speed_mbps;
+}

@@ -18,19 +18,25 @@ static struct device *append(struct devices *devices, const char *driver, const 
 	return device;
 }
 
-bool devices_add(struct devices *devices, struct mesh *mesh, const char *driver, struct rail *rail)
+struct device *devices_add(struct devices *devices, const char *driver, struct rail *rail)
 {
 	struct device *device = append(devices, driver, rail->name);
 
-	if (device && !mesh_add_rail(mesh, rail)) {
-		device->rail = rail;
-		return true;
-	}
 	if (device)
-		snprintf(device->unused, sizeof(device->unused),
-			 "a node has at most %d rails; choose them with net.include",
-			 MESH_RAILS_MAX);
-	rail->ops->close(rail);
+		device->rail = rail;
+	else
+		rail->ops->close(rail);
+	return device;
+}
+
+bool device_offer(struct device *device, struct mesh *mesh)
+{
+	if (!mesh_add_rail(mesh, device->rail))
+		return true;
+	snprintf(device->unused, sizeof(device->unused),
+		 "a node has at most %d rails; choose them with net.include", MESH_RAILS_MAX);
+	device->rail->ops->close(device->rail);
+	device->rail = NULL;
 	return false;
 }
 

@@ -17,9 +17,11 @@ struct device {
 
 TAILQ_HEAD(devices, device);
 
-/* Takes @rail, and returns whether @mesh did too. If not, it is closed and listed as unused. */
-bool devices_add(struct devices *devices, struct mesh *mesh, const char *driver, struct rail *rail);
+/* Takes @rail. NULL: there was no memory, and it is closed. */
+struct device *devices_add(struct devices *devices, const char *driver, struct rail *rail);
+/* Returns whether @mesh took the rail. If not, it is closed and listed as unused. */
+bool device_offer(struct device *device, struct mesh *mesh);
 void devices_skip(struct devices *devices, const char *driver, const char *name, const char *why);
-/* Closes its rail. @mesh is NULL once it has been freed. */
+/* Closes its rail. @mesh is NULL unless it still has the rail. */
 void devices_remove(struct devices *devices, struct mesh *mesh, struct device *device);
 void devices_clear(struct devices *devices);

@@ -2,12 +2,6 @@
 #include "daemon/base/log.h"
 #include "daemon/net/policy.h"
 
-/* A link-local IPv6 address means nothing without its interface, which a peer cannot know. */
-static bool can_reach_peers(const struct host_address *address)
-{
-	return !(address->flags & IFF_LOOPBACK) && !ip_is_link_local(&address->ip);
-}
-
 static const char *why_unused(const struct host_address *address, const struct config *config)
 {
 	const char *why = policy_forbids(config, address->interface, NULL, &address->ip);
@@ -35,14 +29,12 @@ static bool is_unchanged(const struct rail_info *old, const struct rail_info *no
 	       old->speed_mbps == now->speed_mbps && old->packet_max == now->packet_max;
 }
 
-static struct rail *open_rail(struct rail *home, const struct addresses *addresses,
-			      const struct host_address *address)
+static struct rail *open_rail(struct rail *home, const struct host_address *address)
 {
 	struct rail_info info = { 0 };
 
-	address_describe(addresses, address, &info);
-	return udp_open_interface(home, address->interface, address->ifindex, &info,
-				  address_mtu(addresses, address));
+	address_describe(address, &info);
+	return udp_open_interface(home, address->interface, address->ifindex, &info, address->mtu);
 }
 
 /* Leaves in @interfaces only the rails that would be opened just so today. */
@@ -56,7 +48,7 @@ static void drop_outdated(struct devices *interfaces, struct mesh *mesh, struct 
 						  !strcmp(address->interface, device->name)
 					  ? why_unused(address, config)
 					  : "its address is gone";
-		struct rail *fresh = why ? NULL : open_rail(home, addresses, address);
+		struct rail *fresh = why ? NULL : open_rail(home, address);
 		bool keep = fresh && is_unchanged(&device->rail->info, &fresh->info);
 
 		next = TAILQ_NEXT(device, entry);
@@ -76,17 +68,19 @@ void interfaces_sync(struct devices *interfaces, struct mesh *mesh, struct rail 
 
 	drop_outdated(interfaces, mesh, home, addresses, config);
 	for (const struct host_address *at = addresses->items; at < end; at++) {
-		if (!can_reach_peers(at) || why_unused(at, config) ||
+		if (!address_reaches_peers(at) || why_unused(at, config) ||
 		    find(interfaces, at->interface))
 			continue;
-		struct rail *rail = open_rail(home, addresses, at);
-		if (!rail || !devices_add(interfaces, mesh, "udp", rail))
+		struct rail *rail = open_rail(home, at);
+		struct device *device = rail ? devices_add(interfaces, "udp", rail) : NULL;
+
+		if (!device || !device_offer(device, mesh))
 			continue;
-		TAILQ_LAST(interfaces, devices)->ifindex = at->ifindex;
+		device->ifindex = at->ifindex;
 		log_info("using %s at %s", at->interface, ip_format(&at->ip).text);
 	}
 	for (const struct host_address *at = addresses->items; at < end; at++)
-		if (can_reach_peers(at) && !find(interfaces, at->interface))
+		if (address_reaches_peers(at) && !find(interfaces, at->interface))
 			devices_skip(interfaces, "udp", at->interface,
 				     why_unused(at, config) ?: "there was no memory for it");
 }

@@ -1,7 +1,6 @@
 #include "daemon/base/log.h"
 #include "daemon/base/util.h"
 #include "daemon/crypto/key.h"
-#include "daemon/crypto/noise.h"
 #include "daemon/net/hardware.h"
 #include "daemon/net/inspect.h"
 #include "daemon/net/interfaces.h"
@@ -10,7 +9,6 @@
 #include "daemon/net/poller.h"
 
 #include <errno.h>
-#include <event2/event.h>
 #include <sys/random.h>
 
 struct net {
@@ -18,10 +16,12 @@ struct net {
 	struct event_base *events;
 	struct stream_host *host;
 	uint64_t node_id;
-	struct addresses addresses;
-	struct event *addresses_changed;
 	struct node_addresses own;
 	uint64_t own_version;
+	struct discovery discovery;
+	struct hardware hardware; /* the control thread's during a search */
+	struct job search;
+	bool search_due;
 	char fingerprints[KEYS_MAX][KEY_FINGERPRINT_LEN + 1];
 	size_t key_count;
 	struct udp_policy udp_policy;
@@ -29,8 +29,7 @@ struct net {
 	/* These are empty while the network is closed. */
 	struct mesh *mesh;
 	struct rail *home;
-	struct hardware hardware;
-	struct devices interfaces;
+	struct devices interfaces, devices; /* the kernel's, and the hardware drivers' */
 	struct poller poller;
 };
 
@@ -63,24 +62,17 @@ static struct mesh_settings mesh_settings_of(const struct config *config)
 static void sync_interfaces(struct net *net, const struct config *config)
 {
 	if (net->mesh && policy_allows_driver(config, DRIVER_UDP))
-		interfaces_sync(&net->interfaces, net->mesh, net->home, &net->addresses, config);
+		interfaces_sync(&net->interfaces, net->mesh, net->home,
+				&net->discovery.survey.addresses, config);
 }
 
 static void find_own_addresses(struct net *net)
 {
-	struct node_addresses own = own_addresses(&net->addresses, net->config, net->mesh);
+	struct node_addresses own =
+		own_addresses(&net->discovery.survey.addresses, net->config, net->mesh);
 
 	net->own_version += memcmp(&own, &net->own, sizeof(own)) != 0;
 	net->own = own;
-}
-
-static void on_addresses_changed(evutil_socket_t fd, short what, void *argument)
-{
-	struct net *net = argument;
-
-	addresses_update(&net->addresses);
-	sync_interfaces(net, net->config);
-	find_own_addresses(net);
 }
 
 static void close_network(struct net *net)
@@ -88,6 +80,7 @@ static void close_network(struct net *net)
 	poller_clear(&net->poller);
 	if (net->mesh)
 		mesh_free(net->mesh);
+	devices_clear(&net->devices);
 	devices_clear(&net->hardware.devices);
 	devices_clear(&net->interfaces);
 	if (net->home)
@@ -116,21 +109,87 @@ static int use_keys(struct net *net, const struct keyring *ring)
 	return 0;
 }
 
-static int poll_rails(struct net *net)
+static int offer_hardware(struct net *net)
+{
+	struct device *device;
+	int error = 0;
+
+	TAILQ_CONCAT(&net->devices, &net->hardware.devices, entry);
+	TAILQ_FOREACH(device, &net->devices, entry) {
+		if (!device->rail || !device_offer(device, net->mesh))
+			continue;
+		log_info("using %s device %s", device->driver, device->name);
+		if (poller_add(&net->poller, device->rail, net->events) < 0)
+			error = out_of_memory();
+	}
+	return error;
+}
+
+/* Data takes kernel UDP, or waits, until the search is over. */
+static void withdraw_hardware(struct net *net)
 {
 	struct device *device;
 
-	TAILQ_FOREACH(device, &net->hardware.devices, entry)
-		if (device->rail && poller_add(&net->poller, device->rail, net->events) < 0)
-			return out_of_memory();
-	return poller_add(&net->poller, net->home, net->events) < 0 ? out_of_memory() : 0;
+	TAILQ_FOREACH(device, &net->devices, entry) {
+		if (device->rail) {
+			mesh_remove_rail(net->mesh, device->rail);
+			poller_remove(&net->poller, device->rail);
+		}
+	}
+	TAILQ_CONCAT(&net->hardware.devices, &net->devices, entry);
+}
+
+static bool uses_hardware(const struct net *net)
+{
+	const struct device *device;
+
+	TAILQ_FOREACH(device, &net->devices, entry)
+		if (device->rail)
+			return true;
+	return false;
+}
+
+static void run_search(struct job *job)
+{
+	hardware_search(&CONTAINER_OF(job, struct net, search)->hardware, false);
+}
+
+static void finish_search(struct job *job)
+{
+	struct net *net = CONTAINER_OF(job, struct net, search);
+
+	offer_hardware(net);
+	discovery_resume(&net->discovery);
+}
+
+static void on_survey(struct discovery *discovery, bool gained_address)
+{
+	struct net *net = CONTAINER_OF(discovery, struct net, discovery);
+
+	sync_interfaces(net, net->config);
+	find_own_addresses(net);
+	if (!net->mesh ||
+	    !(net->search_due ||
+	      hardware_may_have_grown(&net->hardware, gained_address && !uses_hardware(net))))
+		return;
+	net->search_due = false;
+	withdraw_hardware(net);
+	discovery_pause(discovery);
+	job_queue_submit(discovery->queue, &net->search);
+}
+
+/* At the start a failure stops the daemon. Later, the loop must not wait for the search. */
+static int find_hardware(struct net *net)
+{
+	net->search_due = net->config;
+	return net->config ? 0 : hardware_search(&net->hardware, false) ?: offer_hardware(net);
 }
 
 static bool excludes(struct udp_policy *policy, const char *interface, const struct ip *ip)
 {
 	const struct net *net = CONTAINER_OF(policy, struct net, udp_policy);
 
-	return policy_excludes(net->config, &net->addresses, interface, ip);
+	return policy_excludes(net->config, &net->discovery.survey.addresses, interface, ip);
 }
 
 static int open_network(struct net *net, const struct config *config, const struct keyring *ring)
@@ -138,12 +197,6 @@ static int open_network(struct net *net, const struct config *config, const stru
 	struct udp_settings udp = policy_udp_settings(config);
 	struct mesh_settings settings = mesh_settings_of(config);
 
-	if (settings.encrypt && noise_self_test() < 0) {
-		log_error(
-			"cannot encrypt: OpenSSL offers no X25519 or SHA-256, as in FIPS mode; let "
-			"OPENSSL_CONF name a configuration with its default provider");
-		return -ENOTSUP;
-	}
 	if (config->net.include.count || config->net.exclude.count)
 		udp.policy = &net->udp_policy;
 	int error = udp_open(&net->home, &udp);
@@ -152,9 +205,9 @@ static int open_network(struct net *net, const struct config *config, const stru
 	net->mesh = mesh_new(&settings, net->home, net->host, net->node_id, &kernel_random);
 	error = net->mesh ? use_keys(net, ring) : out_of_memory();
 	if (!error)
-		error = hardware_open(&net->hardware, config, net->mesh);
-	if (!error)
-		error = poll_rails(net);
+		error = find_hardware(net);
+	if (!error && poller_add(&net->poller, net->home, net->events) < 0)
+		error = out_of_memory();
 	if (error) {
 		close_network(net);
 		return error;
@@ -197,7 +250,7 @@ static int apply(struct net *net, const struct config *config, const struct keyr
 		return open_network(net, config, ring);
 	log_info("no key in %s, so no network port is open; `xportctl keygen %s` makes one",
 		 config->net.key_file, config->net.key_file);
-	return hardware_check(&net->hardware, config);
+	return !net->config && config->net.drivers ? hardware_search(&net->hardware, true) : 0;
 }
 
 int net_reload(struct net *net, const struct config *config)
@@ -207,27 +260,14 @@ int net_reload(struct net *net, const struct config *config)
 
 	if (!error)
 		error = apply(net, config, &ring);
+	if (!error && net->config)
+		discovery_request(&net->discovery);
 	if (!error) {
 		net->config = config;
 		find_own_addresses(net);
 	}
 	explicit_bzero(&ring, sizeof(ring));
 	return error;
-}
-
-static int watch_addresses(struct net *net)
-{
-	int error = addresses_open(&net->addresses);
-
-	if (error) {
-		log_error("cannot list this host's addresses: %s", strerror(-error));
-		return error;
-	}
-	net->addresses_changed = event_new(net->events, net->addresses.fd, EV_READ | EV_PERSIST,
-					   on_addresses_changed, net);
-	if (!net->addresses_changed || event_add(net->addresses_changed, NULL) < 0)
-		return out_of_memory();
-	return 0;
 }
 
 int net_open(struct net **opened, const struct config *config, struct event_base *events,
@@ -238,13 +278,20 @@ int net_open(struct net **opened, const struct config *config, struct event_base
 	if (!net)
 		return out_of_memory();
 	*net = (struct net){
-		.events = events, .host = host, .node_id = node_id, .udp_policy = { excludes }
+		.events = events,
+		.host = host,
+		.node_id = node_id,
+		.udp_policy = { excludes },
+		.search = { run_search, finish_search },
 	};
-	hardware_init(&net->hardware, &net->addresses);
+	hardware_init(&net->hardware, config, &net->discovery.survey);
+	TAILQ_INIT(&net->devices);
 	TAILQ_INIT(&net->interfaces);
 
-	int error = watch_addresses(net);
-	if (!error)
+	int error = discovery_open(&net->discovery, events, on_survey);
+	if (error)
+		log_error("cannot list this host's addresses: %s", strerror(-error));
+	else
 		error = net_reload(net, config);
 	if (error) {
 		net_close(net);
@@ -256,10 +303,8 @@ int net_open(struct net **opened, const struct config *config, struct event_base
 
 void net_close(struct net *net)
 {
+	discovery_close(&net->discovery);
 	close_network(net);
-	if (net->addresses_changed)
-		event_free(net->addresses_changed);
-	addresses_close(&net->addresses);
 	free(net);
 }
 
@@ -275,11 +320,7 @@ bool net_is_local(struct net *net, const struct ip *ip)
 
 	if (cover != COVER_WILDCARD)
 		return cover == COVER_LISTED;
-	/* An address may be used before the event loop has heard of it. The rails follow later,
-	 * since the caller may be inside the mesh. */
-	if (addresses_update(&net->addresses))
-		event_active(net->addresses_changed, EV_READ, 0);
-	return addresses_cover(&net->addresses, ip);
+	return discovery_is_local(&net->discovery, ip);
 }
 
 struct node_addresses net_own_addresses(const struct net *net)
@@ -302,7 +343,7 @@ bool net_transmit(struct net *net, uint64_t now_ns)
 	return net->mesh && mesh_transmit(net->mesh, now_ns);
 }
 
-uint64_t net_doze(struct net *net, uint64_t now_ns)
+uint64_t net_prepare_sleep(struct net *net, uint64_t now_ns)
 {
 	uint64_t deadline_ns = net->mesh ? mesh_deadline(net->mesh) : NEVER;
 
@@ -363,5 +404,5 @@ void net_inspect(const struct net *net, struct net_visitor *visitor)
 		home.unused = "it is not in net.drivers, and carries only hellos and upkeep";
 	visitor->rail(visitor, &home);
 	inspect_devices(&net->interfaces, visitor);
-	inspect_devices(&net->hardware.devices, visitor);
+	inspect_devices(&net->devices, visitor);
 }

@@ -30,6 +30,6 @@ uint64_t net_addresses_version(const struct net *net);
 bool net_receive(struct net *net, uint64_t now_ns);
 bool net_transmit(struct net *net, uint64_t now_ns);
 /* Readies the rails for sleep and returns when to wake: NEVER, or at most @now_ns to stay up. */
-uint64_t net_doze(struct net *net, uint64_t now_ns);
+uint64_t net_prepare_sleep(struct net *net, uint64_t now_ns);
 
 void net_visit_counters(const struct net *net, struct counter_visitor *visitor);

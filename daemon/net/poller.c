@@ -34,12 +34,21 @@ int poller_add(struct poller *poller, struct rail *rail, struct event_base *even
 	return 0;
 }
 
-void poller_clear(struct poller *poller)
+void poller_remove(struct poller *poller, const struct rail *rail)
 {
-	for (size_t i = 0; i < poller->count; i++)
+	for (size_t i = 0; i < poller->count; i++) {
+		if (poller->rails[i].rail != rail)
+			continue;
 		if (poller->rails[i].readable)
 			event_free(poller->rails[i].readable);
-	poller->count = 0;
+		poller->rails[i] = poller->rails[--poller->count];
+	}
+}
+
+void poller_clear(struct poller *poller)
+{
+	while (poller->count)
+		poller_remove(poller, poller->rails->rail);
 }
 
 bool poller_poll(struct poller *poller, struct mesh *mesh, uint64_t now_ns)

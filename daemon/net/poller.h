@@ -24,6 +24,7 @@ struct poller {
 
 /* Returns 0 or -ENOMEM. */
 int poller_add(struct poller *poller, struct rail *rail, struct event_base *events);
+void poller_remove(struct poller *poller, const struct rail *rail);
 void poller_clear(struct poller *poller);
 
 /* Passes what has arrived to @mesh, and returns whether there was any work. */

@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/config/device_list.h"
 #include "daemon/crypto/key.h"
+#include "daemon/crypto/noise.h"
 #include "proto/control.h"
 
 #include <errno.h>
@@ -146,6 +147,12 @@ static bool keys_are_sound(const struct options *options, const struct config *c
 
 	int r = keyring_load(&ring, config->net.key_source, config->net.key_file, &error);
 	explicit_bzero(&ring, sizeof(ring));
+	/* A key that fails to load for lack of memory may only lack an algorithm. */
+	if ((!r || r == -ENOMEM) && noise_self_test() < 0) {
+		log_error("cannot encrypt: OpenSSL offers no X25519, as in FIPS mode; let "
+			  "OPENSSL_CONF name a configuration with its default provider");
+		return false;
+	}
 	if (!r || (r == -ENOENT && may_lack_key(options, config)))
 		return true;
 	log_error("%s (net.key_file)%s", error.text,

@@ -185,12 +185,24 @@ SHARING = [
     ),
 ]
 
+DEAD_PEERS = [
+    Reading(
+        f"a stream beside {name}",
+        "ms of stall / % of its rate / % of a core for the dead",
+        f"tests/net/network_bench {case}",
+        r"gap (\d+) ms, rate (\d+)%, daemon ([\d.]+)%",
+        "<100 >90 <5",
+    )
+    for name, case in (("250 dead hosts", "dead_rack"), ("20,000 unused addresses", "unused_addresses"))
+]
+
 GROUPS: dict[str, Sequence[Case]] = {
     "one-host": ONE_HOST,
     "encrypted": ENCRYPTED,
     "two-hosts": TWO_HOSTS,
     "loss": LOSS,
     "sharing": SHARING,
+    "dead-peers": DEAD_PEERS,
     "sizes": [Sweep("local sizes"), Sweep("remote sizes"), Sweep("encrypted sizes")],
     "interfaces": INTERFACES,
     "patterns": PATTERNS,

@@ -22,7 +22,10 @@ if libfabric.found()
     c_args: '-DFABRIC_MODULE="@0@"'.format(fabric_driver.full_path()),
     dependencies: [harness, daemon_base, usnic_card],
   )
+  late = executable('late', 'late.c', dependencies: harness)
   driver_tests += [
+    ['late-udp', [late, 'udp'], ['root', 'plain']],
+    ['late-verbs', [guest.full_path(), late, 'verbs'], ['plain', 'slow']],
     ['fabric-udp', [fabric_rail, 'udp'], ['root']],
     ['fabric-usnic', [fabric_rail, 'usnic'], []],
     ['fabric-verbs', [guest.full_path(), fabric_rail, 'verbs'], ['plain']],

@@ -72,6 +72,22 @@ START_TEST(a_key_that_others_can_read_stops_the_daemon)
 }
 END_TEST
 
+/* With this configuration OpenSSL offers only what is approved for FIPS, of which it has nothing.
+ */
+START_TEST(an_openssl_without_x25519_stops_the_daemon)
+{
+	struct node *node = node_new_host();
+
+	shell("printf 'openssl_conf = init\\n[init]\\nalg_section = algorithms\\n"
+	      "[algorithms]\\ndefault_properties = fips=yes\\n' >openssl.cnf");
+	node->wrapper = "env OPENSSL_CONF=openssl.cnf";
+	node_spawn(node);
+	expect(child_status(node->pid), EX_CONFIG);
+	node->pid = 0;
+	require(node_logged(node, "no X25519"), "the cause is not named");
+}
+END_TEST
+
 /* The stranger has another key, or sends clear text. */
 START_TEST(a_stranger_gets_no_reply_and_is_counted)
 {
@@ -263,6 +279,7 @@ int main(int argc, char **argv)
 	harness_need_root();
 	harness_add(no_port_opens_until_there_is_a_key);
 	harness_add(a_key_that_others_can_read_stops_the_daemon);
+	harness_add(an_openssl_without_x25519_stops_the_daemon);
 	harness_add_loop(a_stranger_gets_no_reply_and_is_counted, 2);
 	harness_add_loop(nothing_is_readable_on_the_wire, 2);
 	harness_add_loop(replayed_or_damaged_packets_disturb_no_live_link, 2);

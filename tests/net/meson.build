@@ -6,6 +6,7 @@ foreach name, suites : {
   'noise_vector': [],
   'udp_driver': ['root'],
   'congestion': ['root'],
+  'dead_peers': ['root'],
   'keys': ['root'],
   'paths': ['root'],
   'peers': ['root'],

@@ -66,6 +66,55 @@ START_TEST(wire_dies)
 }
 END_TEST
 
+static double bytes_per_ms(const struct pump *pump, unsigned span_ms)
+{
+	uint64_t bytes = pump_received_bytes(pump), began = now_ms();
+
+	sleep_ms(span_ms);
+	return (double)(pump_received_bytes(pump) - bytes) / (double)(now_ms() - began);
+}
+
+/* Another user sends to @count addresses that do not answer ARP. */
+static void measure_dead(unsigned count)
+{
+	struct node *a = node_new_host(), *b = node_start(node_new_host());
+
+	node_set(a, "control.mode=0666");
+	/* The stream's two ends each share a core with their daemon, so that its rate is steady. */
+	shell("taskset -pc 1 %d && taskset -pc 0 %d", b->pid, node_start(a)->pid);
+	struct pump *pump = pump_start(a, b, KIB(64), KIB(64));
+
+	pump_pin(pump, 0, 1);
+	sleep_ms(WARM_UP_MS);
+	double before = bytes_per_ms(pump, run_ms / 2);
+
+	pump_longest_gap_ms(pump);
+	unused_addresses_start(a, 1002, count);
+	double during = bytes_per_ms(pump, run_ms + 1000);
+	uint64_t gap_ms = pump_longest_gap_ms(pump);
+
+	pump_finish(pump);
+	uint64_t cpu_ns = process_cpu_ns(a->pid), began = now_ms();
+
+	sleep_ms(run_ms / 2);
+	printf("%u dead addresses: longest gap %" PRIu64
+	       " ms, rate %.0f%%, daemon %.1f%% of a core\n",
+	       count, gap_ms, 100 * during / before,
+	       (double)(process_cpu_ns(a->pid) - cpu_ns) / 1e4 / (double)(now_ms() - began));
+}
+
+START_TEST(dead_rack)
+{
+	measure_dead(250);
+}
+END_TEST
+
+START_TEST(unused_addresses)
+{
+	measure_dead(20000);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	harness_need_root();
@@ -76,5 +125,7 @@ int main(int argc, char **argv)
 	harness_add(alone);
 	harness_add(beside_cubic);
 	harness_add(wire_dies);
+	harness_add(dead_rack);
+	harness_add(unused_addresses);
 	return harness_run(argc, argv);
 }

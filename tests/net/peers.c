@@ -57,7 +57,7 @@ START_TEST(a_short_partition_loses_nothing)
 			wire_cut(ends[i], "wire", false);
 	pump_advance(there, MIB(16));
 	pump_finish(there);
-	ck_assert_uint_gt(status_number(ends[0], "/peers/0/packets_resent"), 0);
+	ck_assert_uint_gt(node_counter(ends[0], "link_chunks_resent"), 0);
 }
 END_TEST
 

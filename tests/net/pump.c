@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <stdatomic.h>
 #include <string.h>
 
 enum { FIRST_PORT = 7100, TCP_PORT = 7477 };
@@ -13,7 +14,7 @@ struct pump {
 	pid_t sender, receiver;
 	_Atomic bool finishing;
 	_Atomic uint64_t total; /* of messages; UINT64_MAX until the last is sent */
-	_Atomic uint64_t received_bytes;
+	_Atomic uint64_t received_bytes, longest_gap_ms;
 };
 
 static void send_until_finished(void *argument)
@@ -36,12 +37,19 @@ static void receive_all(void *argument)
 	struct checked_stream stream = pump->stream;
 	struct xport *ep = node_open(pump->to, pump->port, NULL);
 
-	while (stream.next < pump->total) {
+	for (uint64_t last_ms = now_ms(); stream.next < pump->total;) {
 		size_t len = checked_next_len(&stream);
 		int error = checked_try_recv(&stream, ep, NULL, 20);
 
 		require(!error || error == -EAGAIN, "receive: %s", xport_strerror(error));
-		pump->received_bytes += error ? 0 : len;
+		if (error)
+			continue;
+		uint64_t gap_ms = now_ms() - last_ms;
+
+		last_ms += gap_ms;
+		if (gap_ms > pump->longest_gap_ms)
+			pump->longest_gap_ms = gap_ms;
+		pump->received_bytes += len;
 	}
 	expect(xport_peek(ep, NULL, 0), -EAGAIN);
 	xport_close(ep);
@@ -73,6 +81,18 @@ void pump_advance(const struct pump *pump, uint64_t bytes)
 	uint64_t goal = pump->received_bytes + bytes;
 
 	eventually(pump->received_bytes >= goal);
+}
+
+uint64_t pump_longest_gap_ms(struct pump *pump)
+{
+	pump_advance(pump, 1);
+	return atomic_exchange(&pump->longest_gap_ms, 0);
+}
+
+void pump_pin(const struct pump *pump, int sender_core, int receiver_core)
+{
+	shell("taskset -pc %d %d && taskset -pc %d %d", sender_core, pump->sender, receiver_core,
+	      pump->receiver);
 }
 
 void pump_finish(struct pump *pump)
@@ -112,6 +132,43 @@ void echo_round_trip(struct xport *ep, const struct xport_addr *echo)
 	expect(xport_send(ep, echo, message, sizeof(message), PATIENCE_MS), 0);
 	expect(xport_recv(ep, NULL, message, sizeof(message), PATIENCE_MS), sizeof(message));
 	require(pattern_matches(message, sizeof(message), seed), "the echo differs");
+}
+
+struct sweep {
+	const struct node *node;
+	uid_t uid;
+	unsigned count;
+	_Atomic bool queued;
+};
+
+static void run_sweep(void *argument)
+{
+	struct sweep *sweep = argument;
+	struct xport_options options = XPORT_OPTIONS_INIT;
+	struct node nobody = *sweep->node;
+
+	become_user(sweep->uid);
+	options.connect_timeout_ms = 600000;
+	struct xport *ep = node_open(sweep->node, 0, &options);
+
+	for (unsigned i = 0; i < sweep->count; i++) {
+		nobody.address = text("10.99.%u.%u", i / 250, 1 + i % 250);
+		struct xport_addr to = node_addr(&nobody, 7000);
+
+		expect(xport_send(ep, &to, "anyone?", 7, PATIENCE_MS), 0);
+	}
+	sweep->queued = true;
+	pause();
+}
+
+void unused_addresses_start(const struct node *node, uid_t uid, unsigned count)
+{
+	struct sweep *sweep = shared_memory(sizeof(*sweep));
+
+	*sweep = (struct sweep){ node, uid, count };
+	node_shell(node, "chmod a+x . && ip route replace 10.99.0.0/16 dev wire");
+	child_start(run_sweep, sweep);
+	eventually(sweep->queued);
 }
 
 struct cubic {

@@ -235,6 +235,7 @@ START_TEST(a_path_too_narrow_for_data_fails_its_flows)
 	far->ports[0].wire.packet_max = 547;
 	world_run(world, SEC(31));
 	ck_assert_int_eq(flow->error, EHOSTUNREACH);
+	ck_assert_ptr_nonnull(strstr(peer_of(near).view.last_error, "MTU is below 576"));
 }
 END_TEST
 
@@ -255,6 +256,53 @@ START_TEST(links_to_nowhere_do_not_pile_up)
 		world_run(world, USEC(10));
 	}
 	ck_assert_uint_le(node_counter(near, "links"), 256);
+}
+END_TEST
+
+START_TEST(a_dead_rack_costs_few_hellos_and_few_wake_ups)
+{
+	enum { RACK = 250 };
+
+	scene_open(RACK + 2, lan);
+	world_start(world);
+	for (unsigned i = 0; i < RACK; i++)
+		flow_open((struct flow_plan){ .from = near,
+					      .to = &world->nodes[2 + i],
+					      .write_bytes = 8,
+					      .write_pause_ns = SEC(1),
+					      .queue_bytes = KIB(4) });
+	world_run(world, MSEC(10));
+	ck_assert_uint_eq(node_counter(near, "link_handshakes"), RACK);
+	for (unsigned i = 0; i < RACK; i++)
+		node_stop(&world->nodes[2 + i]);
+	world_run(world, SEC(5));
+
+	uint64_t hellos = node_counter(near, "link_hellos_sent"), turns = near->turns;
+	struct flow *fresh = flow_open((struct flow_plan){ .from = near, .to = far, .bytes = 100 });
+
+	world_run(world, MSEC(1));
+	ck_assert(flow_is_complete(fresh));
+	world_run(world, SEC(10));
+	ck_assert_uint_le(node_counter(near, "link_hellos_sent") - hellos, 1020);
+	ck_assert_uint_le(near->turns - turns, 4000);
+}
+END_TEST
+
+START_TEST(a_healed_partition_shows_on_an_idle_link)
+{
+	scene_open(2, lan);
+	struct flow *flow = scene_pour();
+
+	far->ports[0].wire.deaf = far->ports[0].wire.mute = true;
+	world_run(world, SEC(45));
+	ck_assert(flow->closed);
+	ck_assert_int_eq(peer_of(near).view.state, PEER_DOWN);
+	far->ports[0].wire = lan;
+	world_run(world, SEC(1));
+	ck_assert_int_eq(peer_of(near).view.state, PEER_UP);
+	ck_assert_int_eq(peer_of(far).view.state, PEER_UP);
+	world_run(world, SEC(100));
+	ck_assert_uint_eq(node_counter(near, "links") + node_counter(far, "links"), 0);
 }
 END_TEST
 
@@ -284,5 +332,6 @@ TCase *links_case(void)
 		a_rebooted_peer_works_again_at_once, hellos_that_cross_make_one_link,
 		hellos_that_cross_on_a_long_path_settle_at_once, rekeys_that_cross_leave_no_gap,
 		a_path_too_narrow_for_data_fails_its_flows, links_to_nowhere_do_not_pile_up,
-		a_flow_waits_for_its_node_to_start);
+		a_dead_rack_costs_few_hellos_and_few_wake_ups,
+		a_healed_partition_shows_on_an_idle_link, a_flow_waits_for_its_node_to_start);
 }

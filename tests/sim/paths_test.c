@@ -133,6 +133,43 @@ START_TEST(either_path_may_die_and_return)
 }
 END_TEST
 
+START_TEST(either_daemon_may_restart_while_the_home_path_is_dead)
+{
+	scene_open(2, (struct wire){ .bits_per_s = MBIT(10), .delay_ns = USEC(10) });
+	add_ports(RAIL_UDP, 10000);
+	struct flow *flow = scene_pour();
+
+	far->ports[0].wire.deaf = far->ports[0].wire.mute = true;
+	world_run(world, SEC(1));
+	for (int i = 0; i < 2; i++) {
+		node_stop(&world->nodes[i]);
+		node_start(&world->nodes[i]);
+		/* A receiver learns of it only from its next keepalive. */
+		world_run(world, i ? MSEC(100) : SEC(8));
+		ck_assert_uint_gt(bytes_within(flow, MSEC(100)), 50000);
+	}
+	ck_assert_uint_eq(node_counter(near, "links") + node_counter(far, "links"), 2);
+	far->ports[0].wire.deaf = far->ports[0].wire.mute = false;
+	world_run(world, SEC(1));
+	ck_assert_double_gt(share_of(flow, &far->ports[0]), 0.2);
+}
+END_TEST
+
+START_TEST(any_mtu_from_576_up_carries_a_stream)
+{
+	for (uint32_t packet_max = 548; packet_max < 900; packet_max += 37) {
+		if (world)
+			flows_free(world);
+		scene_open(2, (struct wire){ .delay_ns = USEC(10), .packet_max = packet_max });
+		struct flow *bulk = scene_send(100000), *small = scene_send(600);
+
+		world_run(world, SEC(1));
+		ck_assert(flow_is_complete(bulk) && flow_is_complete(small));
+		ck_assert_uint_eq(peer_of(near).paths[0].packet_size, packet_max);
+	}
+}
+END_TEST
+
 START_TEST(a_rail_may_be_withdrawn_and_offered_again)
 {
 	scene_open(2, gigabit);
@@ -224,7 +261,9 @@ TCase *paths_case(void)
 		a_small_mtu_is_found_exactly_despite_loss,
 		a_ping_says_silent_with_or_without_a_link, a_stream_follows_the_mtu_down_and_up,
 		equal_paths_add_up, a_slower_path_stands_by, either_path_may_die_and_return,
-		a_rail_may_be_withdrawn_and_offered_again, hardware_is_preferred_until_it_dies,
+		either_daemon_may_restart_while_the_home_path_is_dead,
+		any_mtu_from_576_up_carries_a_stream, a_rail_may_be_withdrawn_and_offered_again,
+		hardware_is_preferred_until_it_dies,
 		an_idle_link_leaves_a_polled_device_and_comes_back,
 		udp_left_out_at_one_end_carries_no_data, a_rail_without_a_partner_says_why);
 }

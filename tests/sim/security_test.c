@@ -1,5 +1,6 @@
 /* Keys, replays, forgeries and versions. */
 #include "daemon/link/handshake/bad_sources.h"
+#include "daemon/link/handshake/meter.h"
 #include "proto/packet.h"
 #include "tests/sim/scene.h"
 
@@ -238,6 +239,86 @@ START_TEST(both_ends_name_a_version_mismatch)
 }
 END_TEST
 
+static bool claim_unknown_features(struct world *unused, struct packet *packet)
+{
+	enum { FEATURES_OFFSET = HEADER_LEN + 26 };
+
+	if (packet->bytes[0] < PACKET_FRAMES)
+		memset(packet->bytes + FEATURES_OFFSET + 1, 0xff, 3);
+	return true;
+}
+
+START_TEST(unknown_features_are_ignored)
+{
+	scene_open(2, lan);
+	near->settings.encrypt = far->settings.encrypt = false;
+	world->tap = claim_unknown_features;
+	struct flow *flow = scene_send(100);
+
+	world_run(world, MSEC(1));
+	ck_assert(flow_is_complete(flow));
+}
+END_TEST
+
+/* They come from one address, or each from another. */
+START_TEST(a_flood_of_bad_hellos_is_shed_and_keeps_no_peer_from_rekeying)
+{
+	enum { FLOOD = 50000 };
+	AUTO_FREE struct packet *hello = calloc(1, sizeof(*hello) + 200);
+
+	scene_open(2, lan);
+	near->settings.rekey_interval_ns = MSEC(100);
+	scene_send(100);
+	*hello = (struct packet){ .to = far->ports[0].rail.info.ip, .len = 200 };
+	hello->from = hello->to;
+	hello->from.bytes[12] = 11;
+	hello->bytes[0] = PACKET_HELLO;
+	for (int forged = 0; forged < 2; forged++) {
+		uint64_t read = node_counter(far, "link_bad_key");
+		uint64_t rekeys = node_counter(far, "link_rekeys");
+
+		for (int i = 0; i < FLOOD; i++) {
+			wire_store(hello->from.bytes + 13, forged ? i : 0, 2);
+			wires_carry(world, hello);
+			world_run(world, USEC(20));
+		}
+		ck_assert_uint_le(node_counter(far, "link_bad_key") - read, forged ? 25000 : 1100);
+		ck_assert_uint_ge(node_counter(far, "link_rekeys") - rekeys, 9);
+	}
+}
+END_TEST
+
+/* User 0 has far more to send than the others, and nothing is ever answered. */
+START_TEST(the_meter_bounds_hellos_and_lets_no_user_starve_another)
+{
+	enum { USERS = 3, EACH = 2000, SECONDS = 20 };
+	static struct meter_entry entries[USERS][EACH];
+	uint64_t sent[USERS] = { 0 }, asked[USERS] = { 0 }, now_ns = SEC(1);
+	struct meter_entry *entry;
+	struct meter meter;
+
+	scene_open(2, lan);
+	meter_init(&meter);
+	for (; now_ns < SEC(1 + SECONDS); now_ns += MSEC(1)) {
+		uint64_t user = world_chance(world, 0.02) ? 1 + world_below(world, USERS - 1) : 0;
+
+		entry = &entries[user][user ? asked[user] : world_below(world, EACH)];
+		asked[user]++;
+		sent[user] += meter_admit(&meter, entry, user, world_below(world, 8), now_ns);
+		while (meter_deadline(&meter) <= now_ns && (entry = meter_grant(&meter, now_ns))) {
+			user = (entry - entries[0]) / EACH;
+			sent[user] += meter_admit(&meter, entry, user, 0, now_ns);
+		}
+		ck_assert_uint_le(meter_backlog(&meter, 1) + meter_backlog(&meter, 2), 5);
+	}
+	ck_assert_double_eq_tol((double)sent[0], 256 + 100 * SECONDS, 20);
+	ck_assert_uint_ge(sent[1] + sent[2] + 5, asked[1] + asked[2]);
+	for (size_t i = 0; i < (size_t)USERS * EACH; i++)
+		meter_cancel(&meter, &entries[i / EACH][i % EACH]);
+	meter_free(&meter);
+}
+END_TEST
+
 TCase *security_case(void)
 {
 	return SCENE_CASE(
@@ -247,5 +328,8 @@ TCase *security_case(void)
 		damaged_packets_are_counted_and_never_delivered,
 		keys_wear_out_under_load_with_no_loss,
 		a_key_is_added_promoted_and_removed_with_no_pause,
-		removing_a_key_shuts_out_whoever_has_only_that, both_ends_name_a_version_mismatch);
+		removing_a_key_shuts_out_whoever_has_only_that, both_ends_name_a_version_mismatch,
+		unknown_features_are_ignored,
+		a_flood_of_bad_hellos_is_shed_and_keeps_no_peer_from_rekeying,
+		the_meter_bounds_hellos_and_lets_no_user_starve_another);
 }

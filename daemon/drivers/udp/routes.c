@@ -51,13 +51,6 @@ static const struct interface *better_interface(const struct routes *routes,
 	return best && !usual->is_local && best->ifindex != usual->ifindex ? best : NULL;
 }
 
-static bool is_ours(const struct routes *routes, const struct ip *ip)
-{
-	struct kernel_route route;
-
-	return routing_find(routes->netlink_fd, &any_address, ip, &route) && route.is_local;
-}
-
 /* The peer will answer to the source, so it must be an address that we listen on. */
 static bool choose_listener(const struct routes *routes, const struct ip *from, const struct ip *to,
 			    struct egress *egress)
@@ -67,7 +60,8 @@ static bool choose_listener(const struct routes *routes, const struct ip *from, 
 	if (!ip_is_none(&egress->source))
 		egress->listener = routes_listener_at(routes, &egress->source);
 	if (!ip_is_none(from))
-		return egress->listener && reach_of(from) == reach_of(to) && is_ours(routes, from);
+		return egress->listener && reach_of(from) == reach_of(to) &&
+		       routing_is_local(routes->netlink_fd, from);
 	if (!egress->listener) {
 		egress->listener = listener_nearest(routes, to);
 		egress->source = egress->listener ? egress->listener->ip : any_address;

@@ -78,3 +78,10 @@ bool routing_find(int fd, const struct ip *from, const struct ip *to, struct ker
 	read_route(&message, route);
 	return describe_interface(fd, route);
 }
+
+bool routing_is_local(int fd, const struct ip *ip)
+{
+	struct kernel_route route;
+
+	return routing_find(fd, &(struct ip){ 0 }, ip, &route) && route.is_local;
+}

@@ -17,3 +17,5 @@ struct kernel_route {
 int routing_open(void);
 /* With @from none the kernel picks the source. False: there is no route. */
 bool routing_find(int fd, const struct ip *from, const struct ip *to, struct kernel_route *route);
+/* Whether @ip is an address of this host. */
+bool routing_is_local(int fd, const struct ip *ip);

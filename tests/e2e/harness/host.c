@@ -85,6 +85,8 @@ struct node *node_new_host(void)
 	}
 	node->netns = new_netns();
 	node->address = text("10.77.0%s", strrchr(node->address, '.'));
+	/* What the service gets on a stock kernel, where root could have more. */
+	node_set(node, "net.socket_buffer=208KiB");
 	add_veth(node, "wire", &hub, node->name);
 	node_shell(&hub, "ip link set %s master switch mtu 9000", node->name);
 	node_shell(node, "ip link set lo up && ip addr add %s/24 dev wire", node->address);
