@@ -1,7 +1,7 @@
 # From the packages of 0.1.0, with an edited configuration and a key, to today's. Runs in the box,
 # where /job holds the new packages and /job/old the old ones.
 # shellcheck shell=bash source-path=SCRIPTDIR source=checks.bash
-. /box/checks.bash
+. /box/checks.bash || exit
 
 network() {
     xportctl status --json | jq -c '.network | [.port, .keys]'
