@@ -54,6 +54,9 @@ TRANSPORTS = {
     "tls": Transport("tls"),
     "zeromq": Transport("zeromq"),
     "zeromq-curve": Transport("zeromq", "curve"),
+    "python": Transport("python.py"),
+    "pyzmq": Transport("python.py", env={"PYZMQ": "1"}),
+    "pyzmq-asyncio": Transport("python.py", "asyncio", {"PYZMQ": "1"}),
     "rxd": Transport("rxd"),
     "bare-ring": Transport("ring"),
     "bare-relay": Transport("relay"),
@@ -75,7 +78,8 @@ class Contest:
     probes_cache: bool = False
     goal_apart: float = 0  # for the rounds in which the cores share no cache
     p99_under_us: int = 0  # a goal that needs no rival
-    variant: str = ""  # of wires/xport.c
+    ours: str = "xport"  # the transport that is shown as xport
+    variant: str = ""  # of its wire
     settings: tuple[str, ...] = ()
     ranks: int = 2
     threads: int = 1
@@ -134,7 +138,7 @@ class Contest:
         return side if self.remote or self.ranks * self.threads == 2 else None
 
     def _start(self, hosts: Hosts, name: str, port: int) -> list[Process]:
-        transport = TRANSPORTS[name]
+        transport = TRANSPORTS[self.ours if name == "xport" else name]
         env = transport.env | {
             "PATTERN": self.pattern,
             "VARIANT": self.variant if name == "xport" else transport.variant,

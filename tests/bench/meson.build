@@ -24,6 +24,7 @@ foreach name, needed : wires
   endif
 endforeach
 bench_programs += [scenes, get_variable('fabric_driver', [])]
+bench_programs += [import('fs').copyfile('wires/python.py'), get_variable('python_package', [])]
 alias_target('bench', bench_programs)
 
 test('smoke', find_program('smoke'), args: meson.project_build_root(), depends: bench_programs,

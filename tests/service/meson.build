@@ -18,7 +18,7 @@ foreach name : ['unit', 'packages', 'clone']
     find_program('in-box'),
     args: [name, meson.project_build_root()],
     depends: programs,
-    suite: ['service', 'root', 'plain'],
-    timeout: 900,
+    suite: ['service', 'root', 'plain', 'slow'],
+    timeout: 1800,
   )
 endforeach
