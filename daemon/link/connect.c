@@ -158,7 +158,9 @@ static void take_welcome(struct link *link, struct handshake_result *result,
 	link_touch(link);
 	if (!has_session)
 		return;
-	link->fruitless += link->connection && !connection_works(link->connection);
+	/* Data is kept off an excluded device whatever its size. */
+	if (!((result->ours.features | result->theirs.features) & GREETING_HOME_EXCLUDED))
+		link->fruitless += link->connection && !connection_works(link->connection);
 	if (handshake_is_rekey(result)) {
 		link_rekey(link, result);
 		link->wants_keys = false;

@@ -33,25 +33,26 @@ START_TEST(a_device_that_gets_its_address_late_is_taken_up)
 }
 END_TEST
 
-/* libfabric has listed its devices by then, and never looks again. */
+/* One after the other. libfabric has listed its devices by then, and never looks again. */
 START_TEST(ports_that_become_active_late_are_taken_up)
 {
 	struct node *nodes[] = { node_new(), node_new() };
 
 	harness_allow(600);
-	shell("ip link set d0 down");
+	shell("ip link set d0 down && ip link add d1 type dummy && "
+	      "rdma link add rxe1 type rxe netdev d1");
 	for (int i = 0; i < 2; i++) {
 		nodes[i]->address = text("10.78.0.%d", i + 1);
 		node_set(nodes[i], "net.drivers=udp,fabric");
 		node_set(nodes[i], "net.listen=%s,10.79.0.%d", nodes[i]->address, i + 1);
 		node_set(nodes[i], "fabric.provider=verbs");
-		shell("ip link add d1 up type dummy; ip addr add 10.79.0.%d/24 dev d1", i + 1);
+		shell("ip addr add 10.79.0.%d/24 dev d1", i + 1);
 		ck_assert(!uses(node_start(nodes[i]), ""));
 	}
 	shell("ip link set d0 up");
 	eventually(uses(nodes[0], "rxe0") && uses(nodes[1], "rxe0"));
 	eventually(transfer_takes_fabric(nodes[0], nodes[1]));
-	shell("rdma link add rxe1 type rxe netdev d1");
+	shell("ip link set d1 up");
 	eventually(uses(nodes[0], "rxe1") && uses(nodes[1], "rxe1"));
 	eventually(transfer_takes_fabric(nodes[0], nodes[1]));
 }

@@ -61,6 +61,22 @@ START_TEST(two_nics_in_one_subnet_both_carry_data_and_either_may_fail)
 }
 END_TEST
 
+/* The peer has one NIC, so there is no second path. */
+START_TEST(the_only_path_moves_to_the_other_nic_in_its_subnet)
+{
+	struct node *hosts[] = { patient_host(), patient_host() }, *hub = join_twice(hosts);
+
+	node_shell(hosts[1], "ip link delete nic1");
+	struct pump *pump =
+		pump_start(node_start(hosts[0]), node_start(hosts[1]), KIB(16), KIB(64));
+
+	await_bulk_from(hosts[0], "nic0");
+	node_shell(hub, "ip link set a0 down");
+	await_bulk_from(hosts[0], "nic1");
+	pump_finish(pump);
+}
+END_TEST
+
 START_TEST(a_first_hello_avoids_a_nic_without_a_carrier)
 {
 	struct node *hosts[] = { patient_host(), patient_host() }, *hub = join_twice(hosts);
@@ -265,6 +281,7 @@ int main(int argc, char **argv)
 {
 	harness_need_root();
 	harness_add_loop(two_nics_in_one_subnet_both_carry_data_and_either_may_fail, 2);
+	harness_add(the_only_path_moves_to_the_other_nic_in_its_subnet);
 	harness_add(a_first_hello_avoids_a_nic_without_a_carrier);
 	harness_add_loop(a_daemon_may_restart_after_a_failover, 2);
 	harness_add(flows_old_and_new_follow_a_change_of_address);

@@ -111,6 +111,22 @@ void connection_free(struct connection *connection)
 	free(connection);
 }
 
+void connection_reroute(struct connection *connection, uint16_t port)
+{
+	struct rail *rail = connection->owner.rails->home;
+	struct path *home = connection->paths;
+	struct ends ends = { connection->ends.local, connection->ends.remote, port };
+	struct route *route = rail->ops->route_between(rail, &ends);
+
+	if (!route || (route->excluded && !home->barred)) {
+		route_release(&route);
+		return;
+	}
+	route_release(&home->route);
+	home->route = route;
+	connection->ends = ends;
+}
+
 static void drop_old_session(struct connection *connection)
 {
 	session_free(connection->old_session);
@@ -125,6 +141,9 @@ void connection_rekey(struct connection *connection, const struct handshake_resu
 	connection->old_session_in_use = true;
 	connection->session = result->session;
 	connection->keyed_ns = now_ns;
+	/* The handshake has found a way, perhaps by another interface than the path is held to. */
+	if (connection->paths->silent)
+		connection_reroute(connection, connection->ends.port);
 	/* The responder takes up the new keys when a packet comes under them. */
 	if (result->initiated)
 		recovery_set_ping_due(&connection->lead->recovery, CHANNEL_DATA, true);

@@ -79,6 +79,8 @@ bool connection_is_probing(const struct connection *connection);
 size_t connection_view(const struct connection *connection, struct path_view *views);
 enum { CONNECTION_VIEWS_MAX = 2 * GREETING_RAILS_MAX + 1 };
 
+/* For this folder: looks up the home path's route afresh, to the peer's @port. */
+void connection_reroute(struct connection *connection, uint16_t port);
 /* For this folder: picks the paths that carry data, once any has changed. */
 void connection_choose_paths(struct connection *connection);
 

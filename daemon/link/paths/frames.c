@@ -58,26 +58,6 @@ static enum frames_outcome take_bulk(const struct reception *at, const struct ch
 	return in_streams_on_data(owner->in, bodies) ? FRAMES_WANT_ACK : FRAMES_REFUSED;
 }
 
-/* A NAT has given the peer another port. Only a fresh, authentic packet is believed. */
-static void follow_port(const struct reception *at)
-{
-	struct rail *home = at->connection->owner.rails->home;
-	struct ends *ends = &at->connection->ends,
-		    moved = { ends->local, ends->remote, at->arrival->port };
-	struct route *route = ip_equal(&at->arrival->from, &ends->remote)
-				      ? home->ops->route_between(home, &moved)
-				      : NULL;
-
-	/* The routing table may have changed meanwhile. */
-	if (!route || (route->excluded && !at->path->barred)) {
-		route_release(&route);
-		return;
-	}
-	route_release(&at->path->route);
-	at->path->route = route;
-	*ends = moved;
-}
-
 static bool take_fresh(const struct reception *at, const struct packet_train *train,
 		       struct range numbers)
 {
@@ -85,8 +65,10 @@ static bool take_fresh(const struct reception *at, const struct packet_train *tr
 
 	connection->heard_ns = at->now_ns;
 	connection->old_session_in_use = train->session == connection->old_session;
-	if (at->arrival->port != connection->ends.port && !at->path->id)
-		follow_port(at);
+	/* A NAT has given the peer another port. Only a fresh, authentic packet is believed. */
+	if (at->arrival->port != connection->ends.port && !at->path->id &&
+	    ip_equal(&at->arrival->from, &connection->ends.remote))
+		connection_reroute(connection, at->arrival->port);
 
 	enum frames_outcome outcome = train->header.type == PACKET_FRAMES
 					      ? take_frames(at, &train->bodies)
