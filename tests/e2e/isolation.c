@@ -197,6 +197,25 @@ START_TEST(scribbling_on_shared_memory)
 }
 END_TEST
 
+/* Or its reader would fault in any amount of memory that no quota counts. */
+START_TEST(a_box_fragment_beyond_the_grant_is_found_out)
+{
+	struct pair pair = pair_new(WAY_BOX);
+	uint8_t *boxes[MAPPINGS_MAX];
+
+	pair.rx_options.events = XPORT_EVENT_GONE;
+	pair_connect(&pair);
+	pair_use_sizes(&pair, KIB(600), KIB(600));
+	pair_send(&pair, 1);
+	require(find_mapped("xport-box", 0, boxes), "no box is mapped");
+
+	struct queue *queue = &((struct box *)*boxes)->queue;
+	queue->fragments[(queue->fragment_count - 1) % QUEUE_FRAGMENTS].block =
+		GIB(1) / BLOCK_BYTES;
+	expect(expect_event(pair.rx, XPORT_EVENT_GONE).error, -EPROTO);
+}
+END_TEST
+
 /* Or what follows the false length would hold the receiver's memory for as long as the liar likes.
  */
 START_TEST(a_false_length_is_found_out)
@@ -369,6 +388,7 @@ int main(int argc, char **argv)
 {
 	harness_add_loop(scribbling_on_shared_memory, (int)number_from_env("XPORT_TEST_SEEDS", 12));
 	harness_add_loop(a_false_length_is_found_out, 2);
+	harness_add(a_box_fragment_beyond_the_grant_is_found_out);
 	harness_add(noise_and_descriptors_on_the_control_socket);
 	add_each_way(a_client_that_rings_for_ever_starves_nobody);
 	harness_add(one_false_count_of_events_keeps_no_daemon_busy);

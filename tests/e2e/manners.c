@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 static void expect_every_call_refused(struct xport *ep, const struct xport_addr *to)
 {
@@ -30,6 +31,7 @@ static void expect_every_call_refused(struct xport *ep, const struct xport_addr 
 	expect(xport_next_event(ep, &event), -ECHILD);
 	expect(xport_addr_self(ep, &addr), -ECHILD);
 	expect(xport_fd(ep), -ECHILD);
+	expect(xport_yield(ep), -ECHILD);
 	xport_close(ep);
 }
 
@@ -52,6 +54,25 @@ START_TEST(a_forked_child_gets_an_error_and_disturbs_nothing)
 	checked_recv(&pair.received, pair.rx, 5);
 	child_wait(child_start(try_inherited_endpoints, &pair));
 	expect_text(pair.rx, "from the child");
+	pair_pass(&pair, 100);
+}
+END_TEST
+
+/* As _Fork() does, it runs no pthread_atfork() handler. */
+START_TEST(so_does_a_child_of_the_bare_system_call)
+{
+	struct pair pair = pair_connected(_i);
+
+	pair_send(&pair, 5);
+	checked_recv(&pair.received, pair.rx, 4);
+
+	pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	if (!child) {
+		expect_every_call_refused(pair.tx, &pair.addr);
+		expect_every_call_refused(pair.rx, &pair.addr);
+		_exit(EXIT_SUCCESS);
+	}
+	child_wait(child);
 	pair_pass(&pair, 100);
 }
 END_TEST
@@ -130,6 +151,7 @@ END_TEST
 int main(int argc, char **argv)
 {
 	add_each_way(a_forked_child_gets_an_error_and_disturbs_nothing);
+	add_each_way(so_does_a_child_of_the_bare_system_call);
 	add_each_way(a_child_does_not_keep_its_dead_parents_endpoint_alive);
 	add_each_way(no_thread_no_handler_and_no_output);
 	add_each_way(closing_gives_back_every_descriptor_and_mapping);

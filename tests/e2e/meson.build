@@ -39,6 +39,7 @@ e2e_tests = {
   'events': [],
   'examples': [],
   'failure': [],
+  'footprint': ['plain'],
   'handover': [],
   'interrupts': ['tsan'],
   'isolation': [],
@@ -56,6 +57,7 @@ e2e_tests = {
   'threads': ['tsan'],
   'thrift': ['plain'],
   'timing': [],
+  'unaided': [],
   'watches': [],
 }
 also_with_loss = ['delivery', 'failure', 'handover', 'largest', 'restart']

@@ -162,13 +162,27 @@ static uint64_t cpu_of_waits(const struct node *node, int spin_us)
 	return process_cpu_ns(getpid()) - before;
 }
 
-START_TEST(waits_spin_no_longer_than_asked)
+/* A wait that is shorter than its spin sleeps only if another process wants the core. */
+static bool a_wait_stays_awake(const struct node *node, int spin_us)
+{
+	struct xport *ep = node_open(node, 0, &(struct xport_options){ .spin_us = spin_us });
+	uint64_t before = process_status(getpid(), "voluntary_ctxt_switches");
+
+	expect(xport_peek(ep, NULL, 1), -EAGAIN);
+
+	bool stayed_awake = process_status(getpid(), "voluntary_ctxt_switches") == before;
+	xport_close(ep);
+	return stayed_awake;
+}
+
+START_TEST(waits_spin_as_long_as_asked_and_no_longer)
 {
 	struct node *node = node_start(node_new());
 
 	ck_assert_uint_lt(cpu_of_waits(node, XPORT_SPIN_NEVER), MSEC(10));
 	ck_assert_uint_lt(cpu_of_waits(node, 0), MSEC(20));
 	ck_assert_uint_lt(cpu_of_waits(node, 2000), MSEC(40));
+	eventually(a_wait_stays_awake(node, 2000));
 }
 END_TEST
 
@@ -245,7 +259,7 @@ int main(int argc, char **argv)
 	add_each_way(the_daemon_allocates_nothing_per_message);
 	add_each_way(daemons_and_waiting_clients_sleep);
 	harness_add(spinning_for_ever_never_sleeps);
-	harness_add(waits_spin_no_longer_than_asked);
+	harness_add(waits_spin_as_long_as_asked_and_no_longer);
 	add_each_way(processes_that_share_a_core_do_not_spin_it_away);
 	add_each_way(memory_returns_after_a_burst);
 	return harness_run(argc, argv);

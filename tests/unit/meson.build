@@ -8,6 +8,8 @@ test(
     'event_ring.c',
     'pool.c',
     'queue.c',
+    'refusals.c',
+    link_with: libclient_objects,
     dependencies: [check, shm, dependency('threads')],
   ),
   suite: ['unit', 'tsan'],

@@ -164,8 +164,28 @@ START_TEST(a_header_that_runs_past_its_fragment_is_refused)
 }
 END_TEST
 
+/* As when the daemon is stopped or killed in the middle of one. */
+START_TEST(a_writer_works_around_a_trim)
+{
+	struct rig *rig = rig_open(_i, true);
+	uint64_t start = (uint64_t)_i % 2 * ARENA_BYTES / 2;
+
+	rig->grant.trim_start = start;
+	rig->grant.trim_end = start + ARENA_BYTES / 2;
+	rig->grant.trimming = 1;
+	for (int i = 0; i < 300; i++) {
+		require(write_one(rig) && read_one(rig));
+
+		const struct fragment_view *last = &rig->writer.last;
+		require(last->offset >= rig->grant.trim_end ||
+			last->offset + (last->end - last->start) + RECORD_HEADER <= start);
+	}
+}
+END_TEST
+
 void add_queue_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, a_writer_works_around_a_trim, 0, 10);
 	tcase_add_loop_test(tests, records_arrive_whole_and_in_order_and_neither_side_is_stuck, 0,
 			    SEEDS);
 	tcase_add_loop_test(tests, a_reader_keeps_up_with_a_writer_on_another_thread, 0, 4);

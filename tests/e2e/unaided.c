@@ -1,0 +1,134 @@
+/* What a client does without waiting for its daemon, which these tests stop to be sure. */
+#include "tests/e2e/pair.h"
+#include "tests/e2e/syscalls.h"
+
+#include <poll.h>
+
+START_TEST(a_first_large_message_is_taken_at_once)
+{
+	static const size_t lens[] = { 2000000, MIB(8) };
+	struct pair pair = pair_connected(_i);
+
+	for (size_t i = 0; i < COUNT_OF(lens); i++) {
+		pair_use_sizes(&pair, lens[i], lens[i]);
+		child_pause(pair.from->pid);
+		expect(checked_try_send(&pair.sent, pair.tx, &pair.addr, 0), 0);
+		child_resume(pair.from->pid);
+		pair_drain(&pair);
+		expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	}
+}
+END_TEST
+
+/* Takes turns at the two ends, and neither may ever be stuck. */
+static void pass_without_waiting(struct pair *pair, uint64_t count)
+{
+	for (int idle_turns = 0; pair->received.next < count; idle_turns++) {
+		require(idle_turns < 3, "stuck at message %d", (int)pair->sent.next);
+		while (pair->sent.next < count &&
+		       !checked_try_send(&pair->sent, pair->tx, &pair->addr, 0))
+			idle_turns = 0;
+		while (!checked_try_recv(&pair->received, pair->rx, NULL, 0))
+			idle_turns = 0;
+	}
+}
+
+/* The smaller quota is too tight for a reserve ahead of need. */
+START_TEST(a_box_runs_on_at_any_size_that_it_has_carried)
+{
+	static const size_t largest[] = { 400000, MIB(5), MIB(24) };
+	struct pair pair = pair_new(WAY_BOX);
+
+	if (_i < 2)
+		pair_set(&pair, "quota.memory=48MiB");
+	pair_connect(&pair);
+	pair_use_sizes(&pair, largest[_i], largest[_i]);
+	pair_pass(&pair, 1);
+	pair_use_sizes(&pair, 0, 100);
+	pair_pass(&pair, 1);
+	eventually(node_counter(pair.from, "pool_send_bytes") <= MIB(3));
+	node_kill(pair.from);
+	pair_use_sizes(&pair, 0, largest[_i]);
+	pass_without_waiting(&pair, _i ? 100 : 2000);
+	pair_use_sizes(&pair, largest[_i], largest[_i]);
+	pass_without_waiting(&pair, 3);
+}
+END_TEST
+
+static void stream_with_pauses(void *argument)
+{
+	struct pair *pair = argument;
+
+	filter_syscall(SYS_membarrier, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+	pair_connect(pair);
+	pair_use_sizes(pair, 0, 32);
+	for (int i = 0; i < 5; i++) {
+		pair_send(pair, 5000);
+		pair_drain(pair);
+		expect(xport_peek(pair->rx, NULL, 5), -EAGAIN);
+	}
+	xport_close(pair->rx);
+}
+
+START_TEST(a_hot_queue_interrupts_no_other_core)
+{
+	struct pair pair = pair_new(_i);
+
+	child_wait(child_start(stream_with_pauses, &pair));
+}
+END_TEST
+
+START_TEST(a_poll_leaves_the_descriptor_and_events_alone)
+{
+	struct pair pair = pair_new(WAY_BOX);
+
+	pair.tx_options.events = XPORT_EVENT_WRITABLE;
+	pair_connect(&pair);
+
+	struct pollfd descriptor = { .fd = xport_fd(pair.rx), .events = POLLIN };
+	pair_pass(&pair, 1);
+	expect(xport_peek(pair.rx, NULL, XPORT_POLL), -EAGAIN);
+	expect(poll(&descriptor, 1, 0), 1);
+	eventually(xport_peek(pair.rx, NULL, 0) == -EAGAIN && !poll(&descriptor, 1, 0));
+
+	while (!checked_try_send(&pair.sent, pair.tx, &pair.addr, XPORT_POLL))
+		expect(xport_yield(pair.tx), 0);
+	pair_drain(&pair);
+	expect(xport_peek(pair.tx, NULL, MOMENT_MS), -EAGAIN);
+}
+END_TEST
+
+/* More flows than a segment has slots at first, and each is told of alone. */
+START_TEST(each_of_many_refused_flows_is_told_when_it_has_room)
+{
+	enum { FLOWS = 270, LEN = 40000 };
+	static char buf[LEN];
+	struct pair pair = pair_started(WAY_DAEMON);
+	struct xport_options options = { .events = XPORT_EVENT_WRITABLE, .flow_bytes = KIB(64) };
+	struct xport *tx = node_open(pair.from, 0, &options);
+
+	for (int i = 0; i < FLOWS; i++) {
+		struct xport_addr to = node_addr(pair.to, PORT + i);
+
+		expect(xport_send(tx, &to, buf, LEN, PATIENCE_MS), 0);
+		expect(xport_send(tx, &to, buf, LEN, PATIENCE_MS), 0);
+		expect(xport_send(tx, &to, buf, LEN, 0), -EAGAIN);
+	}
+	expect(xport_peek(tx, NULL, 0), -EAGAIN);
+	for (int i = FLOWS - 1; i >= 0; i -= 9) {
+		node_open(pair.to, PORT + i, NULL);
+		expect(expect_event(tx, XPORT_EVENT_WRITABLE).addr.port, PORT + i);
+	}
+	expect_silence(tx);
+}
+END_TEST
+
+int main(int argc, char **argv)
+{
+	add_each_way(a_first_large_message_is_taken_at_once);
+	harness_add_loop(a_box_runs_on_at_any_size_that_it_has_carried, 3);
+	add_each_way(a_hot_queue_interrupts_no_other_core);
+	harness_add(a_poll_leaves_the_descriptor_and_events_alone);
+	harness_add(each_of_many_refused_flows_is_told_when_it_has_room);
+	return harness_run(argc, argv);
+}
