@@ -51,6 +51,7 @@ subdir('python')
 if get_option('wheel')
   subdir_done()
 endif
+subdir('provider')
 subdir('daemon')
 subdir('ctl')
 subdir('etc')

@@ -1,0 +1,12 @@
+/* Turns the loss of a peer into error completions, so that nothing waits for it for ever.
+ * The peer may be freed by the time these return. */
+#pragma once
+
+#include "provider/transfer/transport.h"
+
+/* Nothing more can be sent to @peer, which has its error. */
+void failure_end_sending(struct transport *transport, struct peer *peer);
+/* Nothing more will be taken from it either. Messages that have arrived whole can be received. */
+void failure_end_peer(struct transport *transport, struct peer *peer, int error);
+/* There was no memory to keep a message, which any receive might have been waiting for. */
+void failure_lose_message(struct transport *transport);
