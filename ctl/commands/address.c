@@ -2,10 +2,8 @@
 #include "ctl/commands/command.h"
 #include "ctl/output/terminal.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <netdb.h>
-#include <stdlib.h>
 #include <string.h>
 
 int resolve(struct xport_addr *addr, const char *text, uint16_t default_port)
@@ -30,11 +28,13 @@ int resolve(struct xport_addr *addr, const char *text, uint16_t default_port)
 
 int resolve_port(uint16_t *port, const char *text)
 {
-	char *rest;
-	unsigned long number = strtoul(text, &rest, 10);
+	struct xport_addr addr;
+	char local[NI_MAXHOST];
 
-	*port = (uint16_t)number;
-	if (!isdigit((unsigned char)*text) || *rest || number < 1 || number > UINT16_MAX)
-		return fail(EXIT_USAGE, "\"%s\" is not a port from 1 to 65535", text);
+	snprintf(local, sizeof(local), "local:%s", text);
+	if (strpbrk(text, ":/") || xport_addr_parse(&addr, local) < 0)
+		return fail(EXIT_USAGE, "\"%s\" is not a port from 1 to 65535, or a service's name",
+			    text);
+	*port = addr.port;
 	return EXIT_OK;
 }

@@ -11,14 +11,35 @@ struct watcher {
 	const struct stream_ops *ops;
 	struct in_stream *stream;
 	struct node_port from;
+	struct watcher_record *record;
 	LIST_ENTRY(watcher) in_watched;
 };
 
-void watcher_free(struct watcher *watcher)
+static void forget(struct watcher *watcher)
 {
 	watcher->watched->all->counters->watches--;
 	LIST_REMOVE(watcher, in_watched);
 	free(watcher);
+}
+
+void watcher_free(struct watcher *watcher)
+{
+	ledger_remove(watcher->watched->all->runtime->ledger, watcher->record);
+	forget(watcher);
+}
+
+void watchers_dial(const struct watchers *all, struct mesh *mesh)
+{
+	struct ledger *ledger = all->runtime->ledger;
+
+	for (uint32_t i = 0; i < ledger_count(ledger, TABLE_WATCHERS); i++) {
+		struct watcher_record *record = ledger_get(ledger, TABLE_WATCHERS, i);
+
+		if (record && mesh && !ip_is_none(&record->from))
+			mesh_dial(mesh, &record->from);
+		if (record)
+			ledger_remove(ledger, record);
+	}
 }
 
 static int compare_node_ports(const void *a, const void *b)
@@ -83,11 +104,17 @@ bool watcher_accept(struct watched *watched, const struct stream_ops *ops, struc
 		.uid = endpoint_record(watched->sender->flows.endpoint)->uid
 	};
 	struct watcher *watcher = malloc(sizeof(*watcher));
+	struct watcher_record *record =
+		watcher ? ledger_add(watched->all->runtime->ledger, TABLE_WATCHERS) : NULL;
 
-	if (!watcher)
+	if (!record) {
+		free(watcher);
 		return false;
+	}
+	record->from = *from;
+	store_release(&record->state, WATCHER_LIVE);
 	*watcher = (struct watcher){
-		IN_FLOW_WATCHER, watched, ops, stream, { *from, terms->from_port }
+		IN_FLOW_WATCHER, watched, ops, stream, { *from, terms->from_port }, record
 	};
 	LIST_INSERT_HEAD(&watched->watchers, watcher, in_watched);
 	watched->all->counters->watches++;
@@ -117,7 +144,7 @@ int watched_init(struct watched *watched, struct watchers *all, const struct sen
 void watched_destroy(struct watched *watched)
 {
 	while (!LIST_EMPTY(&watched->watchers))
-		watcher_free(LIST_FIRST(&watched->watchers));
+		forget(LIST_FIRST(&watched->watchers));
 	evtimer_del(&watched->retry);
 	HASH_DEL(watched->all->by_incarnation, watched);
 }

@@ -1,6 +1,6 @@
 /* A watch, as the daemon of the watched endpoint sees it: a stream that carries nothing, and whose
- * verdict says that the endpoint has gone. It has no record, since the watcher's daemon offers it
- * again after a restart, and the watched client never hears of it. */
+ * verdict says that the endpoint has gone. After a restart the watcher's daemon offers it again.
+ * The watched client never hears of it. */
 #pragma once
 
 #include "daemon/flows/sender.h"
@@ -27,6 +27,9 @@ struct watched {
 	struct event retry;
 	UT_hash_handle hh;
 };
+
+/* Greets the nodes that had watches here before a restart, and forgets them. @mesh may be NULL. */
+void watchers_dial(const struct watchers *all, struct mesh *mesh);
 
 int watched_init(struct watched *watched, struct watchers *all, const struct sender *sender);
 /* Frees this process's view of it and its watchers. */

@@ -34,6 +34,7 @@ static const size_t record_sizes[TABLE_COUNT] = {
 	[TABLE_OUTBOUNDS] = sizeof(struct outbound_record),
 	[TABLE_INBOUNDS] = sizeof(struct inbound_record),
 	[TABLE_BOXES] = sizeof(struct box_record),
+	[TABLE_WATCHERS] = sizeof(struct watcher_record),
 };
 
 static const uint64_t layout =

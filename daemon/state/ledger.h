@@ -5,7 +5,14 @@
 #include "daemon/state/records.h"
 #include "daemon/state/store.h"
 
-enum ledger_table { TABLE_ENDPOINTS, TABLE_OUTBOUNDS, TABLE_INBOUNDS, TABLE_BOXES, TABLE_COUNT };
+enum ledger_table {
+	TABLE_ENDPOINTS,
+	TABLE_OUTBOUNDS,
+	TABLE_INBOUNDS,
+	TABLE_BOXES,
+	TABLE_WATCHERS,
+	TABLE_COUNT
+};
 
 struct ledger;
 

@@ -105,3 +105,11 @@ struct box_record {
 	uint64_t flow_id;
 	uint64_t arena_size, size, granted;
 };
+
+enum { WATCHER_LIVE = 1 };
+
+/* Only says which node must hear of a restart, so that it offers its watch again. */
+struct watcher_record {
+	word32 state;
+	struct ip from;
+};

@@ -87,6 +87,8 @@ LOSS = [
 INTERFACES = [
     stream("local copy 32 B", 32, "unix"),
     stream("local gathered 32 B", 32, "unix", variant="gathered"),
+    stream("local scattered 32 B", 32, "unix", variant="scattered"),
+    stream("remote scattered 100 kB", 100_000, "tcp", variant="scattered"),
     stream("local batched 32 B", 32, "unix", variant="batched"),
     stream("local zero copy 32 B", 32, "unix", variant="zero-copy", thorough=True),
     stream("local zero copy 1 MiB", MIB, "ucx", 2, variant="zero-copy", thorough=True),
@@ -147,6 +149,9 @@ COSTS = [
     Cost("memory of 5,000 idle endpoints", "KiB each", costs.endpoint_kib, 5000, 64),
     Cost("one endpoint serves 5,000, first request", "µs each", costs.first_request_us, 5000),
     Cost("one endpoint serves 5,000, next request", "µs each", costs.later_request_us, 5000),
+    Cost("pausing and resuming 5,000 senders", "µs each", costs.pause_us, 5000),
+    Cost("close to gone event, local", "µs, worst of 50", costs.gone_us, 50, 10_000, scales=False),
+    Cost("close to gone event, remote", "µs, worst of 50", costs.gone_us, 50, 10_000, 2, scales=False),
     Cost("memory kept after a burst of 1 MiB to 500", "% of the peak", costs.kept_percent, 500, 10),
     Cost("resuming 1,000 endpoints after kill -9", "ms", costs.resume_ms, 1000, 100, rounds=3),
     Cost("64 daemons, all to all", "µs for each link", costs.link_us, 64, nodes=0),

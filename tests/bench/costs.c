@@ -4,7 +4,7 @@
 #include "libclient/xport.h"
 #include "tests/bench/bench.h"
 
-enum { PATIENCE_MS = 60000, FIRST_MESSAGES = 16, CLUSTER_MESSAGES = 20 };
+enum { PATIENCE_MS = 60000, SETTLE_MS = 10, FIRST_MESSAGES = 16, CLUSTER_MESSAGES = 20 };
 
 struct member {
 	struct xport *ep;
@@ -197,6 +197,50 @@ static void cluster(size_t count)
 	leave_all(members, count);
 }
 
+/* Steps: for each round, the time from a watched endpoint's close until its watcher knows. */
+static void watch(size_t count)
+{
+	struct member watcher = join(0);
+	struct xport_event event;
+
+	for (size_t round = 0; round < count; round++) {
+		struct member peer = join(setting_number("NODES") - 1);
+
+		MUST(!xport_watch(watcher.ep, &peer.addr));
+		MUST(xport_peek(watcher.ep, NULL, SETTLE_MS) == -EAGAIN);
+
+		uint64_t start_ns = now_ns();
+		xport_close(peer.ep);
+		MUST(xport_peek(watcher.ep, NULL, PATIENCE_MS) == -ENOMSG);
+		step(now_ns() - start_ns);
+		MUST(!xport_next_event(watcher.ep, &event) && !event.error);
+	}
+	xport_close(watcher.ep);
+}
+
+/* One step: the time to pause each of the senders, and then to resume it and read its message. */
+static void pause_each(size_t count)
+{
+	struct member server = join(0), *clients = join_many(count);
+	AUTO_FREE struct xport_addr *senders = zeroed(count, sizeof(*senders));
+
+	for (size_t i = 0; i < count; i++) {
+		tell(&clients[i], &server.addr, i);
+		MUST(!xport_flush(clients[i].ep, NULL, PATIENCE_MS));
+	}
+
+	uint64_t start_ns = now_ns();
+	for (size_t i = 0; i < count; i++)
+		MUST(xport_peek(server.ep, &senders[i], 0) >= 0 &&
+		     !xport_pause(server.ep, &senders[i]));
+	for (size_t i = 0; i < count; i++)
+		MUST(!xport_resume(server.ep, &senders[i]) &&
+		     xport_discard(server.ep, NULL, 0) >= 0);
+	step(now_ns() - start_ns);
+	leave_all(clients, count);
+	xport_close(server.ep);
+}
+
 int main(void)
 {
 	static const struct {
@@ -208,6 +252,8 @@ int main(void)
 		{ "serve", serve },
 		{ "burst", burst },
 		{ "cluster", cluster },
+		{ "watch", watch },
+		{ "pause", pause_each },
 	};
 	size_t i = 0, count = setting_number("COUNT");
 

@@ -113,6 +113,15 @@ def resume_ms(hosts: Hosts, count: int) -> float:
     return (clients.step() - start_ns) / 1e6
 
 
+def gone_us(hosts: Hosts, count: int) -> float:
+    clients = Clients(hosts, "watch", count)
+    return max(clients.step() for _ in range(count)) / 1e3
+
+
+def pause_us(hosts: Hosts, count: int) -> float:
+    return Clients(hosts, "pause", count).step() / count / 1e3
+
+
 def link_us(hosts: Hosts, count: int) -> float:
     return Clients(hosts, "cluster", count).step() / (count * (count - 1) / 2) / 1e3
 

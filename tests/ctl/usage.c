@@ -16,7 +16,7 @@ static const struct {
 	{ "send node2 /dev/null", "\"node2\" is not an address" },
 	{ "send local:0 /dev/null", "\"local:0\" is not an address" },
 	{ "recv 65536", "\"65536\" is not a port" },
-	{ "recv http", "\"http\" is not a port" },
+	{ "recv htp", "\"htp\" is not a port" },
 	{ "bench --size 2GiB", "--size: \"2GiB\" is not a size" },
 	{ "bench --size", "--size" },
 	{ "\"$(printf 'a\\033[2J')\"", "no command \"a\\\\x1b\\[2J\"" },

@@ -29,6 +29,14 @@ static void send_gathered(int to, const void *buf, size_t len)
 	MUST(!xport_sendv(ep, &ranks[to], parts, COUNT_OF(parts), -1));
 }
 
+static size_t receive_scattered(void *buf, size_t cap)
+{
+	const struct iovec parts[] = { { buf, HEADER_LEN },
+				       { (char *)buf + HEADER_LEN, cap - HEADER_LEN } };
+
+	return xport_recvv(ep, NULL, parts, COUNT_OF(parts), -1);
+}
+
 static size_t view_in_batch(const void **buf)
 {
 	static int next, count;
@@ -107,6 +115,8 @@ static struct wire choose_calls(const struct party *party)
 		wire.release = release;
 	} else if (party_uses(party, "gathered")) {
 		wire.send = send_gathered;
+	} else if (party_uses(party, "scattered")) {
+		wire.receive = receive_scattered;
 	} else if (party_uses(party, "batched")) {
 		for (size_t i = 0; i < BATCH; i++)
 			batch[i] = (struct xport_message){ zeroed(1, party->size),
