@@ -182,6 +182,9 @@ static void take_turn(struct link *link)
 
 	/* Sending touches the link as it goes; only what is left over needs another turn. */
 	link_untouch(link);
+	/* With nobody left to share a system call, the packets need not wait for the timers. */
+	if (TAILQ_EMPTY(&table->ready))
+		rails_flush(table->rails);
 	if (!check_timers(link, &alarm))
 		return;
 	if (has_more || alarm.rang || out_streams_have_finished(&link->out) || link->dial_asked ||

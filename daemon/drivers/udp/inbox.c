@@ -1,12 +1,14 @@
 #include "daemon/drivers/udp/inbox.h"
 #include "daemon/base/util.h"
 
+#include <sys/syscall.h>
+
 enum {
 	/* One call brings about this much, so that it is still in the cache when it is read. */
 	CALL_BYTES = 128 * 1024,
 	POLL_CALLS = 4,
-	/* Fewer may be just an answer, an ACK and a probe. */
-	BURST_PACKETS_MIN = 4,
+	/* Less may be just the probes that piled up while the daemon had no core. */
+	BURST_BYTES_MIN = 4096,
 };
 
 static void reset_header(struct inbox *inbox, unsigned i)
@@ -87,19 +89,20 @@ static void pass_on(struct inbox *inbox, const struct arrival *arrival,
 static void deliver(struct inbox *inbox, unsigned count, const struct udp_socket *sock,
 		    struct rail_receiver *receiver)
 {
-	size_t longest = CALL_BYTES / INBOX_SLOTS;
+	size_t longest = CALL_BYTES / INBOX_SLOTS, bytes = 0;
 
 	inbox->counters->udp_receive_calls++;
-	if (count >= BURST_PACKETS_MIN)
-		connected_note_burst(inbox->connected);
 	for (unsigned i = 0; i < count; i++) {
 		struct arrival arrival = take_arrival(inbox, i, sock);
 
 		if (!arrival.packet_len)
 			continue;
 		longest = MAX(longest, arrival.len);
+		bytes += arrival.len;
 		pass_on(inbox, &arrival, receiver);
 	}
+	if (count > 1 && bytes >= BURST_BYTES_MIN)
+		connected_note_burst(inbox->connected);
 	inbox->batch = (unsigned)(CALL_BYTES / longest);
 }
 
@@ -119,11 +122,13 @@ bool inbox_receive(struct inbox *inbox, const struct udp_socket *sock,
 	return true;
 }
 
-/* The kernel has no address or control message to copy out, which is a third of the call. */
+/* The kernel has no address or control message to copy out, which is a third of the call. Here and
+ * below, syscall() spares the two atomic operations of libc's cancellation point. */
 static bool receive_connected(struct inbox *inbox, struct rail_receiver *receiver)
 {
 	const struct connected *connected = inbox->connected;
-	ssize_t len = recv(connected->sock.fd, inbox->bytes[0], sizeof(inbox->bytes[0]), 0);
+	ssize_t len = syscall(SYS_recvfrom, connected->sock.fd, inbox->bytes[0],
+			      sizeof(inbox->bytes[0]), 0, NULL, NULL);
 
 	if (len <= 0)
 		return !len;
@@ -141,7 +146,7 @@ bool inbox_receive_one(struct inbox *inbox, const struct udp_socket *sock,
 	if (sock == &inbox->connected->sock && !sock->coalesces)
 		return receive_connected(inbox, receiver);
 
-	ssize_t len = recvmsg(sock->fd, &inbox->headers[0].msg_hdr, 0);
+	ssize_t len = syscall(SYS_recvmsg, sock->fd, &inbox->headers[0].msg_hdr, 0);
 
 	if (len < 0)
 		return false;

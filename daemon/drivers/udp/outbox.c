@@ -2,6 +2,7 @@
 #include "daemon/base/util.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
 
 enum { BATCH_MAX = 64 };
 
@@ -121,7 +122,8 @@ static int batch_send(struct batch *batch)
 	if (first->msg_controllen)
 		result = sendmsg(batch->fd, first, 0);
 	else
-		result = send(batch->fd, first->msg_iov->iov_base, first->msg_iov->iov_len, 0);
+		result = syscall(SYS_sendto, batch->fd, first->msg_iov->iov_base,
+				 first->msg_iov->iov_len, 0, NULL, 0);
 	return result < 0 ? -errno : 1;
 }
 
