@@ -3,7 +3,7 @@
  * host. Module and daemon come from one build. */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 struct config;
 

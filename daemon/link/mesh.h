@@ -4,9 +4,9 @@
  * and reads no clock, so the same code runs in a simulation. One thread; time never goes back. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/link/handshake/random.h"
 #include "daemon/link/stream.h"
-#include "daemon/rail.h"
 
 enum { MESH_RAILS_MAX = 8 };
 

@@ -1,7 +1,7 @@
 /* A snapshot of this host's IP addresses and their interfaces. */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 #include <net/if.h>
 

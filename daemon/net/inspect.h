@@ -2,8 +2,8 @@
  * returns. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/net/net.h"
-#include "daemon/rail.h"
 
 struct net_view {
 	const char *closed; /* why no port is open, in words; NULL if one is */

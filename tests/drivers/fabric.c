@@ -1,4 +1,4 @@
-/* The libfabric driver through daemon/rail.h, with no daemon. Usage: fabric PROVIDER [TEST] */
+/* The libfabric driver through daemon/base/rail.h, with no daemon. Usage: fabric PROVIDER [TEST] */
 #include "daemon/base/log.h"
 #include "daemon/config/config.h"
 #include "daemon/drivers/driver.h"

@@ -2,7 +2,7 @@
  * authenticated, so each field is checked before it is used, and only ever from a private copy. */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 #include <assert.h>
 #include <endian.h>

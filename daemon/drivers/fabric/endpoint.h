@@ -34,7 +34,7 @@ int endpoint_wait_fd(const struct endpoint *endpoint);
 /* The error that put it out of order for good, or 0. */
 int endpoint_fault(const struct endpoint *endpoint);
 
-/* These do for one channel what daemon/rail.h describes. @to must be ready. */
+/* These do for one channel what daemon/base/rail.h describes. @to must be ready. */
 bool endpoint_claim(struct endpoint *endpoint, size_t packet_len, struct burst *burst);
 void endpoint_send(struct endpoint *endpoint, struct destination *to, unsigned count,
 		   size_t last_len);

@@ -1,7 +1,7 @@
 /* The libfabric providers that xport drives, and what each needs that fi_getinfo() does not say. */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 #include <rdma/fabric.h>
 

@@ -8,8 +8,8 @@
  * the daemon sleeps, the peer falls silent or others speak up. All zero is a closed one. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/drivers/udp/socket.h"
-#include "daemon/rail.h"
 
 enum connected_state {
 	CONNECTED_CLOSED,

@@ -8,9 +8,9 @@
  * buffer, bounds what is queued. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/drivers/udp/counters.h"
 #include "daemon/drivers/udp/socket.h"
-#include "daemon/rail.h"
 
 #include <stdalign.h>
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 enum { UDP_PACKET_MAX = 16384 };
 

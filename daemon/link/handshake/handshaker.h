@@ -2,12 +2,12 @@
  * sessions. Handshakes know no link; they end in a struct handshake_result. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/crypto/key.h"
 #include "daemon/link/handshake/bad_sources.h"
 #include "daemon/link/handshake/counters.h"
 #include "daemon/link/handshake/random.h"
 #include "daemon/link/handshake/session.h"
-#include "daemon/rail.h"
 
 #define WRONG_VERSION "it speaks another version of the protocol"
 #define LINK_LOCAL "a link-local address names no interface; use a global or unique local one"

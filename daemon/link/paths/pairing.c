@@ -1,7 +1,7 @@
 #include "daemon/link/paths/pairing.h"
 
+#include "daemon/base/rail.h"
 #include "daemon/base/util.h"
-#include "daemon/rail.h"
 
 struct solver {
 	const struct pairing_end *ends;

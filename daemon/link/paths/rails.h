@@ -1,8 +1,8 @@
 /* This node's rails, which the paths of all links share. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/link/paths/counters.h"
-#include "daemon/rail.h"
 #include "proto/packet.h"
 
 struct rails {

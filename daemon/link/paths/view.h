@@ -1,7 +1,7 @@
 /* What operators are shown of a path. Times are on the mesh's clock, and 0 means never. */
 #pragma once
 
-#include "daemon/rail.h"
+#include "daemon/base/rail.h"
 
 enum path_verdict {
 	PATH_PROBING,

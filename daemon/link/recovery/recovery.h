@@ -5,9 +5,9 @@
  * observer. Code outside this folder uses these calls, and none of the fields. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/link/recovery/congestion.h"
 #include "daemon/link/recovery/packet_builder.h"
-#include "daemon/rail.h"
 
 /* One channel of a path, with a packet number space for each direction. */
 struct lane {

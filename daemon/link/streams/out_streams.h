@@ -5,11 +5,11 @@
  * others the data channel. Code outside this folder uses these calls, and none of the fields. */
 #pragma once
 
+#include "daemon/base/rail.h"
 #include "daemon/link/recovery/packet_builder.h"
 #include "daemon/link/streams/owner.h"
 #include "daemon/link/streams/scheduler.h"
 #include "daemon/link/streams/slots.h"
-#include "daemon/rail.h"
 
 TAILQ_HEAD(out_list, out_stream);
 
