@@ -15,7 +15,7 @@ static const struct layout {
 	uint8_t widths[FRAME_FIELDS_MAX + 1];
 } layouts[FRAME_TYPES] = {
 	[FRAME_PADDING] = { 1, false, { 0 } },
-	[FRAME_ACK] = { 15, true, { 1, 4, 4, 2, 1, 2 } },
+	[FRAME_ACK] = { 18, true, { 1, 4, 4, 2, 4, 2 } },
 	[FRAME_WAKE] = { 1, false, { 0 } },
 	[FRAME_OFFER] = { 59, true, { 8, 8, 8, 8, 2, 2, 8, 1, 1, 2, 4, 4, 2 } },
 	[FRAME_DATA] = { DATA_FRAME_OVERHEAD, true, { 8, 8, 2 } },

@@ -66,7 +66,7 @@ struct frame {
 		uint64_t fields[FRAME_FIELDS_MAX];
 		uint64_t stream; /* the first field of all but PADDING, ACK and WAKE */
 		struct {
-			uint64_t channel, top, delay_ns, late, era, len;
+			uint64_t channel, top, delay_ns, late, clock_ns, len;
 		} ack;
 		struct {
 			uint64_t stream, flow_id, from_incarnation, to_incarnation, from_port,
@@ -93,9 +93,6 @@ struct frame {
 	};
 	const uint8_t *tail; /* an ACK's ranges, an offer's address, terms and groups, or data */
 };
-
-/* An ACK's era is its sender's clock, in nanoseconds, shifted right by this. */
-enum { ERA_SHIFT = 24 };
 
 /* In an ACK's tail, going down from `top`: packets that are missing, then packets that came. */
 struct ack_range {

@@ -53,6 +53,7 @@ static void make_node(struct chaos *chaos, struct node *node, bool encrypt)
 {
 	struct world *world = chaos->world;
 
+	node->clock_ahead_ns = world_below(world, SEC(100000));
 	node->settings.encrypt = encrypt;
 	node->settings.peer_timeout_ns = PEER_TIMEOUT_NS;
 	if (world_chance(world, 0.2))
@@ -113,6 +114,7 @@ static void add_flow(struct chaos *chaos)
 		plan.accept_after_ns = world_between(world, USEC(1), SEC(1));
 	if (world_chance(world, 0.05))
 		plan.quit_after_bytes = 1 + world_below(world, plan.bytes);
+	plan.user = (uint32_t)world_below(world, 3);
 	plan.renews = world_chance(world, 0.1);
 
 	struct flow *flow = chaos->flows[chaos->flow_count++] = flow_open(plan);

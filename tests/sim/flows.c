@@ -208,6 +208,7 @@ static struct host *host_of(struct node *node)
 static void open_stream(struct flow *flow)
 {
 	struct stream_offer offer = { .flow_id = flow->id,
+				      .sender.uid = flow->plan.user,
 				      .to = flow->plan.address,
 				      .position = flow->plan.start + flow->confirmed,
 				      .resumes = flow->accepted };

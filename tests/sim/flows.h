@@ -12,9 +12,10 @@ struct flow_plan {
 	struct node *from, *to;
 	const struct memory *memory; /* NULL: a ring */
 	struct ip address;	     /* none: that of the receiver's first port */
-	uint64_t start;		     /* the first position */
-	uint64_t bytes;		     /* 0: it never ends */
-	uint64_t write_bytes;	     /* queued at a time; 0: as many as fit */
+	uint32_t user;
+	uint64_t start;	      /* the first position */
+	uint64_t bytes;	      /* 0: it never ends */
+	uint64_t write_bytes; /* queued at a time; 0: as many as fit */
 	uint64_t write_pause_ns;
 	uint64_t queue_bytes; /* at each end; 0: 256 KiB */
 	uint64_t span_bytes;  /* memory is contiguous for this long; 0: 64 KiB */

@@ -199,8 +199,6 @@ END_TEST
 START_TEST(hellos_that_cross_on_a_long_path_settle_at_once)
 {
 	for (uint64_t rtt_ns = MSEC(20); rtt_ns <= MSEC(200); rtt_ns *= 10) {
-		if (world)
-			flows_free(world);
 		scene_open(2, (struct wire){ .delay_ns = rtt_ns / 2 });
 		struct flow *there = scene_send(100);
 		struct flow *back =

@@ -17,20 +17,22 @@ test('chaos', chaos, args: ['1', '2000'], suite: 'sim', timeout: 600)
 scenes = executable(
   'sim-scenes',
   'congestion_test.c',
+  'cubic.c',
   'links_test.c',
   'parts_test.c',
   'paths_test.c',
   'scale_test.c',
   'scene.c',
   'security_test.c',
+  'sharing_test.c',
   dependencies: [simulation, check],
 )
-foreach name : ['parts', 'links', 'paths', 'security', 'congestion', 'scale']
+foreach name : ['parts', 'links', 'paths', 'security', 'congestion', 'sharing', 'scale']
   test(
     name,
     scenes,
     env: {'CK_RUN_CASE': name},
-    suite: name in ['congestion', 'scale'] ? ['sim', 'plain'] : 'sim',
+    suite: name in ['congestion', 'sharing', 'scale'] ? ['sim', 'plain'] : 'sim',
     timeout: 600,
   )
 endforeach

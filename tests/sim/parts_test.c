@@ -65,8 +65,8 @@ END_TEST
 
 START_TEST(an_ack_has_the_documented_bytes)
 {
-	static const uint8_t expected[] = { FRAME_ACK, 1, 8, 0, 0, 0, 0xe8, 3, 0, 0, 0, 0,
-					    0,	       8, 0, 0, 0, 1, 0,    2, 0, 2, 0 };
+	static const uint8_t expected[] = { FRAME_ACK, 1, 8, 0, 0, 0, 0xe8, 3, 0, 0, 0, 0, 0xe8,
+					    3,	       0, 0, 8, 0, 0, 0,    1, 0, 2, 0, 2, 0 };
 	struct ack_tracker tracker;
 	uint8_t bytes[64];
 	struct cursor cursor = { bytes, bytes + sizeof(bytes) };

@@ -158,8 +158,6 @@ END_TEST
 START_TEST(any_mtu_from_576_up_carries_a_stream)
 {
 	for (uint32_t packet_max = 548; packet_max < 900; packet_max += 37) {
-		if (world)
-			flows_free(world);
 		scene_open(2, (struct wire){ .delay_ns = USEC(10), .packet_max = packet_max });
 		struct flow *bulk = scene_send(100000), *small = scene_send(600);
 

@@ -35,7 +35,6 @@ static void check_idle_links(unsigned peers)
 START_TEST(an_idle_link_takes_at_most_8_kib)
 {
 	check_idle_links(410);
-	flows_free(world);
 	check_idle_links(4096);
 }
 END_TEST

@@ -11,7 +11,10 @@ const struct wire lan = { .bits_per_s = MBIT(10000), .queue_bytes = MIB(1), .del
 
 void scene_open(unsigned node_count, struct wire wire)
 {
-	world = world_new(1, node_count, wire, &flows_program);
+	if (world)
+		flows_free(world);
+	world = world_new(strtoull(getenv("SIM_SEED") ?: "1", NULL, 10), node_count, wire,
+			  &flows_program);
 	near = &world->nodes[0];
 	far = &world->nodes[1];
 	for (unsigned i = 0; i < node_count; i++)
@@ -89,12 +92,14 @@ TCase *scene_case(const char *name, const TTest *const *tests, size_t count)
 
 int main(void)
 {
-	TCase *cases[] = { parts_case(),    links_case(),      paths_case(),
-			   security_case(), congestion_case(), scale_case() };
+	TCase *cases[] = { parts_case(),      links_case(),   paths_case(), security_case(),
+			   congestion_case(), sharing_case(), scale_case() };
 	Suite *suite = suite_create("link");
 
 	for (size_t i = 0; i < COUNT_OF(cases); i++)
 		suite_add_tcase(suite, cases[i]);
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
 
 	SRunner *runner = srunner_create(suite);
 	srunner_run_all(runner, CK_ENV);

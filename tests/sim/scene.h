@@ -12,7 +12,7 @@ extern struct node *near, *far;
 /* Ten gigabits, a deep queue and a round trip of 20 us. */
 extern const struct wire lan;
 
-/* The nodes encrypt, and are not yet started. */
+/* The nodes encrypt, and are not yet started. It frees any scene before. */
 void scene_open(unsigned node_count, struct wire wire);
 /* Starts the nodes and a flow from `near` to `far` that never ends, and lets it get going. */
 struct flow *scene_pour(void);
@@ -41,3 +41,4 @@ TCase *parts_case(void);
 TCase *paths_case(void);
 TCase *scale_case(void);
 TCase *security_case(void);
+TCase *sharing_case(void);

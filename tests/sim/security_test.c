@@ -26,6 +26,8 @@ static void replay(void)
 	while (taped) {
 		wires_carry(world, tape[--taped]);
 		free(tape[taped]);
+		/* Spread out, or they would queue for long enough to look like silence. */
+		world_run(world, USEC(200));
 	}
 	world_run(world, MSEC(100));
 }
@@ -122,7 +124,6 @@ static bool shows_on_the_wire(bool encrypt)
 START_TEST(only_clear_text_shows_on_the_wire)
 {
 	ck_assert(shows_on_the_wire(false));
-	flows_free(world);
 	ck_assert(!shows_on_the_wire(true));
 }
 END_TEST

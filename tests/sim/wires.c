@@ -67,9 +67,9 @@ static bool is_lost(struct world *world, struct port *port, size_t len)
 	       world_chance(world, wire->loss);
 }
 
-/* Returns when the packet leaves the bottleneck, or 0 if its queue is full. */
-static uint64_t pass_bottleneck(struct world *world, struct port *port, size_t len)
+uint64_t port_pass_bottleneck(struct port *port, size_t len)
 {
+	const struct world *world = port->node->world;
 	const struct wire *wire = &port->wire;
 	uint64_t start_ns = MAX(world->now_ns, port->busy_until_ns);
 
@@ -93,7 +93,7 @@ void wires_carry(struct world *world, const struct packet *packet)
 	if (!port || is_lost(world, port, packet->len))
 		return;
 	const struct wire *wire = &port->wire;
-	uint64_t due_ns = pass_bottleneck(world, port, packet->len);
+	uint64_t due_ns = port_pass_bottleneck(port->behind ?: port, packet->len);
 	bool is_damaged = world_chance(world, wire->corruption);
 
 	/* Clear text has only the UDP checksum to guard it, which drops the packet. */

@@ -244,7 +244,7 @@ static void receive_one(struct node *node)
 	} while (joins(&arrival, port, packet));
 	if (!is_udp)
 		arrival.from = arrival.to = (struct ip){ 0 };
-	mesh_receive(node->mesh, &arrival, node->world->now_ns);
+	mesh_receive(node->mesh, &arrival, node->world->now_ns + node->clock_ahead_ns);
 }
 
 static void take_turn(struct node *node)
@@ -262,9 +262,11 @@ static void take_turn(struct node *node)
 		receive_one(node);
 	node->program->step(node);
 
-	bool sent = mesh_transmit(node->mesh, now_ns);
+	bool sent = mesh_transmit(node->mesh, now_ns + node->clock_ahead_ns);
 	uint64_t due_ns = node->program->step(node), deadline_ns = mesh_deadline(node->mesh);
 
+	if (deadline_ns != NEVER)
+		deadline_ns -= MIN(deadline_ns, node->clock_ahead_ns);
 	/* A daemon that only spins is not worth simulating turn by turn. */
 	node->is_awake = !deadline_ns;
 	node->pause_ns = sent || deadline_ns ? TURN_NS

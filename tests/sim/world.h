@@ -29,8 +29,9 @@ struct port {
 	struct rail rail;
 	struct node *node;
 	struct wire wire;
-	bool is_offered; /* to the mesh */
-	double refusal;	 /* the chance that it has no room for a burst */
+	struct port *behind; /* whose bottleneck it shares, if not its own */
+	bool is_offered;     /* to the mesh */
+	double refusal;	     /* the chance that it has no room for a burst */
 	uint64_t busy_until_ns, last_arrival_ns;
 	unsigned burst_left;
 	uint64_t packets_in, bytes_in, overflows, packets_out;
@@ -64,7 +65,8 @@ struct node {
 	struct world *world;
 	unsigned index;
 	uint64_t id;
-	struct mesh *mesh; /* NULL while the daemon is down */
+	uint64_t clock_ahead_ns; /* of the world's */
+	struct mesh *mesh;	 /* NULL while the daemon is down */
 	struct mesh_settings settings;
 	struct keyring *keys; /* NULL: the world's key */
 	struct rail home;
@@ -130,6 +132,8 @@ static inline enum rail_tier tier_of(enum rail_kind kind)
 /* For the wires. */
 void wires_attach(struct node *node);
 void wires_attach_port(struct port *port);
+/* Returns when a packet of @len leaves the bottleneck, or 0 if its queue is full. */
+uint64_t port_pass_bottleneck(struct port *port, size_t len);
 /* Puts a copy of @packet on the wire that leads to its address. */
 void wires_carry(struct world *world, const struct packet *packet);
 struct packet *packet_copy(const struct packet *packet);

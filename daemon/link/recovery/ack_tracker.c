@@ -108,7 +108,7 @@ bool ack_tracker_write_ack(struct ack_tracker *tracker, struct cursor *cursor, u
 			 .top = tracker->newest.end,
 			 .delay_ns = MIN(now_ns - tracker->newest_ns, UINT32_MAX),
 			 .late = tracker->late,
-			 .era = now_ns >> ERA_SHIFT,
+			 .clock_ns = (uint32_t)now_ns,
 			 .len = list_ranges(tracker, tail) * ACK_RANGE_LEN },
 		.tail = tail,
 	};

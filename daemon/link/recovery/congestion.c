@@ -1,350 +1,334 @@
 #include "daemon/link/recovery/congestion.h"
 
-#include "daemon/base/util.h"
 #include "daemon/link/recovery/ack_tracker.h"
 
+#include <math.h>
+
 enum {
-	INITIAL_BYTES = 24000,
-	/* Each sender may queue this many beyond the target, which is what evens out shares. */
-	QUEUED_PACKETS = 4,
-	STARVED_ERAS = 2,
-	ROUNDS_PER_DRAIN = 16,
-	ERA_STRIDE_MAX = 128,
-	SMALL_WINDOW_PACKETS = 8,
-	CALM_SAMPLES = 6,
-	HOST_PACKETS_MAX = 16,
-	TRIAL_LOSSES = 12,
-	TRIAL_PACKETS = 600,
-	CUTS_BETWEEN_TRIALS = 8,
+	INITIAL_WINDOW_BYTES = 24000,
+	STARTUP_FLAT_ROUNDS = 3,
+	CRUISE_ROUNDS = 6,
+	GROWTH_ROUNDS_MAX = 256,
+	/* A short path holds too few packets to show a loss rate, so its probes go on for more. */
+	COUNTED_PACKETS = 64,
 };
 
-#define TARGET_MIN_NS USEC(250)
-#define TARGET_MARGIN_NS USEC(50)
-#define ERA_NS (UINT64_C(1) << ERA_SHIFT)
-#define STARVED_NS MSEC(1)
-#define CALM_NS USEC(15)
-#define HOST_NS_PER_PACKET USEC(4)
-#define HOST_WAKING_NS USEC(100)
-#define WIRE_TIME_MAX_NS USEC(250)
-#define CLUMP_NS USEC(10)
+#define COUNTING_MAX_NS MSEC(1)
 #define PACING_BURST_NS USEC(250)
-#define STALL_WINDOW_MAX ((double)MIB(1))
 
+/* Of the pacing rate over the measured one. */
+static const double gains[] = {
+	[PHASE_STARTUP] = 2.89,
+	[PHASE_PROBE_UP] = 1.25,
+	[PHASE_PROBE_DOWN] = 0.75,
+	[PHASE_CRUISE] = 1,
+};
+static const double delay_probe_gain = 0.5, window_gain = 2;
+/* The growth of the rate that keeps startup, and probing up, going. */
+static const double startup_growth = 1.25, probe_growth = 1.1;
+static const double loss_cut = 0.7;
+static const double random_loss_min = 0.002;
 static const double window_min_packets = 0.125;
-static const double loss_cut = 0.75;
-static const double loss_tolerated = 0.005;
-static const double stray_loss_min = 0.002;
-static const double stray_loss_max = 0.45;
-static const double stray_decay_per_round = 1.0 / 2048;
-
-static void set_window(struct congestion *congestion, double window)
-{
-	congestion->window = MIN(MAX(window, window_min_packets * congestion->packet_len),
-				 WINDOW_PACKETS * congestion->packet_len);
-}
 
 void congestion_init(struct congestion *congestion, uint32_t packet_len)
 {
-	*congestion = (struct congestion){ .window = INITIAL_BYTES,
-					   .packet_len = packet_len,
-					   .starting = true,
-					   .base_rtt_ns = NEVER,
-					   .full_rtt_ns = NEVER,
-					   .round_rtt_ns = NEVER,
-					   .era_rtt_ns = NEVER,
-					   .rounds_since_cut = UINT8_MAX };
+	*congestion = (struct congestion){ .packet_len = packet_len,
+					   .window = INITIAL_WINDOW_BYTES,
+					   .loss_bound = INFINITY };
+	bandwidth_init(&congestion->bandwidth);
+	delay_init(&congestion->delay);
 }
 
-static bool is_limited(const struct congestion *congestion)
+void congestion_set_packet_len(struct congestion *congestion, uint32_t packet_len)
 {
-	return congestion->usage.limited || congestion->last_usage.limited;
+	/* Packets that were too large for the path say nothing of its load. */
+	if (packet_len < congestion->packet_len)
+		congestion_init(congestion, packet_len);
+	congestion->packet_len = packet_len;
 }
 
-/* A sender may be short of data or credit, and still send enough to matter. */
-static double used_window(const struct congestion *congestion)
+void congestion_restart(struct congestion *congestion)
 {
-	double peak = (double)MAX(congestion->usage.peak_bytes, congestion->last_usage.peak_bytes);
-
-	return is_limited(congestion) ? congestion->window : MIN(congestion->window, peak);
+	congestion_init(congestion, (uint32_t)congestion->packet_len);
 }
 
-static bool is_in_use(const struct congestion *congestion)
+static double rate(const struct congestion *congestion)
 {
-	return is_limited(congestion) || used_window(congestion) >= INITIAL_BYTES;
+	return bandwidth_rate(&congestion->bandwidth);
 }
 
-/* On a short path the target is the same for all, whatever queue each met when it started. */
-static uint64_t target_ns(const struct congestion *congestion)
+/* The bandwidth-delay product: what the path holds with no queue of ours. */
+static double bdp(const struct congestion *congestion)
 {
-	return MAX(TARGET_MIN_NS,
-		   congestion->base_rtt_ns + congestion->base_rtt_ns / 8 + TARGET_MARGIN_NS);
+	return rate(congestion) * (double)delay_min_rtt_ns(&congestion->delay);
 }
 
-/* Slow just after a loss, so that a shallow queue overflows seldom, then ever faster. */
-static double growth_max(const struct congestion *congestion)
+static bool has_random_loss(const struct congestion *congestion)
 {
-	double rounds = congestion->rounds_since_cut;
-	double gain = MIN(1.0 / 256 + rounds * rounds / 32768, 0.25);
-
-	return gain * congestion->window + congestion->packet_len / 64;
+	return loss_random_rate(&congestion->loss) > random_loss_min;
 }
 
-/* ACKs that come in a clump were held up by a descheduled process, not by a queue. This is the
- * window that such stalls alone account for. */
-static double stall_window(const struct congestion *congestion)
+static void enter(struct congestion *congestion, enum phase phase)
 {
-	return MIN(2 * (double)congestion->round_clump_bytes, STALL_WINDOW_MAX);
+	congestion->phase = phase;
+	congestion->phase_rounds = 0;
+	if (phase == PHASE_PROBE_UP)
+		congestion->rate_to_beat = probe_growth * rate(congestion);
 }
 
-static void follow_delay(struct congestion *congestion)
+static void probe_delay(struct congestion *congestion, uint64_t start_ns)
 {
-	double window = used_window(congestion);
-	double share = (double)target_ns(congestion) / (double)congestion->round_rtt_ns;
-	double wanted = window * share + MIN(QUEUED_PACKETS * congestion->packet_len, window);
-	double step = (MAX(wanted, stall_window(congestion)) - window) / 2;
+	double counting_ns =
+		COUNTED_PACKETS * congestion->packet_len / (delay_probe_gain * rate(congestion));
 
-	if (share < 1 && stall_window(congestion) < window)
-		congestion->starting = false;
-	if (!congestion->starting && (step < 0 || congestion->usage.limited))
-		set_window(congestion, window + MIN(step, growth_max(congestion)));
+	delay_start_probe(&congestion->delay, start_ns,
+			  congestion->has_lost ? (uint64_t)MIN(counting_ns, COUNTING_MAX_NS) : 0);
+	congestion->has_lost = false;
+	congestion->tokens = MIN(congestion->tokens, 0);
+	congestion->paced_ns = delay_probe(&congestion->delay)->resume_ns;
 }
 
-/* A delay that two drains did not bring down is a longer route, or the queue of senders who heed
- * only loss. Either way it is the base from now on. */
-static void watch_for_starving(struct congestion *congestion)
+/* A probe counts from the epoch's start, since nothing has been sent after that. */
+static void follow_epochs(struct congestion *congestion, const struct rtt *rtt, uint64_t now_ns)
 {
-	if (congestion->era_rtt_ns == NEVER ||
-	    congestion->era_rtt_ns < target_ns(congestion) + STARVED_NS) {
-		congestion->eras_starved = 0;
-	} else if (++congestion->eras_starved == STARVED_ERAS) {
-		congestion->eras_starved = 0;
-		congestion->base_rtt_ns = congestion->full_rtt_ns = congestion->era_rtt_ns;
-	}
-	congestion->era_rtt_ns = NEVER;
-}
+	uint64_t began_ns = delay_advance(&congestion->delay, rtt, now_ns);
 
-/* A sender that starts behind a queue takes it for the base, and would add its own on top. So all
- * senders to a node let the queue drain together, when that node's clock starts a new era. */
-static void follow_era(struct congestion *congestion, uint8_t era, uint64_t rtt_ns, uint64_t now_ns)
-{
-	unsigned stride = 1;
-
-	while (stride < ERA_STRIDE_MAX && stride * ERA_NS < ROUNDS_PER_DRAIN * rtt_ns)
-		stride *= 2;
-	if (era / stride != congestion->era / stride && is_in_use(congestion)) {
-		watch_for_starving(congestion);
-		congestion->drain_ns = congestion->was_stalled || congestion->is_erratic
-					       ? 0
-					       : MIN(rtt_ns - congestion->base_rtt_ns / 2,
-						     congestion->base_rtt_ns + ERA_NS);
-		congestion->drain_until_ns = now_ns + congestion->drain_ns;
-	}
-	congestion->era = era;
-}
-
-/* Whether a packet sent at @sent_ns may have found the queue drained. */
-static bool follows_drain(const struct congestion *congestion, uint64_t sent_ns)
-{
-	return sent_ns < congestion->drain_until_ns + 2 * congestion->drain_ns;
-}
-
-static void end_round(struct congestion *congestion, uint64_t now_ns)
-{
-	if (is_in_use(congestion) && !congestion->trial.is_on &&
-	    !follows_drain(congestion, congestion->round_ns)) {
-		follow_delay(congestion);
-		congestion->rounds_since_cut += congestion->rounds_since_cut < UINT8_MAX;
-	}
-	congestion->stray_loss *= 1 - stray_decay_per_round;
-	congestion->was_stalled =
-		stall_window(congestion) >= MAX(used_window(congestion), INITIAL_BYTES);
-	congestion->last_usage = congestion->usage;
-	congestion->usage = (struct usage){ 0 };
-	congestion->round_ns = now_ns;
-	congestion->round_rtt_ns = NEVER;
-	congestion->round_clump_bytes = 0;
-}
-
-/* Delay that is too little to call a queue. It allows for the time that the two hosts spend on our
- * own packets, or on waking for them, and for more jitter once our share is tiny. */
-static uint64_t calm_ns(const struct congestion *congestion)
-{
-	uint64_t packets = (uint64_t)(congestion->window / congestion->packet_len);
-
-	return CALM_NS +
-	       (packets ? MIN(packets, HOST_PACKETS_MAX) * HOST_NS_PER_PACKET : HOST_WAKING_NS) +
-	       congestion->base_rtt_ns / (packets <= SMALL_WINDOW_PACKETS ? 3 : 16);
-}
-
-static bool met_no_queue(const struct congestion *congestion, const struct feedback *feedback)
-{
-	uint64_t empty_ns =
-		MIN(congestion->full_rtt_ns, congestion->base_rtt_ns + WIRE_TIME_MAX_NS);
-
-	return feedback->is_erratic || (feedback->rtt_ns < empty_ns + calm_ns(congestion) &&
-					!follows_drain(congestion, feedback->sent_ns));
-}
-
-static void take_sample(struct congestion *congestion, const struct feedback *feedback)
-{
-	uint64_t rtt_ns = feedback->rtt_ns;
-
-	/* What passed for stray loss was measured behind a queue. */
-	if (!feedback->is_erratic && rtt_ns + rtt_ns / 16 + CALM_NS < congestion->trial.base_rtt_ns)
-		congestion->stray_loss = 0;
-	congestion->is_erratic = feedback->is_erratic;
-	congestion->base_rtt_ns = MIN(congestion->base_rtt_ns, rtt_ns);
-	congestion->round_rtt_ns = MIN(congestion->round_rtt_ns, rtt_ns);
-	congestion->era_rtt_ns = MIN(congestion->era_rtt_ns, rtt_ns);
-	if (feedback->is_large)
-		congestion->full_rtt_ns = MIN(congestion->full_rtt_ns, rtt_ns);
-	if (met_no_queue(congestion, feedback))
-		congestion->calm_left = CALM_SAMPLES;
-	else
-		congestion->calm_left -= congestion->calm_left > 0;
-}
-
-static void note_clump(struct congestion *congestion, uint64_t bytes, uint64_t now_ns)
-{
-	if (now_ns - congestion->clump_ns > CLUMP_NS) {
-		congestion->clump_ns = now_ns;
-		congestion->clump_bytes = 0;
-	}
-	congestion->clump_bytes += bytes;
-	congestion->round_clump_bytes = MAX(congestion->round_clump_bytes, congestion->clump_bytes);
-}
-
-/* A busy host adds delay to some samples, and a full queue to all. */
-static bool is_calm(const struct congestion *congestion)
-{
-	return congestion->calm_left;
-}
-
-static double loss_rate(struct loss_count count)
-{
-	return count.lost / (count.settled + 4.0);
-}
-
-static void count_losses(struct loss_count *count, const struct feedback *feedback)
-{
-	count->settled += feedback->acked + feedback->lost;
-	count->lost += feedback->lost;
-}
-
-static void cut(struct congestion *congestion, double factor, uint64_t now_ns)
-{
-	set_window(congestion, used_window(congestion) * factor);
-	congestion->starting = false;
-	congestion->cut_ns = now_ns;
-	congestion->rounds_since_cut = 0;
-	congestion->excess_loss = 0;
-	congestion->recent = (struct loss_count){ 0 };
-}
-
-/* The window is held at half. Loss that goes on, with no queue in sight, is not our doing. */
-static void run_trial(struct congestion *congestion, const struct feedback *feedback,
-		      uint64_t now_ns)
-{
-	struct loss_count *calm = &congestion->trial.calm, all = congestion->recent;
-
-	if (is_calm(congestion))
-		count_losses(calm, feedback);
-
-	bool meets_queue = all.settled > 4 * calm->settled + TRIAL_LOSSES;
-	if (!meets_queue && calm->lost < TRIAL_LOSSES && all.settled < TRIAL_PACKETS)
+	if (!began_ns)
 		return;
-
-	double stray = loss_rate(*calm);
-	bool is_stray = stray >= stray_loss_min && stray <= stray_loss_max &&
-			2 * calm->settled >= all.settled;
-
-	cut(congestion, is_stray ? 1 : 1 - loss_rate(all), now_ns);
-	congestion->trial.is_on = false;
-	congestion->stray_loss = is_stray ? stray : 0;
-	if (is_stray)
-		congestion->rounds_since_cut = UINT8_MAX;
+	if (congestion->has_lost ||
+	    (congestion->is_full &&
+	     (delay_may_hide_queue(&congestion->delay, rtt) || has_random_loss(congestion))))
+		probe_delay(congestion, began_ns);
 	else
-		congestion->cuts_until_trial = CUTS_BETWEEN_TRIALS;
+		delay_skip_probe(&congestion->delay);
 }
 
-static void react_to_loss(struct congestion *congestion, uint64_t now_ns)
+static void leave_startup(struct congestion *congestion, uint64_t now_ns)
 {
-	double overload = MAX(loss_rate(congestion->recent) - congestion->stray_loss, 0);
-	bool tries = is_calm(congestion) && !congestion->cuts_until_trial;
-
-	if (!is_calm(congestion))
-		congestion->stray_loss *= loss_cut;
-	if (tries)
-		congestion->trial =
-			(struct trial){ .is_on = true, .base_rtt_ns = congestion->base_rtt_ns };
-	congestion->cuts_until_trial -= congestion->cuts_until_trial > 0;
-	cut(congestion, MIN(tries || congestion->starting ? 0.5 : loss_cut, 1 - overload), now_ns);
+	enter(congestion, PHASE_CRUISE);
+	probe_delay(congestion, now_ns);
 }
 
-/* A running sum of the losses beyond those expected, which chance alone seldom lifts far. */
-static void weigh_loss(struct congestion *congestion, const struct feedback *feedback,
-		       uint64_t now_ns)
+static void cut_window(struct congestion *congestion, const struct round *round, double floor)
 {
-	double tolerated = MIN(loss_tolerated + 2 * congestion->stray_loss, 0.5);
-	double expected = tolerated * (feedback->acked + feedback->lost) + feedback->late;
-	bool may_be_stray = is_calm(congestion) || congestion->stray_loss >= stray_loss_min;
+	double sent = (double)(round->acked_bytes + round->lost_bytes);
 
-	congestion->excess_loss = MAX(congestion->excess_loss + feedback->lost - expected, 0);
-	if (congestion->excess_loss == 0)
-		congestion->recent = (struct loss_count){ 0 };
-	else if (feedback->lost && congestion->excess_loss > (may_be_stray ? 6 : 0.5))
-		react_to_loss(congestion, now_ns);
+	congestion->loss_bound = MAX(loss_cut * MIN(congestion->window, sent), floor);
+	congestion->rounds_since_cut = 0;
 }
 
-void congestion_on_feedback(struct congestion *congestion, const struct feedback *feedback,
+/* The rate itself is too high, as under a policer, or behind a queue never seen empty. */
+static void on_heavy_loss(struct congestion *congestion, const struct round *round, uint64_t now_ns)
+{
+	bandwidth_limit(&congestion->bandwidth, MAX(round->rate, loss_cut * rate(congestion)));
+	if (congestion->phase == PHASE_STARTUP)
+		leave_startup(congestion, now_ns);
+	else
+		cut_window(congestion, round, 0);
+}
+
+/* Where the loss may have been random, it costs the queue but not the pipe. */
+static void on_overflow(struct congestion *congestion, const struct round *round)
+{
+	double pipe = rate(congestion) * (double)delay_base_rtt_ns(&congestion->delay) +
+		      bandwidth_extra_acked(&congestion->bandwidth);
+
+	cut_window(congestion, round, has_random_loss(congestion) ? pipe : 0);
+}
+
+/* Slowly at first, so that a shallow queue overflows seldom. */
+static void raise_loss_bound(struct congestion *congestion)
+{
+	double bound = congestion->loss_bound;
+
+	if (congestion->window >= bound)
+		congestion->loss_bound +=
+			bound * congestion->rounds_since_cut / 1024 + congestion->packet_len / 64;
+	congestion->rounds_since_cut += congestion->rounds_since_cut < GROWTH_ROUNDS_MAX;
+}
+
+static void respond_to_loss(struct congestion *congestion, const struct round *round,
 			    uint64_t now_ns)
 {
-	if (feedback->rtt_ns)
-		take_sample(congestion, feedback);
-	if (feedback->rtt_ns && feedback->era != congestion->era)
-		follow_era(congestion, feedback->era, congestion->round_rtt_ns, now_ns);
-	note_clump(congestion, feedback->acked_bytes, now_ns);
-	if (is_in_use(congestion)) {
-		count_losses(&congestion->recent, feedback);
-		if (congestion->trial.is_on)
-			run_trial(congestion, feedback, now_ns);
-		else
-			weigh_loss(congestion, feedback, now_ns);
-		if (congestion->starting && is_limited(congestion) &&
-		    (feedback->rtt_ns < target_ns(congestion) ||
-		     congestion->window < stall_window(congestion)))
-			set_window(congestion, congestion->window + (double)feedback->acked_bytes);
+	/* The round after a cut still settles what was sent before it. */
+	bool may_cut = congestion->rounds_since_cut;
+
+	if (may_cut && !delay_probe(&congestion->delay)->is_on &&
+	    loss_take_heavy(&congestion->loss))
+		on_heavy_loss(congestion, round, now_ns);
+	else if (may_cut && round->lost_bytes &&
+		 delay_shows_queue(&congestion->delay, round->min_rtt_ns) &&
+		 loss_take_excess(&congestion->loss, congestion->window / congestion->packet_len))
+		on_overflow(congestion, round);
+	else
+		raise_loss_bound(congestion);
+}
+
+static void run_startup(struct congestion *congestion, const struct round *round, uint64_t now_ns)
+{
+	if (rate(congestion) > congestion->rate_to_beat) {
+		congestion->rate_to_beat = startup_growth * rate(congestion);
+		congestion->phase_rounds = 0;
+	} else if (round->kind == ROUND_FULL && ++congestion->phase_rounds == STARTUP_FLAT_ROUNDS) {
+		leave_startup(congestion, now_ns);
 	}
-	if (feedback->rtt_ns && feedback->sent_ns >= congestion->round_ns)
-		end_round(congestion, now_ns);
+}
+
+static void end_round(struct congestion *congestion, uint64_t marker_ns, uint64_t now_ns)
+{
+	struct round round = bandwidth_end_round(&congestion->bandwidth, marker_ns,
+						 delay_queued_rtt_ns(&congestion->delay), now_ns);
+
+	delay_on_round(&congestion->delay, round.min_rtt_ns);
+	respond_to_loss(congestion, &round, now_ns);
+	switch (congestion->phase) {
+	case PHASE_STARTUP:
+		run_startup(congestion, &round, now_ns);
+		break;
+	case PHASE_PROBE_UP:
+		enter(congestion, PHASE_PROBE_DOWN);
+		break;
+	case PHASE_PROBE_DOWN:
+		enter(congestion,
+		      rate(congestion) > congestion->rate_to_beat ? PHASE_PROBE_UP : PHASE_CRUISE);
+		break;
+	case PHASE_CRUISE:
+		if (++congestion->phase_rounds == CRUISE_ROUNDS)
+			enter(congestion, PHASE_PROBE_UP);
+		break;
+	}
+}
+
+static void update_window(struct congestion *congestion, uint64_t acked_bytes)
+{
+	double packet = congestion->packet_len, pipe = bdp(congestion);
+	/* This is relatively more for a slow sender, and so evens out shares. */
+	double headroom = 2 * (packet + sqrt(pipe * packet));
+	double window = headroom + bandwidth_extra_acked(&congestion->bandwidth);
+
+	if (congestion->phase == PHASE_STARTUP)
+		window = MAX(window + gains[PHASE_STARTUP] * pipe, INITIAL_WINDOW_BYTES);
+	else
+		window += window_gain * pipe;
+	/* It grows no faster than ACKs come, so that one wild sample sends no flood. */
+	window = MIN(window, congestion->window + (double)acked_bytes);
+	window = MIN(window, MIN(congestion->loss_bound, WINDOW_PACKETS * packet));
+	congestion->window = MAX(window, window_min_packets * packet);
+}
+
+void congestion_on_settled(struct congestion *congestion, uint64_t sent_ns, uint64_t bytes,
+			   bool lost)
+{
+	const struct probe *probe = delay_probe(&congestion->delay);
+	double packets = (double)bytes / congestion->packet_len;
+
+	loss_on_settled(&congestion->loss, packets, lost,
+			congestion->window / congestion->packet_len);
+	if (sent_ns >= probe->resume_ns && sent_ns < probe->end_ns && !congestion->has_queue)
+		loss_on_unloaded(&congestion->loss, packets, lost);
+	if (lost) {
+		bandwidth_on_lost(&congestion->bandwidth, bytes);
+		congestion->has_lost = true;
+	}
+}
+
+static void take_sample(struct congestion *congestion, const struct ack_sample *sample,
+			uint64_t now_ns)
+{
+	const struct rtt *rtt = sample->rtt;
+
+	follow_epochs(congestion, rtt, now_ns);
+	delay_on_sample(&congestion->delay, rtt, sample->sent_ns, sample->peer_clock_ns, now_ns);
+	congestion->has_queue = delay_shows_queue(&congestion->delay, rtt->latest_ns);
+	if (bandwidth_on_sample(&congestion->bandwidth, sample->sent_ns, rtt->latest_ns))
+		end_round(congestion, sample->sent_ns, now_ns);
+}
+
+void congestion_on_ack(struct congestion *congestion, const struct ack_sample *sample,
+		       uint64_t now_ns)
+{
+	/* A sender that is short of data, or of room in its device, may still overfill the path. */
+	congestion->is_full =
+		congestion->holds_back ||
+		(congestion->has_queue &&
+		 (double)sample->bytes_in_flight > MAX(bdp(congestion), INITIAL_WINDOW_BYTES));
+	bandwidth_on_acked(&congestion->bandwidth, sample->acked_bytes, now_ns);
+	if (sample->rtt)
+		take_sample(congestion, sample, now_ns);
+	if (delay_probe(&congestion->delay)->is_on)
+		bandwidth_mark_round(&congestion->bandwidth, ROUND_PAUSED);
+	else if (!congestion->is_full)
+		bandwidth_mark_round(&congestion->bandwidth, ROUND_APP_LIMITED);
+	update_window(congestion, sample->acked_bytes);
+}
+
+static double pacing_gain(const struct congestion *congestion, uint64_t bytes_in_flight,
+			  uint64_t now_ns)
+{
+	enum phase phase = congestion->phase;
+
+	if (now_ns < delay_probe(&congestion->delay)->end_ns)
+		return delay_probe_gain;
+	/* In a queue that others keep full, only a window wins a share. */
+	if (phase != PHASE_STARTUP && delay_is_contested(&congestion->delay))
+		return window_gain;
+	if (phase == PHASE_PROBE_DOWN && (double)bytes_in_flight <= bdp(congestion))
+		phase = PHASE_CRUISE;
+	return gains[phase] / (1 - loss_random_rate(&congestion->loss));
+}
+
+/* In bytes per nanosecond. */
+static double pacing_rate(const struct congestion *congestion, double gain, double rtt_ns)
+{
+	double window = congestion->window, packet = congestion->packet_len;
+	double paced = gain * rate(congestion);
+
+	if (congestion->phase == PHASE_STARTUP)
+		paced = MAX(paced, gain * MIN(window, INITIAL_WINDOW_BYTES) / rtt_ns);
+	if (window < packet)
+		paced = MIN(paced, window / rtt_ns);
+	return MAX(paced, window_min_packets * packet / rtt_ns);
+}
+
+static uint32_t pace(struct congestion *congestion, uint64_t bytes_in_flight, double rtt_ns,
+		     uint64_t now_ns, uint64_t *retry_ns)
+{
+	double room = congestion->window - (double)bytes_in_flight;
+	double paced =
+		pacing_rate(congestion, pacing_gain(congestion, bytes_in_flight, now_ns), rtt_ns);
+	double burst = MAX(paced * PACING_BURST_NS, congestion->packet_len);
+
+	/* A sender that gets its ACKs, or its core, in bursts must be able to catch up. */
+	congestion->tokens =
+		MIN(congestion->tokens + paced * (double)(now_ns - congestion->paced_ns),
+		    burst + bandwidth_extra_acked(&congestion->bandwidth));
+	congestion->paced_ns = now_ns;
+
+	/* Each allowance is acknowledged at once, and one ACK a window would leave the path idle.
+	 */
+	double allowed = MIN(MIN(room, congestion->window / 2), congestion->tokens);
+	if (allowed > 0)
+		return (uint32_t)((allowed - 1) / congestion->packet_len) + 1;
+
+	/* Waiting for half a burst keeps the timer rare, and the packets in batches. */
+	double batch = MIN(MIN(burst, paced * rtt_ns / 2), room) / 2;
+	*retry_ns =
+		room > 0 ? now_ns + 1 + (uint64_t)((batch - congestion->tokens) / paced) : NEVER;
+	return 0;
 }
 
 uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_flight,
-			      uint64_t rtt_ns, uint64_t now_ns, uint64_t *retry_ns)
+			      const struct rtt *rtt, uint64_t now_ns, uint64_t *retry_ns)
 {
-	double packet = congestion->packet_len;
-	double room = congestion->window - (double)bytes_in_flight;
-	double gain = congestion->starting ? 2 : congestion->window > packet ? 1.25 : 1;
-	double bytes_per_ns = gain * congestion->window / (double)(rtt_ns + 1);
-	/* A sender that seldom gets the core must use its window when it does. */
-	double depth =
-		MAX(congestion->is_erratic ? congestion->window : bytes_per_ns * PACING_BURST_NS,
-		    packet);
+	const struct probe *probe = delay_probe(&congestion->delay);
+	uint32_t packets = 0;
 
-	if (now_ns < congestion->drain_until_ns) {
-		*retry_ns = congestion->drain_until_ns;
-		return 0;
-	}
-	congestion->tokens += bytes_per_ns * (double)(now_ns - congestion->paced_ns);
-	congestion->tokens = MIN(congestion->tokens, depth);
-	congestion->paced_ns = now_ns;
-
-	double allowed = MIN(room, congestion->tokens);
-	if (allowed > 0)
-		return (uint32_t)((allowed - 1) / packet) + 1;
-	congestion->usage.limited = true;
-	/* Waiting for half a burst keeps the timer rare, and the packets in batches. */
-	double wait_ns = (MIN(depth - packet, room) / 2 - congestion->tokens) / bytes_per_ns;
-	*retry_ns = room > 0 ? now_ns + 1 + (uint64_t)wait_ns : NEVER;
-	return 0;
+	follow_epochs(congestion, rtt, now_ns);
+	if (now_ns < probe->resume_ns)
+		*retry_ns = probe->resume_ns;
+	else
+		packets = pace(congestion, bytes_in_flight, (double)(rtt->smoothed_ns + 1), now_ns,
+			       retry_ns);
+	congestion->holds_back = !packets;
+	return packets;
 }

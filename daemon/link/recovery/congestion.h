@@ -1,74 +1,87 @@
-/* How much a path may have in flight, and how fast it may be sent.
+/* How fast a path may be sent on, and how much it may have in flight.
  *
- * The window follows queueing delay: once a round trip it moves toward the size that would keep
- * the delay at a small target. Loss cuts it only when there is clearly more than the path's *stray*
- * loss, which is the rate that stays when the window is halved and no queue is to be seen. */
+ * This is BBR (Cardwell and others, "BBR: Congestion-Based Congestion Control", 2016), with the
+ * bound on loss of its later versions. Packets are paced at the path's measured rate, and the
+ * window is twice that rate times the least round trip. docs/protocol.md says where it differs. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/link/recovery/bandwidth.h"
+#include "daemon/link/recovery/delay.h"
+#include "daemon/link/recovery/loss.h"
 
-/* What one ACK, or one timer, settled. */
-struct feedback {
-	uint64_t rtt_ns, sent_ns; /* a sample and when its packet left; or 0 */
-	bool is_large, is_erratic;
-	uint8_t era; /* of the peer's clock, with a sample */
-	uint64_t acked_bytes;
-	uint32_t acked, lost; /* packets sent after cut_ns */
-	uint32_t late;	      /* packets that were overtaken, and perhaps counted as lost */
+enum phase {
+	PHASE_STARTUP,	  /* until the rate stops growing */
+	PHASE_PROBE_UP,	  /* tries a higher rate for a round */
+	PHASE_PROBE_DOWN, /* drains what that queued */
+	PHASE_CRUISE,
 };
 
-struct loss_count {
-	uint32_t settled, lost;
+/* What one ACK showed. */
+struct ack_sample {
+	const struct rtt *rtt; /* if it has taken a sample from the ACK; else NULL */
+	uint64_t sent_ns;      /* of the sampled packet */
+	uint32_t peer_clock_ns;
+	uint64_t acked_bytes;
+	uint64_t bytes_in_flight; /* what is left */
 };
 
 struct congestion {
-	double window; /* bytes; below one packet, pacing spaces packets over several round trips */
+	struct bandwidth bandwidth;
+	struct delay delay;
+	struct loss loss;
 	double packet_len;
-	bool starting; /* doubles each round trip */
 
-	uint64_t base_rtt_ns; /* with no queue */
-	uint64_t full_rtt_ns; /* the same, for a large packet */
-	uint64_t round_ns, round_rtt_ns;
-	uint64_t clump_ns, clump_bytes, round_clump_bytes;
+	enum phase phase;
+	uint32_t phase_rounds;
+	double rate_to_beat;
+
+	double window;	   /* bytes; below one packet, pacing spreads packets over round trips */
+	double loss_bound; /* on the window */
 	uint32_t rounds_since_cut;
-	bool was_stalled, is_erratic;
-	struct usage {
-		bool limited; /* the window held data back */
-		uint64_t peak_bytes;
-	} usage, last_usage; /* in this round, and the one before */
-	uint32_t calm_left;  /* samples until the last one that met no queue is forgotten */
-
-	uint8_t era;
-	uint32_t eras_starved;
-	uint64_t era_rtt_ns, drain_ns, drain_until_ns;
-
-	uint64_t cut_ns;
-	double stray_loss, excess_loss;
-	struct loss_count recent; /* since the excess was last zero */
-	uint32_t cuts_until_trial;
-	struct trial {
-		bool is_on;
-		uint64_t base_rtt_ns;
-		struct loss_count calm;
-	} trial;
 
 	double tokens; /* bytes that pacing lets go now */
 	uint64_t paced_ns;
+
+	bool holds_back;	 /* data is waiting for the window or for pacing */
+	bool is_full, has_queue; /* the path, at the last ACK */
+	bool has_lost;		 /* since the last probe of the delay */
 };
 
 void congestion_init(struct congestion *congestion, uint32_t packet_len);
-void congestion_on_feedback(struct congestion *congestion, const struct feedback *feedback,
-			    uint64_t now_ns);
-/* How many packets may leave now. With none, *@retry_ns is when pacing relents, or NEVER if an ACK
- * must come first. Ask only when there is data to send. */
-uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_flight,
-			      uint64_t rtt_ns, uint64_t now_ns, uint64_t *retry_ns);
+void congestion_set_packet_len(struct congestion *congestion, uint32_t packet_len);
+/* Forgets all but the packet size. */
+void congestion_restart(struct congestion *congestion);
 
-static inline void congestion_on_sent(struct congestion *congestion, uint64_t bytes,
-				      uint64_t bytes_in_flight)
+/* Packets of @bytes in all, sent at @sent_ns, were acknowledged or else @lost. */
+void congestion_on_settled(struct congestion *congestion, uint64_t sent_ns, uint64_t bytes,
+			   bool lost);
+/* Follows those calls for one ACK. */
+void congestion_on_ack(struct congestion *congestion, const struct ack_sample *sample,
+		       uint64_t now_ns);
+
+/* How many packets may leave now. With none, *@retry_ns is when pacing relents, or NEVER if an ACK
+ * must come first. Ask when there is data to send, and again after sending if there is more. */
+uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_flight,
+			      const struct rtt *rtt, uint64_t now_ns, uint64_t *retry_ns);
+
+static inline void congestion_on_sent(struct congestion *congestion, uint64_t bytes)
 {
-	if (bytes_in_flight > congestion->usage.peak_bytes)
-		congestion->usage.peak_bytes = bytes_in_flight;
 	congestion->tokens -= (double)bytes;
+}
+
+static inline uint64_t congestion_window(const struct congestion *congestion)
+{
+	return (uint64_t)congestion->window;
+}
+
+static inline bool congestion_is_full(const struct congestion *congestion)
+{
+	return congestion->is_full;
+}
+
+/* The time for each packet, at one window a round trip. */
+static inline uint64_t congestion_spacing_ns(const struct congestion *congestion,
+					     const struct rtt *rtt)
+{
+	return (uint64_t)((double)rtt->smoothed_ns * congestion->packet_len / congestion->window);
 }

@@ -3,38 +3,25 @@
 /* Frames in flight on the priority lane, beyond which control frames and small messages wait. */
 enum { PRIORITY_RECORDS_MAX = 1024 };
 
-/* Sums what one ACK or timer settles, on its way to the caller's observer. */
+/* Shows congestion control what one ACK or timer settles, on the way to the caller's observer. */
 struct tally {
 	struct sent_observer observer;
 	struct sent_observer *caller;
-	struct feedback feedback;
-	uint64_t cut_ns;
+	struct congestion *congestion;
+	uint64_t acked_bytes;
 };
 
 static void tally_fate(struct sent_observer *observer, const struct sent_record *record,
 		       uint64_t packets, enum fate fate)
 {
 	struct tally *tally = CONTAINER_OF(observer, struct tally, observer);
-	uint32_t count = record->packet_len ? __builtin_popcountll(packets) : 0;
+	uint64_t bytes = (uint64_t)__builtin_popcountll(packets) * record->packet_len;
 
 	tally->caller->on_fate(tally->caller, record, packets, fate);
+	if (bytes && fate != FATE_OVERDUE)
+		congestion_on_settled(tally->congestion, record->sent_ns, bytes, fate == FATE_LOST);
 	if (fate == FATE_ACKED)
-		tally->feedback.acked_bytes += (uint64_t)count * record->packet_len;
-	if (record->sent_ns > tally->cut_ns && fate != FATE_OVERDUE)
-		*(fate == FATE_LOST ? &tally->feedback.lost : &tally->feedback.acked) += count;
-}
-
-static struct tally tally_for(const struct recovery *recovery, struct sent_observer *caller)
-{
-	return (struct tally){ { tally_fate }, caller, .cut_ns = recovery->congestion.cut_ns };
-}
-
-static void finish_tally(struct recovery *recovery, struct lane *lane, const struct tally *tally,
-			 uint64_t now_ns)
-{
-	congestion_on_feedback(&recovery->congestion, &tally->feedback, now_ns);
-	if (!lane->sent.count)
-		lane->unanswered_ns = 0;
+		tally->acked_bytes += bytes;
 }
 
 void recovery_init(struct recovery *recovery, const struct recovery_origin *origin,
@@ -60,10 +47,7 @@ void recovery_shrink(struct recovery *recovery, bool all)
 
 void recovery_set_packet_len(struct recovery *recovery, uint32_t packet_len)
 {
-	/* Packets that were too large for the path say nothing of its load. */
-	if (packet_len < recovery->congestion.packet_len)
-		congestion_init(&recovery->congestion, packet_len);
-	recovery->congestion.packet_len = packet_len;
+	congestion_set_packet_len(&recovery->congestion, packet_len);
 }
 
 void recovery_abandon(struct recovery *recovery, struct sent_observer *observer)
@@ -75,7 +59,7 @@ void recovery_abandon(struct recovery *recovery, struct sent_observer *observer)
 void recovery_restart(struct recovery *recovery)
 {
 	recovery->lanes[CHANNEL_PRIORITY].unanswered_ns = 0;
-	congestion_init(&recovery->congestion, (uint32_t)recovery->congestion.packet_len);
+	congestion_restart(&recovery->congestion);
 }
 
 struct range recovery_expand(const struct recovery *recovery, enum channel channel, uint32_t number,
@@ -109,36 +93,43 @@ enum ack_result recovery_on_ack(struct recovery *recovery, const struct frame *a
 				struct sent_observer *observer)
 {
 	struct lane *lane = &recovery->lanes[ack->ack.channel];
-	struct tally tally = tally_for(recovery, observer);
+	struct tally tally = { { tally_fate }, observer, &recovery->congestion };
 	struct ack_outcome outcome;
 
 	if (!sent_list_on_ack(&lane->sent, ack, now_ns, &tally.observer, &outcome))
 		return ACK_INVALID;
 	if (outcome.rtt_ns)
 		rtt_sample(&recovery->rtt, outcome.rtt_ns);
-	tally.feedback.rtt_ns = MIN(outcome.rtt_ns, RTT_MAX_NS);
-	tally.feedback.is_erratic = rtt_is_erratic(&recovery->rtt);
-	tally.feedback.sent_ns = outcome.sent_ns;
-	tally.feedback.is_large = outcome.packet_len == recovery->congestion.packet_len;
-	tally.feedback.era = (uint8_t)ack->ack.era;
-	tally.feedback.late = outcome.late;
 	sent_list_detect_losses(&lane->sent, &recovery->rtt, now_ns, &tally.observer);
-	finish_tally(recovery, lane, &tally, now_ns);
-	if (!outcome.is_new)
-		return ACK_OLD;
-	lane->unanswered_ns = lane->sent.count ? now_ns : 0;
-	return ACK_NEW;
+	congestion_on_ack(
+		&recovery->congestion,
+		&(struct ack_sample){ .rtt = outcome.rtt_ns ? &recovery->rtt : NULL,
+				      .sent_ns = outcome.sent_ns,
+				      .peer_clock_ns = (uint32_t)ack->ack.clock_ns,
+				      .acked_bytes = tally.acked_bytes,
+				      .bytes_in_flight = recovery_bytes_in_flight(recovery) },
+		now_ns);
+	if (!lane->sent.count)
+		lane->unanswered_ns = 0;
+	else if (outcome.is_new)
+		lane->unanswered_ns = now_ns;
+	return outcome.is_new ? ACK_NEW : ACK_OLD;
 }
 
+/* The priority lane takes at most half of the data lane's window. */
 uint32_t recovery_allowance(struct recovery *recovery, uint64_t now_ns)
 {
+	const struct sent_list *data = &recovery->lanes[CHANNEL_DATA].sent;
+	uint64_t priority_bytes = MIN(recovery->lanes[CHANNEL_PRIORITY].sent.bytes_in_flight,
+				      congestion_window(&recovery->congestion) / 2);
+
 	recovery->paced_until_ns = NEVER;
 
 	uint32_t packets =
-		congestion_allowance(&recovery->congestion, recovery_bytes_in_flight(recovery),
-				     recovery->rtt.smoothed_ns, now_ns, &recovery->paced_until_ns);
+		congestion_allowance(&recovery->congestion, data->bytes_in_flight + priority_bytes,
+				     &recovery->rtt, now_ns, &recovery->paced_until_ns);
 
-	return (uint32_t)MIN(packets, sent_list_room(&recovery->lanes[CHANNEL_DATA].sent));
+	return (uint32_t)MIN(packets, sent_list_room(data));
 }
 
 bool recovery_admits_control(const struct recovery *recovery)
@@ -146,16 +137,16 @@ bool recovery_admits_control(const struct recovery *recovery)
 	return recovery->lanes[CHANNEL_PRIORITY].sent.count < PRIORITY_RECORDS_MAX;
 }
 
-/* Small messages do not wait for the window that bulk has filled; they have half as much again. */
-bool recovery_admits_priority_data(struct recovery *recovery)
+/* Small messages do not wait for the window that bulk has filled: they have one of their own.
+ * It is smaller while bulk waits, or one user's many small flows would crowd out the others. */
+bool recovery_admits_priority_data(const struct recovery *recovery)
 {
 	const struct lane *lane = &recovery->lanes[CHANNEL_PRIORITY];
+	uint64_t window = congestion_window(&recovery->congestion);
 
-	if (lane->ping_due || (double)lane->sent.bytes_in_flight <
-				      MAX(recovery->congestion.window / 2, PRIORITY_PACKET_MAX))
-		return true;
-	recovery->congestion.usage.limited = true;
-	return false;
+	if (congestion_is_full(&recovery->congestion))
+		window /= 4;
+	return lane->ping_due || lane->sent.bytes_in_flight < MAX(window, PRIORITY_PACKET_MAX);
 }
 
 unsigned recovery_write_acks(struct recovery *recovery, struct packet_builder *builder)
@@ -179,8 +170,7 @@ void recovery_on_sent(struct recovery *recovery, enum channel channel, uint64_t 
 	if (lane->sent.count && !lane->unanswered_ns)
 		lane->unanswered_ns = now_ns;
 	if (channel == CHANNEL_DATA)
-		congestion_on_sent(&recovery->congestion, bytes,
-				   recovery_bytes_in_flight(recovery));
+		congestion_on_sent(&recovery->congestion, bytes);
 }
 
 static uint64_t ack_deadline(const struct lane *lane)
@@ -206,31 +196,34 @@ void recovery_on_send_timer(struct recovery *recovery, uint64_t now_ns)
 uint64_t recovery_loss_deadline(const struct recovery *recovery, enum channel channel,
 				uint64_t backoff_max_ns)
 {
-	return sent_list_deadline(&recovery->lanes[channel].sent, &recovery->rtt, backoff_max_ns);
+	/* Tail probes must not outrun a window of less than a packet. */
+	uint64_t spacing_ns = channel == CHANNEL_DATA
+				      ? congestion_spacing_ns(&recovery->congestion, &recovery->rtt)
+				      : 0;
+
+	return sent_list_deadline(&recovery->lanes[channel].sent, &recovery->rtt, spacing_ns,
+				  backoff_max_ns);
 }
 
 void recovery_on_loss_timer(struct recovery *recovery, enum channel channel, uint64_t now_ns,
 			    struct sent_observer *observer)
 {
 	struct lane *lane = &recovery->lanes[channel];
-	struct tally tally = tally_for(recovery, observer);
+	struct tally tally = { { tally_fate }, observer, &recovery->congestion };
 
 	/* The ACK of a ping shows what else is missing. */
 	if (sent_list_on_timer(&lane->sent, &recovery->rtt, now_ns, &tally.observer))
 		lane->ping_due = true;
-	else
-		finish_tally(recovery, lane, &tally, now_ns);
+	else if (!lane->sent.count)
+		lane->unanswered_ns = 0;
 }
 
 uint64_t recovery_window_bytes(const struct recovery *recovery)
 {
-	return (uint64_t)recovery->congestion.window;
+	return congestion_window(&recovery->congestion);
 }
 
 uint64_t recovery_pipe_bytes(const struct recovery *recovery)
 {
-	double share =
-		2 * (double)recovery->congestion.base_rtt_ns / (double)recovery->rtt.smoothed_ns;
-
-	return (uint64_t)(recovery->congestion.window * MIN(share, 1));
+	return congestion_window(&recovery->congestion);
 }

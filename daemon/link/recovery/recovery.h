@@ -61,7 +61,7 @@ enum ack_result recovery_on_ack(struct recovery *recovery, const struct frame *a
 uint32_t recovery_allowance(struct recovery *recovery, uint64_t now_ns);
 /* Whether the priority lane has room for streams' control frames, and for their data. */
 bool recovery_admits_control(const struct recovery *recovery);
-bool recovery_admits_priority_data(struct recovery *recovery);
+bool recovery_admits_priority_data(const struct recovery *recovery);
 /* Returns how many ACK frames it wrote. */
 unsigned recovery_write_acks(struct recovery *recovery, struct packet_builder *builder);
 void recovery_on_sent(struct recovery *recovery, enum channel channel, uint64_t bytes,

@@ -40,10 +40,10 @@ static inline uint64_t rtt_measured_ns(const struct rtt *rtt)
 	return rtt->measured ? rtt->smoothed_ns : 0;
 }
 
-/* A full queue is steady. Milliseconds that come and go are hosts waiting for a core. */
-static inline bool rtt_is_erratic(const struct rtt *rtt)
+/* The smoothed value lags behind one that grows. */
+static inline uint64_t rtt_current_ns(const struct rtt *rtt)
 {
-	return rtt->variation_ns > MAX(rtt->smoothed_ns / 4, USEC(600));
+	return MAX(rtt->smoothed_ns, rtt->latest_ns);
 }
 
 /* How long an ACK may wait for data to ride on. */

@@ -125,11 +125,10 @@ static uint64_t mask_within(const struct sent_record *record, const struct range
 
 /* The peer counts late packets. One that follows a loss means that we gave up too soon. */
 static void note_lateness(struct sent_list *list, uint16_t late, uint64_t now_ns,
-			  struct ack_outcome *outcome)
+			  const struct ack_outcome *outcome)
 {
 	if ((int16_t)(late - list->late) <= 0)
 		return;
-	outcome->late = late - list->late;
 	list->late = late;
 	if (!list->reorder_level ||
 	    (list->losses_since_late && outcome->sent_ns > list->widened_ns)) {
@@ -161,7 +160,6 @@ bool sent_list_on_ack(struct sent_list *list, const struct frame *ack, uint64_t 
 			uint64_t elapsed_ns = now_ns - record->sent_ns;
 
 			outcome->sent_ns = record->sent_ns;
-			outcome->packet_len = record->packet_len;
 			if (elapsed_ns > ack->ack.delay_ns)
 				outcome->rtt_ns = elapsed_ns - ack->ack.delay_ns;
 		}
@@ -182,7 +180,7 @@ static uint64_t loss_delay_ns(const struct sent_list *list, const struct rtt *rt
 	uint64_t window_ns = MAX(rtt->smoothed_ns / 8, REORDER_WINDOW_MIN_NS)
 			     << list->reorder_level;
 
-	return MAX(rtt->smoothed_ns, rtt->latest_ns) +
+	return rtt_current_ns(rtt) +
 	       MIN(window_ns, MAX(2 * rtt->smoothed_ns, REORDER_WINDOW_CAP_NS));
 }
 
@@ -215,14 +213,14 @@ void sent_list_detect_losses(struct sent_list *list, const struct rtt *rtt, uint
 }
 
 uint64_t sent_list_deadline(const struct sent_list *list, const struct rtt *rtt,
-			    uint64_t backoff_max_ns)
+			    uint64_t spacing_ns, uint64_t backoff_max_ns)
 {
 	if (list->loss_ns != NEVER || !list->count)
 		return list->loss_ns;
 
 	uint64_t timeout_ns = rtt_timeout_ns(rtt);
-	return list->last_sent_ns +
-	       MIN(timeout_ns << list->tail_probes, MAX(timeout_ns, backoff_max_ns));
+	return list->last_sent_ns + MIN(MAX(timeout_ns, spacing_ns) << list->tail_probes,
+					MAX(timeout_ns, backoff_max_ns));
 }
 
 /* A tail probe declares nothing lost, since the peer may only have been descheduled. */

@@ -51,11 +51,9 @@ struct sent_observer {
 };
 
 struct ack_outcome {
-	bool is_new;	     /* its top is the highest yet */
-	uint64_t rtt_ns;     /* a sample, or 0 */
-	uint64_t sent_ns;    /* of the sampled packet */
-	uint16_t packet_len; /* and its length, if it carried data */
-	uint16_t late;	     /* packets newly known to have been overtaken, not lost */
+	bool is_new;	  /* its top is the highest yet */
+	uint64_t rtt_ns;  /* a sample, or 0 */
+	uint64_t sent_ns; /* of the sampled packet */
 };
 
 void sent_list_init(struct sent_list *list, uint64_t first_number);
@@ -82,9 +80,10 @@ bool sent_list_on_ack(struct sent_list *list, const struct frame *ack, uint64_t 
 /* Declares lost the packets that later ones overtook by too much. */
 void sent_list_detect_losses(struct sent_list *list, const struct rtt *rtt, uint64_t now_ns,
 			     struct sent_observer *observer);
-/* When sent_list_on_timer() is due, or NEVER. Tail probes back off up to @backoff_max_ns. */
+/* When sent_list_on_timer() is due, or NEVER. Tail probes come a timeout or @spacing_ns
+ * apart, and back off up to @backoff_max_ns. */
 uint64_t sent_list_deadline(const struct sent_list *list, const struct rtt *rtt,
-			    uint64_t backoff_max_ns);
+			    uint64_t spacing_ns, uint64_t backoff_max_ns);
 /* Declares losses, or else starts a tail probe and returns true. */
 bool sent_list_on_timer(struct sent_list *list, const struct rtt *rtt, uint64_t now_ns,
 			struct sent_observer *observer);
