@@ -98,6 +98,7 @@ struct segment {
 
 	/* The daemon's. */
 	OWN_LINE word32 fbox_threshold;
+	word32 flows_allowed; /* outgoing, in all */
 	word32 in_slot_count; /* ever used */
 	word32 daemon_cpu, daemon_wants_coalescing;
 	OWN_LINE struct shared_node_addresses addresses;

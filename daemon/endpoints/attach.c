@@ -8,22 +8,23 @@
 
 #include <errno.h>
 
-static uint64_t first_grant(const struct config *config)
-{
-	return round_up_to(config->shm.pool_initial, BLOCK_BYTES);
-}
-
-static int check_quotas(const struct runtime *runtime, uid_t uid)
+/* Gives the size at which the endpoint's send pool is to start. */
+static int check_quotas(const struct runtime *runtime, uid_t uid, uint64_t *first_grant)
 {
 	struct user *user = user_hold(runtime->quotas, uid);
-	int r = 0;
 
 	if (!user)
 		return -ENOMEM;
-	if (!quota_spare(user, RESOURCE_ENDPOINTS))
-		r = -EUSERS;
-	else if (quota_spare(user, RESOURCE_SEND_BYTES) < first_grant(runtime->config))
-		r = -EDQUOT;
+	quotas_refresh(runtime->quotas);
+	*first_grant = round_up_to(runtime->config->shm.pool_initial, BLOCK_BYTES);
+	if (quota_is_tight(user, RESOURCE_SEND_BYTES) ||
+	    quota_spare(user, RESOURCE_SEND_BYTES) < *first_grant)
+		*first_grant = POOL_TIGHT_BYTES;
+
+	int r = quota_check(user, RESOURCE_ENDPOINTS, 1)
+			?: quota_check(user, RESOURCE_SEND_BYTES, *first_grant);
+	if (r == -EDQUOT)
+		send_pools_give_back(user);
 	user_drop(user);
 	return r;
 }
@@ -67,8 +68,9 @@ static int create(struct endpoints *all, struct ledger *ledger, struct endpoint_
 int attach_endpoint(struct endpoints *all, const struct runtime *runtime, int socket,
 		    const struct ucred *peer, const Control__Attach *request)
 {
+	uint64_t first_grant = 0;
 	int port = claim_port(runtime, peer->uid, request->port);
-	int r = port < 0 ? port : check_quotas(runtime, peer->uid);
+	int r = port < 0 ? port : check_quotas(runtime, peer->uid, &first_grant);
 	if (r < 0)
 		return r;
 
@@ -82,7 +84,7 @@ int attach_endpoint(struct endpoints *all, const struct runtime *runtime, int so
 	record->connect_timeout_ms = request->connect_timeout_ms;
 	record->message_max = MIN(request->message_max, MESSAGE_MAX);
 	record->arena_size = round_up_to(runtime->config->shm.pool_max, PAGE_BYTES_MAX);
-	record->send_granted = first_grant(runtime->config);
+	record->send_granted = first_grant;
 	r = access_list_read(&record->allowed, request)
  ?: credentials_read(&record->credentials, socket, peer)
  ?: create(all, runtime->ledger, record, socket);

@@ -100,7 +100,8 @@ static enum request_step serve_attach(struct request *request)
 	if (!r) {
 		connection->socket = -1;
 		connection_free(connection);
-	} else if ((r == -EUSERS || r == -EDQUOT) && ++connection->attach_tries < ATTACH_TRIES) {
+	} else if ((r == -EUSERS || r == -EDQUOT || r == -ENFILE || r == -ENOMEM) &&
+		   ++connection->attach_tries < ATTACH_TRIES) {
 		/* The user may have just closed an endpoint, which takes a turn or two to free. */
 		evtimer_assign(&connection->event, all->runtime->events, on_attach_pause_over,
 			       connection);
@@ -214,7 +215,7 @@ void connections_add(struct connections *all, int socket)
 		     connection);
 	ENLIST(&all->list, connection, in_all);
 
-	bool is_allowed = quota_spare(connection->user, RESOURCE_CONNECTIONS);
+	bool is_allowed = !quota_check(connection->user, RESOURCE_CONNECTIONS, 1);
 	quota_charge(connection->user, RESOURCE_CONNECTIONS, 1);
 	if (is_allowed)
 		on_event(socket, EV_READ, connection); /* the request is usually there already */

@@ -126,6 +126,7 @@ static int release_socket(struct endpoint *endpoint)
 	channel_hang_up(&endpoint->channel);
 	event_del(&endpoint->socket_event);
 	DELIST(&endpoint->all->hung_up, endpoint, in_hung_up);
+	quota_charge(endpoint->user, RESOURCE_SOCKETS, -(endpoint->socket >= 0));
 	return take_fd(&endpoint->socket);
 }
 
@@ -180,11 +181,24 @@ static bool look_at_slot(struct channel *channel, uint32_t slot)
 	return more;
 }
 
+static void wind_up(struct endpoint *endpoint)
+{
+	struct ledger *ledger = endpoint->all->runtime->ledger;
+	bool is_done = endpoint->all->hooks->wind_up(endpoint->context);
+
+	if (segment_memory_shed(&endpoint->memory, is_done)) {
+		channel_request_scan(&endpoint->channel);
+	} else if (is_done) {
+		ledger_remove(ledger, endpoint->record);
+		ledger_drop_fd(ledger, endpoint->record, SEGMENT_PREFIX);
+		forget(endpoint);
+	}
+}
+
 static void serve(struct channel *channel)
 {
 	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
 	const struct endpoint_hooks *hooks = endpoint->all->hooks;
-	struct ledger *ledger = endpoint->all->runtime->ledger;
 	struct ring_event event;
 
 	if (endpoint->socket >= 0 && endpoint_has_closed(endpoint))
@@ -198,12 +212,8 @@ static void serve(struct channel *channel)
 			channel_request_scan(channel);
 	}
 	channel_scan(channel, look_at_slot);
-	if (endpoint_has_exited(endpoint) && !channel_is_scanning(channel) &&
-	    hooks->wind_up(endpoint->context)) {
-		ledger_remove(ledger, endpoint->record);
-		ledger_drop_fd(ledger, endpoint->record, SEGMENT_PREFIX);
-		forget(endpoint);
-	}
+	if (endpoint_has_exited(endpoint) && !channel_is_scanning(channel))
+		wind_up(endpoint);
 }
 
 static void on_exits(evutil_socket_t unused, short what, void *argument)
@@ -300,6 +310,7 @@ struct endpoint *endpoint_open(struct endpoints *all, struct endpoint_record *re
 	}
 	endpoint->segment_fd = segment_fd;
 	endpoint->socket = socket;
+	quota_charge(user, RESOURCE_SOCKETS, socket >= 0);
 	channel_open(&endpoint->channel, &all->channels, endpoint->memory.segment, socket);
 	show_settings(endpoint);
 	ENLIST(&all->list, endpoint, in_all);

@@ -1,5 +1,6 @@
 #include "daemon/flows/box.h"
 
+#include "daemon/base/jobs.h"
 #include "daemon/base/util.h"
 #include "daemon/config/config.h"
 #include "daemon/memory/reclaim.h"
@@ -163,7 +164,7 @@ void box_forget(struct box_end *end)
 	quota_charge(box->user, RESOURCE_BOXES, -1);
 	user_drop(box->user);
 	mapping_close(&box->mapping);
-	close(box->fd);
+	job_queue_close_fd(box->all->runtime->closer, box->fd);
 	free(box);
 }
 
@@ -201,6 +202,11 @@ uint64_t box_backlog(const struct box_end *end)
 uint64_t box_size(const struct box_end *end)
 {
 	return end->box ? end->box->pool.grant.active : 0;
+}
+
+bool box_has_receiver(const struct box_end *end)
+{
+	return end->box && end->box->receiver;
 }
 
 bool box_is_starved(const struct box_end *end)
@@ -331,7 +337,7 @@ bool box_may_request(const struct boxes *all, const struct box_end *sender)
 	uint64_t next_ns = all->next_grant_ns[endpoint_record(sender->endpoint)->uid % BOX_PACERS];
 
 	if (sender->box || all->runtime->now_ns < MAX(sender->retry_ns, next_ns) ||
-	    endpoint_has_exited(sender->endpoint))
+	    endpoint_has_exited(sender->endpoint) || quota_is_tight(user, RESOURCE_BOXES))
 		return false;
 	if (quota_spare(user, RESOURCE_SEND_BYTES) >=
 	    quota_limit(user, RESOURCE_SEND_BYTES) / 2 + FLOOR_BYTES)

@@ -51,9 +51,5 @@ void box_forget(struct box_end *end);
 uint64_t box_backlog(const struct box_end *end);
 /* Bytes that may have pages, or 0 if there is no box. */
 uint64_t box_size(const struct box_end *end);
+bool box_has_receiver(const struct box_end *end);
 bool box_is_starved(const struct box_end *end);
-
-static inline bool box_is_present(const struct box_end *end)
-{
-	return end->box;
-}

@@ -6,6 +6,8 @@
 #define FLOW_COUNTERS(X)                                                                           \
 	X(flows_opened, TOTAL, "Flows that clients began")                                         \
 	X(flows_failed, TOTAL, "Flows that ended with an error")                                   \
+	X(flows_lost, TOTAL, "Flows that lost messages with no sender left to be told")            \
+	X(flow_lost_bytes, TOTAL, "Bytes of those messages")                                       \
 	X(flows_accepted, TOTAL, "Flows accepted for a client")                                    \
 	X(flows_denied, TOTAL, "Flows refused by an allow list, or for naming another user")       \
 	X(watches, GAUGE, "Watches on endpoints of this node")                                     \

@@ -1,6 +1,5 @@
 #include "daemon/flows/flows.h"
 
-#include "daemon/flows/offer.h"
 #include "daemon/net/net.h"
 
 #include <errno.h>
@@ -9,6 +8,7 @@ struct flows {
 	struct endpoint_hooks hooks;
 	struct stream_host host;
 	struct flow_counters counters;
+	struct loss_log losses;
 	struct relay relay;
 	struct boxes boxes;
 	struct source_polls polls;
@@ -20,7 +20,7 @@ struct flows {
 
 static void *on_open(struct endpoint_hooks *hooks, struct endpoint *endpoint)
 {
-	struct endpoint_flows *own = malloc(sizeof(*own));
+	struct endpoint_flows *own = calloc(1, sizeof(*own));
 
 	if (!own)
 		return NULL;
@@ -37,7 +37,7 @@ static void on_bound(void *context)
 {
 	struct endpoint_flows *own = context;
 
-	offers_bind(&own->all->offers, &own->receiver);
+	offers_bind(&own->all->offers, &own->admission, &own->receiver);
 }
 
 static bool on_slot_event(void *context, struct ring_event event)
@@ -47,24 +47,24 @@ static bool on_slot_event(void *context, struct ring_event event)
 	if (event.kind == RING_OUT_SLOT)
 		return sender_take_event(&own->sender, event.slot);
 	if (receiver_take_event(&own->receiver, event.slot))
-		offers_admit(&own->all->offers, &own->receiver);
+		offers_admit(&own->all->offers, &own->admission, false);
 	return event.slot < own->receiver.flows.slots_used;
 }
 
 static bool on_end_round(void *context)
 {
 	struct endpoint_flows *own = context;
-	bool is_starved = receiver_end_round(&own->receiver);
+	bool again = receiver_end_round(&own->receiver);
 
-	sender_end_round(&own->sender);
-	return offers_admit(&own->all->offers, &own->receiver) || is_starved;
+	again |= sender_end_round(&own->sender);
+	return offers_admit(&own->all->offers, &own->admission, true) || again;
 }
 
 static void on_exited(void *context, int error)
 {
 	struct endpoint_flows *own = context;
 
-	offers_unbind(&own->all->offers, &own->receiver);
+	offers_unbind(&own->all->offers, &own->admission);
 	receiver_exit(&own->receiver, error);
 }
 
@@ -73,7 +73,7 @@ static bool on_wind_up(void *context)
 	struct endpoint_flows *own = context;
 
 	watched_report(&own->watched);
-	return !own->sender.flows.count;
+	return sender_is_idle(&own->sender);
 }
 
 static void on_close(void *context)
@@ -117,14 +117,14 @@ struct flows *flows_new(const struct runtime *runtime)
 
 	relay_init(&flows->relay, &flows->host, ledger_node_id(runtime->ledger), &flows->counters);
 	source_polls_init(&flows->polls, runtime->events);
-	inbounds_init(&flows->inbounds, runtime, &flows->counters);
+	loss_log_init(&flows->losses, runtime->events, &flows->counters);
+	inbounds_init(&flows->inbounds, runtime, &flows->counters, &flows->losses);
 	flows->boxes = (struct boxes){ runtime, &flows->counters };
 	flows->outbounds = (struct outbounds){ runtime,	      &flows->counters, &flows->relay,
-					       &flows->boxes, &flows->inbounds, &flows->polls };
+					       &flows->boxes, &flows->inbounds, &flows->polls,
+					       &flows->losses };
 	flows->watchers = (struct watchers){ runtime, &flows->counters };
-	flows->offers.runtime = runtime;
-	flows->offers.watchers = &flows->watchers;
-	flows->offers.inbounds = &flows->inbounds;
+	offers_init(&flows->offers, runtime, &flows->inbounds, &flows->watchers);
 	return flows;
 }
 
@@ -135,6 +135,7 @@ void flows_free(struct flows *flows)
 	relay_destroy(&flows->relay);
 	offers_destroy(&flows->offers);
 	inbounds_destroy(&flows->inbounds);
+	loss_log_destroy(&flows->losses);
 	free(flows);
 }
 
@@ -214,10 +215,12 @@ bool flows_poll(struct flows *flows)
 {
 	bool worked = outbounds_poll(&flows->outbounds);
 
+	worked |= offers_turn(&flows->offers);
 	return relay_turn(&flows->relay) || worked;
 }
 
 bool flows_cool(struct flows *flows, bool everyone)
 {
-	return source_polls_cool(&flows->polls, everyone) && relay_is_idle(&flows->relay);
+	return source_polls_cool(&flows->polls, everyone) && relay_is_idle(&flows->relay) &&
+	       offers_are_idle(&flows->offers);
 }

@@ -2,7 +2,7 @@
  * passed to the flow that they concern. */
 #pragma once
 
-#include "daemon/flows/watcher.h"
+#include "daemon/flows/offer.h"
 
 struct flows;
 
@@ -12,6 +12,7 @@ struct endpoint_flows {
 	struct sender sender;
 	struct receiver receiver;
 	struct watched watched;
+	struct admission admission;
 };
 
 /* NULL: no memory. */

@@ -22,7 +22,8 @@ struct inbound {
 	struct sink sink;
 	struct box_end box;
 	uint32_t told;
-	TAILQ_ENTRY(inbound) in_starved;
+	struct inbound_queue *waits_in; /* for memory, if it does */
+	TAILQ_ENTRY(inbound) in_queue;
 };
 
 static enum inbound_state state_of(const struct inbound *inbound)
@@ -58,6 +59,19 @@ static void leave_route(struct inbound *inbound)
 	inbound->has_route = false;
 }
 
+static void wait_in(struct inbound *inbound, struct inbound_queue *queue)
+{
+	if (queue == inbound->waits_in)
+		return;
+	if (inbound->waits_in)
+		TAILQ_REMOVE(inbound->waits_in, inbound, in_queue);
+	else
+		quota_note_starved(endpoint_user(inbound->endpoint));
+	if (queue)
+		TAILQ_INSERT_TAIL(queue, inbound, in_queue);
+	inbound->waits_in = queue;
+}
+
 static void leave_receiver(struct inbound *inbound)
 {
 	struct receiver *receiver = inbound->receiver;
@@ -65,7 +79,9 @@ static void leave_receiver(struct inbound *inbound)
 	if (!receiver)
 		return;
 	box_forget(&inbound->box);
-	DELIST(&receiver->starved, inbound, in_starved);
+	wait_in(inbound, NULL);
+	share_charge(inbound->sink.share, RESOURCE_IN_FLOWS, -1);
+	share_drop(inbound->sink.share);
 	flow_table_remove(&receiver->flows, inbound->record->at.slot);
 	inbound->receiver = NULL;
 }
@@ -151,6 +167,10 @@ static int join_receiver(struct inbound *inbound, struct receiver *receiver)
 					     receive_pool_message_max(pool)),
 		.grants_ahead = !ip_is_none(&record->from),
 	};
+	if (share_hold(&inbound->all->shares, endpoint_user(endpoint), record->from_uid,
+		       &inbound->sink.share) < 0)
+		return -ENOMEM;
+	share_charge(inbound->sink.share, RESOURCE_IN_FLOWS, 1);
 	return sink_retake(&inbound->sink);
 }
 
@@ -177,12 +197,25 @@ static struct inbound *inbound_open(struct inbounds *all, struct receiver *recei
 	return inbound;
 }
 
+static bool may_add_flow(struct inbounds *all, struct user *user, uid_t sender)
+{
+	struct share *share;
+
+	if (quota_check(user, RESOURCE_IN_FLOWS, 1) < 0 ||
+	    share_hold(&all->shares, user, sender, &share) < 0)
+		return false;
+
+	bool allowed = share_allows(share, RESOURCE_IN_FLOWS, 1);
+	share_drop(share);
+	return allowed;
+}
+
 struct inbound *inbound_new(struct receiver *receiver, const struct inbound_record *wanted)
 {
 	struct endpoint *endpoint = receiver->flows.endpoint;
 	struct ledger *ledger = receiver->all->runtime->ledger;
 	uint32_t slot = flow_table_free_slot(&receiver->flows);
-	bool has_room = quota_spare(endpoint_user(endpoint), RESOURCE_IN_FLOWS) &&
+	bool has_room = may_add_flow(receiver->all, endpoint_user(endpoint), wanted->from_uid) &&
 			endpoint_slot(endpoint, slot);
 	struct inbound_record *record = has_room ? ledger_add(ledger, TABLE_INBOUNDS) : NULL;
 
@@ -231,27 +264,39 @@ static void grant_credit(struct inbound *inbound)
 	uint64_t credit =
 		sink_grant(&inbound->sink, !longest_waiting || longest_waiting == inbound);
 
-	if (!inbound->sink.starved) {
-		DELIST(&receiver->starved, inbound, in_starved);
-	} else if (!LISTED(inbound, in_starved)) {
-		quota_note_refusal(endpoint_user(inbound->endpoint), RESOURCE_RECEIVE_BYTES);
-		ENLIST(&receiver->starved, inbound, in_starved);
-	}
+	if (!inbound->sink.starved)
+		wait_in(inbound, NULL);
+	else
+		wait_in(inbound,
+			inbound->sink.is_over_share ? &receiver->over_share : &receiver->starved);
 	if (inbound->stream)
 		inbound->ops->grant(inbound->stream, credit);
 	endpoint_mark(inbound->endpoint);
 }
 
 /* Stops at the first refusal unless @every_one. */
-static void retry_starved(struct receiver *receiver, bool every_one)
+static void retry(struct inbound_queue *queue, bool every_one)
 {
-	for (struct inbound *inbound = TAILQ_FIRST(&receiver->starved), *next; inbound;
-	     inbound = next) {
-		next = TAILQ_NEXT(inbound, in_starved);
+	for (struct inbound *inbound = TAILQ_FIRST(queue), *next; inbound; inbound = next) {
+		next = TAILQ_NEXT(inbound, in_queue);
 		grant_credit(inbound);
-		if (inbound->sink.starved && !every_one)
+		if (inbound->waits_in == queue && !every_one)
 			break;
 	}
+}
+
+/* The sender is gone, and so cannot be told. */
+static void log_unread(const struct inbound *inbound, uint64_t bytes, int error)
+{
+	const struct inbound_record *record = inbound->record;
+
+	loss_log_add(inbound->all->losses,
+		     &(struct loss){ .bytes = bytes,
+				     .from_uid = record->from_uid,
+				     .from = record->from,
+				     .from_port = record->from_port,
+				     .to_port = (uint16_t)record->route.to_port,
+				     .error = error });
 }
 
 /* No more will arrive. What has is still read, and then the reader sees @ending. */
@@ -261,6 +306,10 @@ static void finish(struct inbound *inbound, enum in_state ending, int error)
 		inbound->ops->drop(inbound->stream);
 	inbound->stream = NULL;
 	if (!inbound->receiver) {
+		const struct stream_verdict *verdict = &inbound->record->verdict;
+
+		if (ending == IN_SENDER_GONE)
+			log_unread(inbound, verdict->position - verdict->consumed, verdict->error);
 		inbound_free(inbound);
 		return;
 	}
@@ -271,7 +320,7 @@ static void finish(struct inbound *inbound, enum in_state ending, int error)
 	store_release(&inbound->record->state, INBOUND_FINISHED);
 	mirror_ending(inbound);
 	sink_stop(&inbound->sink);
-	DELIST(&inbound->receiver->starved, inbound, in_starved);
+	wait_in(inbound, NULL);
 	tell_reader(inbound);
 }
 
@@ -285,6 +334,9 @@ static void lose_reader(struct inbound *inbound, int error)
 		record->verdict = (struct stream_verdict){ error, sink_published(&inbound->sink),
 							   sink_consumed(&inbound->sink) };
 		store_release(&record->state, INBOUND_TOMBSTONE);
+	} else if (record->ending == IN_SENDER_GONE) {
+		log_unread(inbound, inbound_view(inbound).backlog,
+			   record->ending_error == EHOSTUNREACH ? EHOSTUNREACH : error);
 	}
 	box_leave(&inbound->box);
 	sink_destroy(&inbound->sink);
@@ -421,6 +473,7 @@ void receiver_init(struct receiver *receiver, struct inbounds *all, struct endpo
 {
 	*receiver = (struct receiver){ .all = all, .flows = { endpoint, RESOURCE_IN_FLOWS } };
 	TAILQ_INIT(&receiver->starved);
+	TAILQ_INIT(&receiver->over_share);
 }
 
 bool receiver_take_event(struct receiver *receiver, uint32_t slot)
@@ -437,14 +490,16 @@ bool receiver_take_event(struct receiver *receiver, uint32_t slot)
 					     : ECONNRESET);
 	else
 		grant_credit(inbound);
-	retry_starved(receiver, false);
+	retry(&receiver->starved, false);
+	retry(&receiver->over_share, false);
 	return freed;
 }
 
 bool receiver_end_round(struct receiver *receiver)
 {
-	retry_starved(receiver, true);
-	return !TAILQ_EMPTY(&receiver->starved);
+	retry(&receiver->starved, true);
+	retry(&receiver->over_share, true);
+	return !TAILQ_EMPTY(&receiver->starved) || !TAILQ_EMPTY(&receiver->over_share);
 }
 
 void receiver_exit(struct receiver *receiver, int error)
@@ -465,9 +520,9 @@ void receiver_destroy(struct receiver *receiver)
 }
 
 void inbounds_init(struct inbounds *all, const struct runtime *runtime,
-		   struct flow_counters *counters)
+		   struct flow_counters *counters, struct loss_log *losses)
 {
-	*all = (struct inbounds){ .runtime = runtime, .counters = counters };
+	*all = (struct inbounds){ .runtime = runtime, .counters = counters, .losses = losses };
 	detached_set_init(&all->detached, runtime, on_sender_gone);
 }
 

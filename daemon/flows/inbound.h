@@ -5,7 +5,9 @@
 #include "daemon/flows/detached.h"
 #include "daemon/flows/flow_table.h"
 #include "daemon/flows/flow_view.h"
+#include "daemon/flows/loss.h"
 #include "daemon/flows/relay.h"
+#include "daemon/memory/share.h"
 
 struct inbound;
 
@@ -16,6 +18,8 @@ enum in_flow_kind { IN_FLOW_INBOUND, IN_FLOW_OFFER, IN_FLOW_WATCHER };
 struct inbounds {
 	const struct runtime *runtime;
 	struct flow_counters *counters;
+	struct loss_log *losses;
+	struct shares shares;
 	struct inbound *by_key, *by_route;
 	struct detached_set detached;
 };
@@ -24,11 +28,13 @@ struct inbounds {
 struct receiver {
 	struct inbounds *all;
 	struct flow_table flows;
-	TAILQ_HEAD(, inbound) starved; /* memory goes to them in the order that they asked */
+	/* Memory goes to starved flows in the order that they asked. Those whose sender holds its
+	 * share wait apart, so that they keep nobody else waiting. */
+	TAILQ_HEAD(inbound_queue, inbound) starved, over_share;
 };
 
 void inbounds_init(struct inbounds *all, const struct runtime *runtime,
-		   struct flow_counters *counters);
+		   struct flow_counters *counters, struct loss_log *losses);
 /* Sets the callbacks that carry data. Those that open and end a stream go through the offers. */
 void inbounds_fill_host(struct stream_host *host);
 void inbounds_meet_node(struct inbounds *all, const struct ip *ip, uint64_t node_id);

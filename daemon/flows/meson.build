@@ -1,7 +1,7 @@
 # The two ends of a queue have no I/O, so that a simulation can host them.
 queues = declare_dependency(
-  link_with: static_library('queues', 'sink.c', 'source.c', dependencies: shm, c_args: strict),
-  dependencies: shm,
+  link_with: static_library('queues', 'sink.c', 'source.c', dependencies: memory, c_args: strict),
+  dependencies: memory,
 )
 
 flows = declare_dependency(
@@ -13,6 +13,7 @@ flows = declare_dependency(
     'flows.c',
     'inbound.c',
     'inspect.c',
+    'loss.c',
     'offer.c',
     'outbound.c',
     'relay.c',

@@ -9,6 +9,8 @@
 /* So far from the end that no sum of positions can wrap. */
 #define POSITION_MAX (UINT64_C(1) << 62)
 
+enum { ANSWERS_PER_TURN = 32 };
+
 struct offer {
 	enum in_flow_kind kind;
 	struct offers *all;
@@ -17,6 +19,8 @@ struct offer {
 	struct ip from;
 	uint64_t node_id;
 	struct stream_offer terms;
+	struct user *user;	   /* its sender, who pays while it waits */
+	bool is_queued;		   /* its sender knows that the port is bound */
 	struct offer *prev, *next; /* those that wait for one port */
 };
 
@@ -28,9 +32,9 @@ static struct port_offers *port_of(struct offers *all, const struct receiver *re
 /* A port that was closed before a flow began must not take it. */
 static struct receiver *live_receiver(const struct port_offers *port)
 {
-	return port->receiver && !endpoint_has_hung_up(port->receiver->flows.endpoint)
-		       ? port->receiver
-		       : NULL;
+	struct receiver *receiver = port->holder ? port->holder->receiver : NULL;
+
+	return receiver && !endpoint_has_hung_up(receiver->flows.endpoint) ? receiver : NULL;
 }
 
 static void refuse(const struct offer *offer, int error)
@@ -105,19 +109,47 @@ static bool answer_new(const struct offer *offer, struct receiver *receiver)
 }
 
 /* Returns false if the offer has to wait. */
-static bool answer(const struct offer *offer)
+static bool answer(const struct offer *offer, struct receiver *receiver)
 {
 	struct offers *all = offer->all;
 	struct inbound *known = inbound_find(
 		all->inbounds, (struct flow_key){ offer->node_id, offer->terms.flow_id });
 
 	if (offer->terms.watches)
-		return answer_watch(offer, live_receiver(&all->ports[offer->terms.to_port]));
+		return answer_watch(offer, receiver);
 	if (!known)
-		return answer_new(offer, live_receiver(&all->ports[offer->terms.to_port]));
+		return answer_new(offer, receiver);
 	if (!inbound_connect(known, offer->ops, offer->stream, offer->terms.position))
 		refuse(offer, ECONNRESET);
 	return true;
+}
+
+static void queue(struct offer *offer)
+{
+	if (!offer->is_queued)
+		offer->ops->queue(offer->stream);
+	offer->is_queued = true;
+}
+
+/* NULL: there is no memory for it. */
+static struct offer *hold(const struct offer *offer)
+{
+	struct offers *all = offer->all;
+	struct user *user = user_hold(all->runtime->quotas, offer->terms.sender.uid);
+	struct offer *held =
+		user && !quota_check(user, RESOURCE_OFFERS, 1) ? malloc(sizeof(*held)) : NULL;
+
+	if (!held) {
+		user_drop(user);
+		return NULL;
+	}
+	*held = *offer;
+	held->user = user;
+	quota_charge(user, RESOURCE_OFFERS, 1);
+	DL_APPEND(all->ports[held->terms.to_port].waiting, held);
+	ports_set_awaited(all->runtime->ports, held->terms.to_port, true);
+	held->ops->hold(held->stream, held);
+	return held;
 }
 
 void offer_arrive(struct offers *all, struct in_stream *stream, const struct ip *from,
@@ -130,26 +162,27 @@ void offer_arrive(struct offers *all, struct in_stream *stream, const struct ip 
 			       .from = *from,
 			       .node_id = node_id,
 			       .terms = *terms };
+	struct receiver *receiver = live_receiver(&all->ports[terms->to_port]);
 
-	if (answer(&offer))
+	if (answer(&offer, receiver))
 		return;
 
-	struct offer *waiting = malloc(sizeof(*waiting));
-	if (!waiting) {
-		refuse(&offer, ENOMEM);
-		return;
-	}
-	*waiting = offer;
-	DL_APPEND(all->ports[terms->to_port].waiting, waiting);
-	ports_set_awaited(all->runtime->ports, terms->to_port, true);
-	offer.ops->hold(stream, waiting);
+	struct offer *held = hold(&offer);
+	if (!held)
+		refuse(&offer, ENOBUFS);
+	else if (receiver)
+		queue(held);
 }
 
 static void withdraw(struct offer *offer)
 {
 	struct port_offers *port = &offer->all->ports[offer->terms.to_port];
 
+	if (port->holder && port->holder->next == offer)
+		port->holder->next = offer->next;
 	DL_DELETE(port->waiting, offer);
+	quota_charge(offer->user, RESOURCE_OFFERS, -1);
+	user_drop(offer->user);
 	ports_set_awaited(offer->all->runtime->ports, offer->terms.to_port, port->waiting);
 	free(offer);
 }
@@ -180,30 +213,96 @@ void offers_fill_host(struct stream_host *host)
 	host->in_lost = on_lost;
 }
 
-bool offers_admit(struct offers *all, const struct receiver *receiver)
+/* Returns whether there is more to do. */
+static bool admit_some(struct offers *all, struct admission *admission)
 {
-	struct port_offers *port = port_of(all, receiver);
+	struct receiver *receiver = live_receiver(port_of(all, admission->receiver));
 
-	while (port->receiver == receiver && port->waiting && answer(port->waiting))
-		withdraw(port->waiting);
-	return port->receiver == receiver && port->waiting;
+	for (int i = 0; receiver && admission->next && i < ANSWERS_PER_TURN; i++) {
+		struct offer *offer = admission->next;
+		bool was_queued = offer->is_queued;
+
+		admission->next = offer->next;
+		if (answer(offer, receiver)) {
+			withdraw(offer);
+			continue;
+		}
+		queue(offer);
+		/* Those behind it may be of another sender, who has yet to use its share. */
+		if (was_queued &&
+		    (!admission->is_thorough || receiver->flows.count == SEGMENT_SLOTS))
+			return false;
+	}
+	return receiver && admission->next;
 }
 
-void offers_bind(struct offers *all, struct receiver *receiver)
+bool offers_turn(struct offers *all)
 {
-	port_of(all, receiver)->receiver = receiver;
-	offers_admit(all, receiver);
+	struct admission *admission = TAILQ_FIRST(&all->due);
+
+	if (!admission)
+		return false;
+	DELIST(&all->due, admission, in_due);
+	if (admit_some(all, admission))
+		ENLIST(&all->due, admission, in_due);
+	return true;
 }
 
-void offers_unbind(struct offers *all, const struct receiver *receiver)
+bool offers_admit(struct offers *all, struct admission *admission, bool thorough)
 {
-	if (port_of(all, receiver)->receiver == receiver)
-		port_of(all, receiver)->receiver = NULL;
+	struct offer *first =
+		admission->receiver ? port_of(all, admission->receiver)->waiting : NULL;
+
+	if (first && !LISTED(admission, in_due)) {
+		admission->next = first;
+		admission->is_thorough = false;
+		ENLIST(&all->due, admission, in_due);
+	}
+	admission->is_thorough |= thorough;
+	return first;
+}
+
+void offers_bind(struct offers *all, struct admission *admission, struct receiver *receiver)
+{
+	admission->receiver = receiver;
+	port_of(all, receiver)->holder = admission;
+	offers_admit(all, admission, true);
+}
+
+void offers_unbind(struct offers *all, struct admission *admission)
+{
+	if (!admission->receiver)
+		return;
+
+	struct port_offers *port = port_of(all, admission->receiver);
+	DELIST(&all->due, admission, in_due);
+	admission->receiver = NULL;
+	port->holder = NULL;
+	/* Their senders offer them again, and begin the connect timeout anew. */
+	for (struct offer *offer = port->waiting, *next; offer; offer = next) {
+		next = offer->next;
+		if (offer->is_queued) {
+			offer->ops->drop(offer->stream);
+			withdraw(offer);
+		}
+	}
+}
+
+void offers_init(struct offers *all, const struct runtime *runtime, struct inbounds *inbounds,
+		 struct watchers *watchers)
+{
+	all->runtime = runtime;
+	all->inbounds = inbounds;
+	all->watchers = watchers;
+	TAILQ_INIT(&all->due);
 }
 
 void offers_destroy(struct offers *all)
 {
-	for (uint32_t port = 0; port <= UINT16_MAX; port++)
-		while (all->ports[port].waiting)
+	for (uint32_t port = 0; port <= UINT16_MAX; port++) {
+		while (all->ports[port].waiting) {
+			all->ports[port].holder = NULL; /* it has been freed */
 			withdraw(all->ports[port].waiting);
+		}
+	}
 }

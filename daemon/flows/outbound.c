@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #define BACKLOG_MAX MIB(16)
+#define PAUSE_NS MSEC(500)
 
 struct outbound {
 	struct outbounds *all;
@@ -29,6 +30,7 @@ struct outbound {
 	uint64_t fed;	  /* as far as the stream has been extended */
 	bool has_needed;  /* so it may hold more credit than an idle flow should */
 	bool moved;	  /* since the last round */
+	bool is_paused;	  /* a daemon had no memory for the stream; the timer tries again */
 	struct event connect_timer;
 };
 
@@ -93,6 +95,7 @@ static void fail(struct outbound *outbound, int error)
 		  outbound->record->is_local ? "local" : ip_format(&outbound->record->to).text,
 		  outbound->record->to_port, strerror(error));
 	outbound->record->error = error;
+	outbound->record->lost_from = confirmed_of(outbound);
 	set_state(outbound, OUTBOUND_ENDED);
 	source_poll_stop(outbound->all->polls, &outbound->poll);
 	/* This takes the sender off its quick path. */
@@ -135,6 +138,18 @@ static uint64_t pin_of(const struct outbound *outbound)
 	return load_relaxed(&outbound->slot->pin);
 }
 
+static void start_connect_timer(struct outbound *outbound)
+{
+	timer_start(&outbound->connect_timer,
+		    MSEC(endpoint_record(outbound->endpoint)->connect_timeout_ms));
+}
+
+static void pause_opening(struct outbound *outbound)
+{
+	outbound->is_paused = true;
+	timer_start(&outbound->connect_timer, PAUSE_NS);
+}
+
 /* Returns a positive errno. */
 static int open_stream(struct outbound *outbound)
 {
@@ -163,7 +178,7 @@ static int open_stream(struct outbound *outbound)
 		return EHOSTUNREACH;
 	outbound->stream_accepted = outbound->stream_closing = false;
 	if (!resumes)
-		timer_start(&outbound->connect_timer, MSEC(sender->connect_timeout_ms));
+		start_connect_timer(outbound);
 	return outbound->stream ? 0 : ENOMEM;
 }
 
@@ -278,6 +293,8 @@ static int carry_on(struct outbound *outbound)
 		close_stream(outbound);
 	if (outbound->stream)
 		return outbound->stream_accepted && !outbound->stream_closing ? feed(outbound) : 0;
+	if (outbound->is_paused)
+		return 0;
 	return state_of(outbound) == OUTBOUND_DORMANT ? wake_dormant(outbound)
 						      : open_stream(outbound);
 }
@@ -291,8 +308,29 @@ void outbound_forget(struct outbound *outbound)
 	free(outbound);
 }
 
+/* For a flow that its client never let go of, and so may never have seen fail. */
+static void log_lost(const struct outbound *outbound)
+{
+	const struct endpoint_record *sender = endpoint_record(outbound->endpoint);
+	const struct outbound_record *record = outbound->record;
+	uint64_t tail = load_relaxed(&outbound->slot->queue.tail);
+	struct loss loss = { .from_uid = sender->uid,
+			     .from_port = sender->port,
+			     .to = record->is_local ? (struct ip){ { 0 } } : record->to,
+			     .to_port = record->to_port,
+			     .error = record->error };
+
+	if (record->error)
+		loss.bytes = MIN(tail - MIN(tail, record->lost_from), sender->arena_size);
+	if (!box_has_receiver(&outbound->box))
+		loss.bytes += box_backlog(&outbound->box);
+	loss_log_add(outbound->all->losses, &loss);
+}
+
 static void outbound_free(struct outbound *outbound)
 {
+	if (!load_relaxed(&outbound->slot->closing))
+		log_lost(outbound);
 	box_leave(&outbound->box);
 	/* The slot first: one that is in use with no record would be sent again from its start. */
 	store_release(&outbound->slot->use.freed, outbound->record->at.serial);
@@ -327,7 +365,9 @@ static void review(struct outbound *outbound)
 {
 	if (takes_messages(outbound)) {
 		int error = carry_on(outbound);
-		if (error)
+		if (error == ENOMEM && !outbound->stream)
+			pause_opening(outbound);
+		else if (error)
 			fail(outbound, error);
 	}
 	if (!takes_messages(outbound) || (endpoint_has_exited(outbound->endpoint) &&
@@ -341,7 +381,9 @@ static void on_connect_timeout(evutil_socket_t unused, short what, void *argumen
 	bool node_is_silent =
 		outbound->stream && outbound->ops->wait(outbound->stream) == WAITS_FOR_NODE;
 
-	fail(outbound, node_is_silent ? EHOSTUNREACH : ECONNREFUSED);
+	if (!outbound->is_paused)
+		fail(outbound, node_is_silent ? EHOSTUNREACH : ECONNREFUSED);
+	outbound->is_paused = false;
 	review(outbound);
 }
 
@@ -487,6 +529,16 @@ void outbound_end_round(struct outbound *outbound)
 	store_relaxed(&outbound->slot->window, 0);
 }
 
+static void on_queued(void *flow, bool queued)
+{
+	struct outbound *outbound = flow;
+
+	if (queued)
+		evtimer_del(&outbound->connect_timer);
+	else
+		start_connect_timer(outbound);
+}
+
 static void on_accepted(void *flow, const struct stream_accept *accept)
 {
 	struct outbound *outbound = flow;
@@ -561,10 +613,14 @@ static void on_ended(void *flow, const struct stream_verdict *verdict)
 		confirm(outbound, verdict->position);
 		outbound->record->receiver_consumed = verdict->consumed;
 	}
-	if (is_known && !verdict->error && verdict->consumed == verdict->position)
+	if (verdict->error == ENOBUFS && state_of(outbound) == OUTBOUND_OPENING)
+		pause_opening(outbound);
+	else if (is_known && !verdict->error && verdict->consumed == verdict->position)
 		set_state(outbound, OUTBOUND_DORMANT);
 	else
 		fail(outbound, verdict->error > 0 ? verdict->error : ECONNRESET);
+	if (is_known)
+		outbound->record->lost_from = verdict->consumed;
 	close_stream(outbound);
 	review(outbound);
 }
@@ -576,13 +632,15 @@ static void on_closed(void *flow)
 	outbound->stream = NULL;
 	outbound->record->was_accepted = false;
 	if (endpoint_has_exited(outbound->endpoint) && takes_messages(outbound) &&
-	    state_of(outbound) != OUTBOUND_DORMANT)
+	    source_refresh(&outbound->source) &&
+	    confirmed_of(outbound) == source_tail(&outbound->source))
 		close_slot(outbound, CLOSING_RETIRE);
 	review(outbound);
 }
 
 void outbounds_fill_host(struct stream_host *host)
 {
+	host->out_queued = on_queued;
 	host->out_accepted = on_accepted;
 	host->out_bytes = on_bytes;
 	host->out_need = on_need;

@@ -24,6 +24,7 @@ struct outbounds {
 	struct boxes *boxes;
 	struct inbounds *inbounds; /* for the other ends of local flows */
 	struct source_polls *polls;
+	struct loss_log *losses;
 	struct net *net;
 };
 

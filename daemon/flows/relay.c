@@ -14,6 +14,7 @@ const struct stream_ops mesh_ops = {
 	.wait = out_stream_wait,
 	.window = out_stream_window,
 	.hold = in_stream_hold,
+	.queue = in_stream_queue,
 	.accept = in_stream_accept,
 	.grant = in_stream_grant,
 	.end = in_stream_end,
@@ -21,7 +22,13 @@ const struct stream_ops mesh_ops = {
 };
 
 /* What a stream has yet to tell one end or the other. */
-enum relay_duty { DUTY_OFFER = 1, DUTY_ACCEPT = 2, DUTY_VERDICT = 4, DUTY_CLOSE = 8 };
+enum relay_duty {
+	DUTY_OFFER = 1,
+	DUTY_QUEUED = 2,
+	DUTY_ACCEPT = 4,
+	DUTY_VERDICT = 8,
+	DUTY_CLOSE = 16
+};
 
 /* Stands for both the out_stream and the in_stream. */
 struct relay_stream {
@@ -32,7 +39,7 @@ struct relay_stream {
 	struct stream_verdict verdict;
 	enum stream_ending ending;
 	unsigned duties;
-	bool open, busy;
+	bool queued, open, busy;
 	uint64_t position, end, credit;
 	TAILQ_ENTRY(relay_stream) in_busy;
 	LIST_ENTRY(relay_stream) in_all;
@@ -73,7 +80,7 @@ static enum stream_wait relay_wait(const struct out_stream *out)
 	const struct relay_stream *stream = (const void *)out;
 
 	if (!stream->open)
-		return WAITS_FOR_PORT;
+		return stream->queued ? WAITS_FOR_CREDIT : WAITS_FOR_PORT;
 	return stream->position < stream->end && !stream->busy ? WAITS_FOR_CREDIT
 							       : WAITS_FOR_NOTHING;
 }
@@ -89,6 +96,11 @@ static void relay_hold(struct in_stream *stream, void *flow)
 	((struct relay_stream *)stream)->in_flow = flow;
 }
 
+static void relay_queue(struct in_stream *stream)
+{
+	touch(stream, DUTY_QUEUED)->queued = true;
+}
+
 static void relay_accept(struct in_stream *in, const struct stream_accept *accept, void *flow)
 {
 	struct relay_stream *stream = touch(in, DUTY_ACCEPT);
@@ -96,6 +108,7 @@ static void relay_accept(struct in_stream *in, const struct stream_accept *accep
 	stream->in_flow = flow;
 	stream->accept = *accept;
 	stream->position = stream->credit = accept->position;
+	stream->queued = false;
 	stream->open = true;
 }
 
@@ -121,6 +134,8 @@ static void relay_drop(struct in_stream *in)
 	struct relay_stream *stream = (void *)in;
 
 	stream->in_flow = NULL;
+	if (stream->queued)
+		touch(stream, DUTY_OFFER | DUTY_QUEUED)->queued = false;
 	if (stream->open)
 		relay_end(in, &(struct stream_verdict){ .error = ECONNRESET });
 }
@@ -132,6 +147,7 @@ const struct stream_ops relay_ops = {
 	.wait = relay_wait,
 	.window = relay_window,
 	.hold = relay_hold,
+	.queue = relay_queue,
 	.accept = relay_accept,
 	.grant = relay_grant,
 	.end = relay_end,
@@ -220,6 +236,8 @@ static void serve(struct relay_stream *stream)
 	if (take_duty(stream, DUTY_OFFER))
 		host->in_offered(host, (struct in_stream *)stream, &(struct ip){ 0 },
 				 stream->relay->node_id, &stream->offer);
+	if (take_duty(stream, DUTY_QUEUED) && host->out_queued)
+		host->out_queued(stream->out_flow, stream->queued);
 	if (take_duty(stream, DUTY_ACCEPT))
 		host->out_accepted(stream->out_flow, &stream->accept);
 	if (take_duty(stream, DUTY_VERDICT))

@@ -15,6 +15,7 @@ struct stream_ops {
 	uint64_t (*window)(const struct out_stream *stream);
 
 	void (*hold)(struct in_stream *stream, void *flow);
+	void (*queue)(struct in_stream *stream);
 	void (*accept)(struct in_stream *stream, const struct stream_accept *accept, void *flow);
 	void (*grant)(struct in_stream *stream, uint64_t position);
 	void (*end)(struct in_stream *stream, const struct stream_verdict *verdict);

@@ -1,15 +1,23 @@
 #include "daemon/flows/sender.h"
 
-#include "shm/wakeup.h"
+static void show_allowance(struct sender *sender)
+{
+	struct endpoint *endpoint = sender->flows.endpoint;
+	uint64_t spare = quota_spare(endpoint_user(endpoint), RESOURCE_OUT_FLOWS);
 
-#include <errno.h>
+	sender->flows_allowed = (uint32_t)MIN(sender->flows.count + spare, SEGMENT_SLOTS);
+	store_if_changed(&endpoint_segment(endpoint)->flows_allowed, sender->flows_allowed);
+	if (quota_is_tight(endpoint_user(endpoint), RESOURCE_OUT_FLOWS))
+		endpoint_mark(endpoint);
+}
 
 void sender_init(struct sender *sender, struct outbounds *all, struct endpoint *endpoint)
 {
 	*sender = (struct sender){ .all = all, .flows = { endpoint, RESOURCE_OUT_FLOWS } };
+	show_allowance(sender);
 }
 
-/* For a slot that has no flow: it is free, new, or was refused one. */
+/* For a slot that has no flow: it is free or new, or waits for the quota. */
 static struct outbound *begin(struct sender *sender, struct out_slot *slot, uint32_t index)
 {
 	struct endpoint *endpoint = sender->flows.endpoint;
@@ -22,18 +30,18 @@ static struct outbound *begin(struct sender *sender, struct out_slot *slot, uint
 		channel_post(endpoint_channel(endpoint), RING_OUT_SLOT, index);
 		return NULL;
 	}
-	if (load_relaxed(&slot->state) != OUT_OPENING)
-		return NULL;
 
-	bool allowed = quota_spare(endpoint_user(endpoint), RESOURCE_OUT_FLOWS);
+	struct user *user = endpoint_user(endpoint);
+	bool allowed = quota_spare(user, RESOURCE_OUT_FLOWS) ||
+		       sender->flows.count < sender->flows_allowed;
 	struct outbound *outbound =
 		allowed ? outbound_new(sender->all, &sender->flows, index, serial) : NULL;
+
+	quota_check(user, RESOURCE_OUT_FLOWS, 1); /* logs it if the next would be refused */
+	show_allowance(sender);
 	if (!outbound) {
-		sender->all->counters->flows_failed++;
-		store_relaxed(&slot->error, allowed ? ENOMEM : ETOOMANYREFS);
-		store_release(&slot->state, OUT_ENDED);
-		store_release(&slot->queue.reader_need_wakeup, WAKEUP_CLOSED);
-		channel_post(endpoint_channel(endpoint), RING_OUT_SLOT, index);
+		sender->has_waiting_slots = true;
+		endpoint_mark(endpoint);
 	}
 	return outbound;
 }
@@ -56,12 +64,24 @@ bool sender_take_event(struct sender *sender, uint32_t index)
 	return true;
 }
 
-void sender_end_round(struct sender *sender)
+bool sender_end_round(struct sender *sender)
 {
 	struct outbound *outbound;
 
 	FLOW_TABLE_FOREACH(outbound, &sender->flows)
 		outbound_end_round(outbound);
+	show_allowance(sender);
+
+	bool had_waiting_slots = sender->has_waiting_slots;
+	if (had_waiting_slots)
+		channel_request_scan(endpoint_channel(sender->flows.endpoint));
+	sender->has_waiting_slots = false;
+	return had_waiting_slots;
+}
+
+bool sender_is_idle(const struct sender *sender)
+{
+	return !sender->flows.count && !sender->has_waiting_slots;
 }
 
 void sender_destroy(struct sender *sender)

@@ -68,6 +68,7 @@ int sink_retake(struct sink *sink)
 
 		if (extent.size && !sink->allocator->retake(sink->allocator, extent))
 			return -ENOMEM;
+		share_charge(sink->share, RESOURCE_RECEIVE_BYTES, (int64_t)extent.size);
 	}
 	return 0;
 }
@@ -94,6 +95,7 @@ static void free_memory(struct sink *sink, struct sink_fragment *fragment)
 
 	fragment->size = 0;
 	fence_compiler();
+	share_charge(sink->share, RESOURCE_RECEIVE_BYTES, -(int64_t)extent.size);
 	if (extent.size)
 		sink->allocator->give(sink->allocator, extent);
 }
@@ -207,17 +209,22 @@ static bool take_over(const struct sink *sink, const struct fragment_view *run)
 
 static bool add_fragment(struct sink *sink, struct fragment_view run, enum claim claim)
 {
+	uint64_t size = round_up_to(run.end - run.start, BLOCK_BYTES);
 	uint32_t index = end_index(sink);
 	struct extent extent;
 
-	if (!sink->allocator->take(sink->allocator, round_up_to(run.end - run.start, BLOCK_BYTES),
-				   claim, &extent))
+	if (!share_allows(sink->share, RESOURCE_RECEIVE_BYTES, size)) {
+		sink->is_over_share |= claim == CLAIM_EXACT;
+		return false;
+	}
+	if (!sink->allocator->take(sink->allocator, size, claim, &extent))
 		return false;
 	run.offset = extent.offset;
 	if (!take_over(sink, &run)) {
 		sink->allocator->give(sink->allocator, extent);
 		return false;
 	}
+	share_charge(sink->share, RESOURCE_RECEIVE_BYTES, (int64_t)extent.size);
 	*fragment_at(sink, index) = (struct sink_fragment){ run, extent.size };
 	store_release(&sink->record->count, index + 1);
 	queue_set_fragment(sink->queue, index, &run);
@@ -302,6 +309,7 @@ uint64_t sink_grant(struct sink *sink, bool may_take_more)
 	uint64_t consumed = sink_consumed(sink);
 
 	reclaim(sink);
+	sink->is_over_share &= !may_take_more;
 	sink->starved = !meet_need(sink, consumed, may_take_more);
 	if (sink->grants_ahead && !sink->starved)
 		grant_ahead(sink, consumed);

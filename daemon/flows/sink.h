@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/memory/allocator.h"
+#include "daemon/memory/share.h"
 #include "daemon/state/records.h"
 
 /* What a flow can have even when memory is short. */
@@ -17,7 +18,9 @@ struct sink {
 	struct sink_allocator *allocator;
 	uint32_t message_max;
 	bool grants_ahead;
-	bool starved; /* the sender waits for memory that the allocator refused */
+	struct share *share; /* of its sender, or NULL */
+	bool is_over_share;  /* so it is starved, though others need not be */
+	bool starved;	     /* the sender waits for memory that the allocator refused */
 	uint64_t credit, window;
 	struct stream_need need;
 };
@@ -25,7 +28,7 @@ struct sink {
 /* Takes the fragments that an earlier daemon left in the record out of the allocator. */
 int sink_retake(struct sink *sink);
 /* Starts from @sink->record, which is new or was left by an earlier daemon. The caller has set the
- * first five fields. */
+ * first six fields. */
 void sink_start(struct sink *sink);
 /* Gives all memory back. */
 void sink_destroy(struct sink *sink);

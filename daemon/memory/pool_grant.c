@@ -40,7 +40,11 @@ static void set_active(struct pool_grant *grant, uint64_t active)
 
 static uint64_t in_steps(const struct pool_grant *grant, uint64_t size)
 {
-	return round_up_to(roundup(size, grant->place.config->shm.pool_step), BLOCK_BYTES);
+	const struct pool_place *place = &grant->place;
+	uint64_t step = quota_is_tight(place->user, place->resource) ? POOL_TIGHT_BYTES
+								     : place->config->shm.pool_step;
+
+	return round_up_to(roundup(size, step), BLOCK_BYTES);
 }
 
 bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large)
@@ -50,13 +54,17 @@ bool pool_grant_grow(struct pool_grant *grant, uint64_t size, bool is_large)
 	grant->keep = MAX(grant->keep, MIN(size, grant->trim_from));
 	if (size <= grant->active)
 		return true;
+	if (size > grant->active + place->config->shm.pool_step)
+		quotas_refresh(user_quotas(place->user));
 
-	uint64_t limit = quota_limit(place->user, place->resource);
+	uint64_t limit = quota_limit_now(place->user, place->resource);
 	uint64_t spare = quota_spare(place->user, place->resource);
 	spare -= is_large ? MIN(spare, limit - quota_for_large(limit)) : 0;
 
 	uint64_t most = MIN(pool_grant_size(grant) + (spare & ~(uint64_t)(BLOCK_BYTES - 1)),
 			    place->whole.size);
+	if (size > most && size <= place->whole.size)
+		quota_refuse(place->user, place->resource);
 	if (size > most)
 		return false;
 	set_active(grant, MIN(in_steps(grant, size), most));
@@ -88,10 +96,24 @@ void pool_grant_plan_trim(struct pool_grant *grant, uint64_t wanted, bool thorou
 	grant->trim_from = grant->active;
 }
 
-void pool_grant_punch(const struct pool_grant *grant, struct extent extent)
+static void punch(const struct pool_grant *grant, struct extent extent)
 {
 	fallocate(grant->place.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 		  (off_t)(grant->place.file_offset + extent.offset), (off_t)extent.size);
+}
+
+bool pool_grant_shed(const struct pool_grant *grant, uint64_t *from, uint64_t to)
+{
+	uint64_t deadline_ns = clock_now_ns() + TRIM_TIME_NS, base = grant->place.file_offset;
+
+	while (*from < to && clock_now_ns() < deadline_ns) {
+		off_t data = lseek(grant->place.fd, (off_t)(base + *from), SEEK_DATA);
+		uint64_t end = data < 0 ? to : MIN((uint64_t)data - base + TRIM_PIECE, to);
+
+		punch(grant, (struct extent){ *from, end - *from });
+		*from = end;
+	}
+	return *from < to;
 }
 
 /* Returns false when its time is up. */
@@ -106,7 +128,7 @@ static bool trim_hole(struct pool_grant *grant, struct extent hole, uint64_t low
 	while (top > bottom) {
 		uint64_t size = MIN(top - bottom, TRIM_PIECE);
 
-		pool_grant_punch(grant, (struct extent){ base + top - size, size });
+		punch(grant, (struct extent){ base + top - size, size });
 		if (is_topmost && top >= grant->active)
 			set_active(grant, MAX(top - size, grant->place.floor));
 		grant->trim_from = top -= size;

@@ -6,6 +6,9 @@
 #include "daemon/memory/quota.h"
 #include "shm/pool.h"
 
+/* The first size of a pool, and its step, while its user's quota is tight. */
+enum { POOL_TIGHT_BYTES = 64 << 10 };
+
 /* Where a pool lies, and who pays for it. */
 struct pool_place {
 	const struct config *config;
@@ -40,8 +43,9 @@ void pool_grant_plan_trim(struct pool_grant *grant, uint64_t wanted, bool thorou
  * @bottom. Returns the extent that it has passed over. With no @live it gives the trim up. */
 struct extent pool_grant_trim(struct pool_grant *grant, uint64_t wanted, uint64_t bottom,
 			      const struct pool *live);
-/* Frees the pages of @extent of the arena. */
-void pool_grant_punch(const struct pool_grant *grant, struct extent extent);
+/* Frees every page from *@from to @to, which may lie beyond the pool, for a bounded time. Moves
+ * *@from, and returns whether there is more to do. */
+bool pool_grant_shed(const struct pool_grant *grant, uint64_t *from, uint64_t to);
 
 static inline uint64_t pool_grant_size(const struct pool_grant *grant)
 {

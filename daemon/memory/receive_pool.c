@@ -35,10 +35,14 @@ static bool take(struct sink_allocator *allocator, uint64_t size, enum claim cla
 	};
 	struct receive_pool *pool = CONTAINER_OF(allocator, struct receive_pool, allocator);
 	struct receive_part *small = &pool->small;
+	uint64_t usable = small->grant.place.whole.size;
 
+	/* An idle flow's fragment keeps all below it charged, and large messages need the rest. */
+	if (claim != CLAIM_ALLOWANCE)
+		usable = MIN(usable,
+			     quota_limit(small->grant.place.user, RESOURCE_RECEIVE_BYTES) / 4);
 	if (size <= pool->small_max &&
-	    small->pool.taken_bytes + size <=
-		    small->grant.place.whole.size / 4 * quarters_usable[claim] &&
+	    small->pool.taken_bytes + size <= usable / 4 * quarters_usable[claim] &&
 	    take_from(&allocator->arena, small, size, claim, extent))
 		return true;
 	return claim == CLAIM_EXACT &&

@@ -71,14 +71,23 @@ void segment_memory_close(struct segment_memory *memory)
 
 void segment_memory_lose_client(struct segment_memory *memory)
 {
-	uint64_t granted = memory->record->send_granted;
-
 	memory->has_client = false;
 	send_pool_lose_writer(&memory->send);
 	/* Only what it was granted for sending may stay, whatever else it has touched. */
-	pool_grant_punch(&memory->send.grant,
-			 (struct extent){ granted, 2 * memory->record->arena_size - granted });
+	memory->shed_from = memory->record->send_granted;
+	send_pool_end_round(&memory->send, true);
+}
+
+bool segment_memory_shed(struct segment_memory *memory, bool everything)
+{
+	if (everything && !memory->is_unused)
+		memory->shed_from = 0;
+	memory->is_unused |= everything;
+	if (pool_grant_shed(&memory->send.grant, &memory->shed_from,
+			    2 * memory->record->arena_size))
+		return true;
 	receive_pool_close(&memory->receive);
+	return !everything && send_pool_trim(&memory->send);
 }
 
 uint64_t segment_memory_charged(const struct segment_memory *memory)

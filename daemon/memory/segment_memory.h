@@ -14,7 +14,8 @@ struct segment_memory {
 	struct receive_pool receive;
 
 	const struct endpoint_record *record;
-	bool has_client;
+	bool has_client, is_unused;
+	uint64_t shed_from; /* in the two arenas */
 };
 
 static inline uint64_t segment_size(const struct endpoint_record *record)
@@ -26,8 +27,12 @@ static inline uint64_t segment_size(const struct endpoint_record *record)
 int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
 			struct user *user, struct reclaimable *owner, const struct config *config);
 void segment_memory_close(struct segment_memory *memory);
-/* Frees all but what the client has queued. Its incoming flows must be gone. */
+/* Its incoming flows must be gone. */
 void segment_memory_lose_client(struct segment_memory *memory);
+/* From then on frees all but what the client has queued, or with @everything that too. Freeing a
+ * gigabyte takes long, so it goes on for a bounded time, and returns whether there is more to do.
+ */
+bool segment_memory_shed(struct segment_memory *memory, bool everything);
 /* Bytes charged to the user's quota, but for an unused reserve. */
 uint64_t segment_memory_charged(const struct segment_memory *memory);
 

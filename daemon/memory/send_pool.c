@@ -66,6 +66,18 @@ void send_pools_give_back(struct user *user)
 	}
 }
 
+/* Other users give up their reserves too, if it is only for them that @bytes are not spare. */
+static void make_room(struct user *user, uint64_t bytes)
+{
+	uint64_t limit = quota_for_large(quota_limit(user, RESOURCE_SEND_BYTES));
+
+	send_pools_give_back(user);
+	if (quota_used(user, RESOURCE_SEND_BYTES) + bytes > limit)
+		return;
+	for (struct user *other = NULL; (other = quotas_next_user(user_quotas(user), other));)
+		send_pools_give_back(other);
+}
+
 void send_pool_set_reader(struct send_pool *pool, word64 *copy)
 {
 	pool->readers_copy = copy;
@@ -125,9 +137,9 @@ void send_pool_serve(struct send_pool *pool)
 	bool is_large = wanted > pool_grant_size(&pool->grant) + place->config->shm.pool_step;
 	bool served = pool_grant_grow(&pool->grant, wanted, is_large);
 	if (!served)
-		quota_note_refusal(place->user, place->resource);
+		quota_note_starved(place->user);
 	if (!served && wanted <= place->whole.size)
-		send_pools_give_back(place->user);
+		make_room(place->user, wanted - pool_grant_size(&pool->grant));
 	store_relaxed(&pool->shared->starved, !served);
 	publish(pool);
 }

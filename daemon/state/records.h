@@ -49,6 +49,7 @@ struct outbound_record {
 	int error;
 	uint64_t receiver, receiver_consumed;
 	word64 confirmed;
+	uint64_t lost_from; /* once it has failed */
 };
 
 enum inbound_state {

@@ -21,12 +21,13 @@ static int claim_slot(struct outflows *flows, struct outflow *flow)
 {
 	uint32_t count = flows->slot_count;
 
+	if (count - flows->spare_count >=
+	    load_relaxed(&connection_segment(flows->connection)->flows_allowed))
+		return -ETOOMANYREFS;
 	if (flows->spare_count) {
 		flow->index = flows->spare_slots[--flows->spare_count];
 		return slot_table_put(&flows->slots, flow->index, flow);
 	}
-	if (count == SEGMENT_SLOTS)
-		return -ETOOMANYREFS;
 	if (!attachment_slot(flows->connection->attachment, count))
 		return -ENOMEM;
 	if (count == flows->slots.capacity) {

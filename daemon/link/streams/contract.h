@@ -97,6 +97,9 @@ struct stream_host {
 	/* A handshake showed who is at @ip. A node keeps its id until it loses its ledger. */
 	void (*node_met)(struct stream_host *host, const struct ip *ip, uint64_t node_id);
 
+	/* For a sender, if set: the port is bound and has no room for the flow yet; or, if not
+	 * @queued, that may no longer hold. */
+	void (*out_queued)(void *flow, bool queued);
 	/* If set, it gets every call for a stream whose offer has a topic. */
 	struct stream_host *feeds;
 };
@@ -127,6 +130,8 @@ enum stream_wait out_stream_wait(const struct out_stream *stream);
 uint64_t out_stream_window(const struct out_stream *stream);
 
 void in_stream_hold(struct in_stream *stream, void *flow);
+/* For a stream that is held: tells its sender that the port is bound, and to wait for room. */
+void in_stream_queue(struct in_stream *stream);
 void in_stream_accept(struct in_stream *stream, const struct stream_accept *accept, void *flow);
 /* There is room up to @position. It only rises; at first there is none. */
 void in_stream_grant(struct in_stream *stream, uint64_t position);

@@ -1,6 +1,12 @@
 #include "daemon/link/streams/in_streams.h"
 
-enum in_stream_state { IN_STREAM_OFFERED, IN_STREAM_OPEN, IN_STREAM_ENDED, IN_STREAM_FORGOTTEN };
+enum in_stream_state {
+	IN_STREAM_OFFERED,
+	IN_STREAM_QUEUED,
+	IN_STREAM_OPEN,
+	IN_STREAM_ENDED,
+	IN_STREAM_FORGOTTEN
+};
 
 struct in_stream {
 	uint64_t arrived, credit;
@@ -97,6 +103,8 @@ static struct frame control_frame(const struct in_stream *stream)
 	const struct stream_accept *accept = &stream->accept;
 	const struct stream_verdict *verdict = &stream->verdict;
 
+	if (stream->state == IN_STREAM_QUEUED)
+		return (struct frame){ .type = FRAME_CREDIT, .credit = { stream->id } };
 	if (stream->state == IN_STREAM_FORGOTTEN)
 		return (struct frame){ .type = FRAME_FORGOT, .stream = stream->id };
 	if (stream->state == IN_STREAM_ENDED)
@@ -299,6 +307,12 @@ void in_streams_on_lost(struct in_streams *in, const struct sent_record *record)
 void in_stream_hold(struct in_stream *stream, void *flow)
 {
 	stream->flow = flow;
+}
+
+void in_stream_queue(struct in_stream *stream)
+{
+	stream->state = IN_STREAM_QUEUED;
+	queue_control(stream, true);
 }
 
 void in_stream_accept(struct in_stream *stream, const struct stream_accept *accept, void *flow)

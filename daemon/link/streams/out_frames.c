@@ -143,6 +143,7 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 		/* After a restart the host may not yet have said how far the flow reaches. */
 		stream->end = later(stream->end, accept.position);
 		stream->offer.resumes = true;
+		stream->queued = false;
 		out_stream_set_state(stream, OUT_STREAM_OPEN);
 		host_of(stream)->out_accepted(stream->flow, &accept);
 	}
@@ -171,6 +172,8 @@ void out_streams_on_frame(struct out_streams *out, const struct frame *frame)
 							frame->end.position, frame->end.consumed });
 	else if (stream->state == OUT_STREAM_OPEN)
 		on_credit(stream, frame->credit.arrived, frame->credit.credit);
+	else
+		out_stream_set_queued(stream, true);
 }
 
 void out_streams_on_acked(struct out_streams *out, const struct sent_record *record)

@@ -28,6 +28,7 @@ struct out_stream {
 	bool offer_due, offer_arrived, close_due;
 	bool need_told; /* for the present credit */
 	bool may_be_known;
+	bool queued; /* its port is bound, and has no room for it yet */
 	enum stream_ending ending;
 	struct stream_offer offer;
 };
@@ -49,6 +50,7 @@ enum frame_type out_stream_control(const struct out_stream *stream);
 /* Follows every change to a stream, and puts it on the right lists. */
 void out_stream_refile(struct out_stream *stream);
 void out_stream_set_state(struct out_stream *stream, enum out_stream_state state);
+void out_stream_set_queued(struct out_stream *stream, bool queued);
 /* Takes a new id, which makes all that is still on its way for the old one meaningless. */
 void out_stream_offer_anew(struct out_stream *stream);
 /* Tells the host, unless the stream had ended already. */

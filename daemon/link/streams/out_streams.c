@@ -84,6 +84,15 @@ void out_stream_set_state(struct out_stream *stream, enum out_stream_state state
 	out_stream_refile(stream);
 }
 
+void out_stream_set_queued(struct out_stream *stream, bool queued)
+{
+	if (stream->state != OUT_STREAM_OFFERING || queued == stream->queued)
+		return;
+	stream->queued = queued;
+	if (host_of(stream)->out_queued)
+		host_of(stream)->out_queued(stream->flow, queued);
+}
+
 void out_stream_offer_anew(struct out_stream *stream)
 {
 	struct out_streams *out = stream->out;
@@ -93,6 +102,7 @@ void out_stream_offer_anew(struct out_stream *stream)
 	stream->offer.position = stream->next = stream->credit = stream->confirmed;
 	stream->offer_due = stream->close_due = true;
 	stream->offer_arrived = stream->need_told = false;
+	out_stream_set_queued(stream, false);
 	out_stream_set_state(stream, stream->state == OUT_STREAM_OPEN ? OUT_STREAM_OFFERING
 								      : stream->state);
 }
@@ -209,8 +219,8 @@ void out_streams_fail(struct out_streams *out, bool for_good)
 	for (uint32_t i = 0; i < out->never_used; i++) {
 		struct out_stream *stream = out->slots.items[i].stream;
 
-		if (!stream ||
-		    (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes && !for_good))
+		if (!stream || (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes &&
+				!stream->queued && !for_good))
 			continue;
 		out_stream_end(stream,
 			       stream->state >= OUT_STREAM_CLOSING ? OUT_STREAM_FINISHED
@@ -273,6 +283,8 @@ void out_stream_close(struct out_stream *stream, enum stream_ending ending)
 
 enum stream_wait out_stream_wait(const struct out_stream *stream)
 {
+	if (stream->state == OUT_STREAM_OFFERING && stream->queued)
+		return WAITS_FOR_CREDIT;
 	if (stream->state == OUT_STREAM_OFFERING)
 		return stream->offer_arrived ? WAITS_FOR_PORT : WAITS_FOR_NODE;
 	if (stream->state != OUT_STREAM_OPEN || stream->confirmed == stream->end)

@@ -140,7 +140,8 @@ static _Noreturn void supervise(pid_t test, const sigset_t *signals, const char 
 		failure = "a sanitizer reported a fault";
 	if (failure)
 		shell_status("tail -vn 40 *.log >&2 2>&-; head -vn 80 sanitizer.* >&2 2>&-");
-	shell("rm -rf '%s'", folder);
+	shell("find . -maxdepth 1 -name '*.cgroup' -printf '%%l\\0' | xargs -0r rmdir; rm -rf '%s'",
+	      folder);
 	ck_assert_msg(!failure, "%s", failure);
 	_exit(EXIT_SUCCESS);
 }

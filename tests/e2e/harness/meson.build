@@ -9,6 +9,7 @@ harness_needs = [check, control, dependency('json-c'), dependency('threads'), li
 harness = declare_dependency(
   link_with: static_library(
     'harness',
+    'cgroup.c',
     'harness.c',
     'host.c',
     'node.c',

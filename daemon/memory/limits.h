@@ -1,0 +1,10 @@
+/* What the system allows this process. */
+#pragma once
+
+#include <stdint.h>
+
+/* The lowest memory limit of its control group and those above it; UINT64_MAX if there is none, and
+ * 0 if there is no descriptor to look with. */
+uint64_t limit_of_control_group(void);
+uint64_t limit_of_node_memory(void);
+uint64_t limit_of_descriptors(void);
