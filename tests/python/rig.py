@@ -15,6 +15,8 @@ from contextlib import contextmanager
 import xport
 
 PATIENCE = 60
+BIG = 1 << 20
+UNBOUND = "local:7200"
 NEAR, FAR = "127.0.0.1", "127.0.0.2"
 
 
@@ -65,22 +67,18 @@ def is_asleep(task):
         return stat.read().rpartition(")")[2].split()[0] == "S"
 
 
-def fill(ep, to, size=65536):
-    """Sends numbered messages until the flow stays full. Returns how many it took."""
-    count = 0
-    try:
-        while True:
-            ep.send(to, count.to_bytes(size, "little"), timeout=0.1)
-            count += 1
-    except TimeoutError:
-        return count
-
-
 class Helpers:
     def endpoint(self, *args, node=NEAR, kind=xport.Endpoint, **options):
         ep = kind(*args, socket_path=socket_of(node), **options)
         self.addCleanup(ep.close)
         return ep
+
+    def narrow_endpoint(self, **options):
+        """Two BIG messages to UNBOUND fill its flow, until that port is bound."""
+        return self.endpoint(flow_bytes=65536, connect_timeout=PATIENCE, **options)
+
+    def receiver_of_unbound(self, **options):
+        return self.endpoint(xport.Address(UNBOUND).port, **options)
 
     def python(self, *arguments, node=NEAR):
         child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,

@@ -6,9 +6,7 @@ import time
 import unittest
 
 import xport
-from rig import FAR, PATIENCE, Helpers, setUpModule  # noqa: F401
-
-BIG = 1 << 18
+from rig import BIG, FAR, PATIENCE, UNBOUND, Helpers, setUpModule  # noqa: F401
 
 
 class Asyncio(Helpers, unittest.IsolatedAsyncioTestCase):
@@ -17,14 +15,11 @@ class Asyncio(Helpers, unittest.IsolatedAsyncioTestCase):
         self.a, self.b = self.endpoint(kind=xport.AsyncEndpoint), self.endpoint(kind=xport.AsyncEndpoint)
         self.to_b = f"local:{self.b.address.port}"
 
-    async def fill(self):
-        count = 0
-        try:
-            while True:
-                await self.a.send(self.to_b, bytes(BIG), 0.1)
-                count += 1
-        except TimeoutError:
-            return count
+    async def full_endpoint(self):
+        ep = self.narrow_endpoint(kind=xport.AsyncEndpoint)
+        for _ in range(2):
+            await ep.send(UNBOUND, bytes(BIG))
+        return ep
 
     async def assertIdle(self):
         await asyncio.sleep(0.1)
@@ -84,7 +79,7 @@ class Asyncio(Helpers, unittest.IsolatedAsyncioTestCase):
         self.assertGreater(cancelled, 0)
 
     async def test_tasks_are_served_in_turn(self):
-        sizes = [BIG if number % 2 else 2 for number in range(200)]
+        sizes = [BIG // 4 if number % 2 else 2 for number in range(200)]
         sends = [self.a.send(self.to_b, number.to_bytes(size, "little")) for number, size in enumerate(sizes)]
         results = await asyncio.wait_for(asyncio.gather(*(self.b.recv() for _ in sizes), *sends), PATIENCE)
         self.assertEqual([int.from_bytes(data, "little") for data, _ in results[:200]], list(range(200)))
@@ -93,23 +88,26 @@ class Asyncio(Helpers, unittest.IsolatedAsyncioTestCase):
         for timeout in 0, 0.01:
             with self.assertRaises(TimeoutError):
                 await self.b.recv(timeout)
-        count = await self.fill()
+        ep = await self.full_endpoint()
         with self.assertRaises(TimeoutError):
-            await asyncio.wait_for(self.a.send(self.to_b, bytes(BIG)), 0.01)
-        waiting = asyncio.create_task(self.a.recv())
-        for _ in range(count):
-            self.assertEqual((await self.b.discard(PATIENCE))[0], BIG)
+            await asyncio.wait_for(ep.send(UNBOUND, bytes(BIG)), 0.01)
+        waiting = asyncio.create_task(ep.recv())
+        receiver = self.receiver_of_unbound(kind=xport.AsyncEndpoint)
+        for _ in range(2):
+            await receiver.discard(PATIENCE)
         await self.assertIdle()
-        self.assertEqual(self.a.flow_state(self.to_b).sent, count)
+        self.assertEqual(ep.flow_state(UNBOUND).sent, 2)
         waiting.cancel()
 
     async def test_a_blocked_send_is_idle_beside_an_unread_message(self):
-        count = await self.fill()
-        await self.b.send(self.a.address, b"unread")
-        send = asyncio.create_task(self.a.send(self.to_b, bytes(BIG)))
+        ep = await self.full_endpoint()
+        await self.b.send(ep.address, b"unread")
+        await ep.peek(PATIENCE)
+        send = asyncio.create_task(ep.send(UNBOUND, bytes(BIG)))
         await self.assertIdle()
-        for _ in range(count + 1):
-            await self.b.discard(PATIENCE)
+        receiver = self.receiver_of_unbound(kind=xport.AsyncEndpoint)
+        for _ in range(3):
+            await receiver.discard(PATIENCE)
         await asyncio.wait_for(send, PATIENCE)
 
     async def test_a_task_that_never_waits_lets_others_run(self):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import xport
-from rig import FAR, NEAR, PATIENCE, TestCase, fill, setUpModule  # noqa: F401
+from rig import BIG, FAR, NEAR, PATIENCE, UNBOUND, TestCase, setUpModule  # noqa: F401
 
 
 def recv_by_view(ep):
@@ -167,11 +167,15 @@ class Errors(TestCase):
         self.b.recv(1e9)
 
     def test_a_full_flow_times_out_and_loses_nothing(self):
-        count = fill(self.a, self.to_b)
-        for number in range(count):
-            self.assertEqual(int.from_bytes(self.b.recv(PATIENCE)[0], "little"), number)
-        self.a.flush(self.to_b, PATIENCE)
-        self.assertEqual(self.a.flow_state(self.to_b), (count, count, 0, None))
+        ep = self.narrow_endpoint()
+        for _ in range(2):
+            ep.send(UNBOUND, bytes(BIG))
+        self.assertRaises(TimeoutError, ep.send, UNBOUND, b"r" * BIG, 0.02)
+        self.assertRaises(TimeoutError, ep.flush, UNBOUND, 0)
+        receiver = self.receiver_of_unbound()
+        self.assertTrue(receiver.recv(PATIENCE)[0] == receiver.recv(PATIENCE)[0] == bytes(BIG))
+        ep.flush(UNBOUND, PATIENCE)
+        self.assertEqual(ep.flow_state(UNBOUND), (2, 2, 0, None))
 
     def test_a_failed_flow_names_its_address_until_reset(self):
         ep = self.endpoint(connect_timeout=0.02)

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import xport
-from rig import PATIENCE, TestCase, eventually, fill, is_asleep, setUpModule  # noqa: F401
+from rig import BIG, PATIENCE, UNBOUND, TestCase, eventually, is_asleep, setUpModule  # noqa: F401
 
 
 def echo_once(to):
@@ -48,9 +48,11 @@ class Threads(TestCase):
             self.assertEqual(sorted(number for each in receivers for number in each.result()), list(range(3000)))
 
     def test_close_ends_every_wait_and_frees_the_port(self):
-        a, port = self.a, self.a.address.port
-        fill(a, self.to_b)
-        *failing, iterating = self.blocked(a.recv, a.view, lambda: a.send(self.to_b, bytes(65536)), lambda: list(a))
+        a = self.narrow_endpoint()
+        port = a.address.port
+        for _ in range(2):
+            a.send(UNBOUND, bytes(BIG))
+        *failing, iterating = self.blocked(a.recv, a.view, lambda: a.send(UNBOUND, bytes(BIG)), lambda: list(a))
         a.close()
         self.endpoint(port)
         self.assertEqual(iterating.result(PATIENCE), [])
