@@ -12,6 +12,7 @@ systemctl -q is-enabled xportd.socket
 dpkg-deb --info xportd_*.deb postinst >/tmp/postinst
 grep -q "deb-systemd-invoke start 'xportd.socket'" /tmp/postinst
 grep -q "deb-systemd-invoke ._dh_action 'xportd.service' >" /tmp/postinst
+dpkg-deb --info xportd_*.deb prerm | grep "deb-systemd-invoke stop 'xport-keeper.socket'"
 systemctl start xportd
 try_example /usr/share/doc/libxportclient-dev/examples/pingpong.c
 [[ $(python3 /job/job.py) == /usr/lib/python3/dist-packages/xport/* ]]
