@@ -18,15 +18,6 @@
 
 /* While the loop polls, this is how long a doorbell or a request may wait. */
 #define EVENTS_EVERY_NS USEC(40)
-/* An idle loop offers its core this often to whoever else may be waiting for it. */
-#define YIELD_EVERY_NS USEC(25)
-/* On a crowded core, waking for each ACK that might be due costs more than sending one late. */
-#define CROWDED_SLACK_NS USEC(500)
-#define NAP_NS USEC(60)
-
-/* This many turns with work from clients, each soon after the last, make a stream. */
-#define STREAM_GAP_NS USEC(30)
-enum { STREAM_TURNS = 3 };
 
 struct loop {
 	const struct config *config;
@@ -41,9 +32,8 @@ struct loop {
 	struct event *timer;
 	uint64_t timer_ns;
 
-	uint64_t worked_ns, events_ns, yielded_ns;
-	uint64_t fed_ns, fed_turns;
-	struct wait_policy policy;
+	uint64_t events_ns;
+	struct loop_policy policy;
 	bool is_boosted;
 	int usual_nice;
 };
@@ -68,55 +58,41 @@ static void wake_by(struct loop *loop, uint64_t deadline_ns)
 	timerfd_settime(loop->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-static bool turn(struct loop *loop, uint64_t now_ns)
+static struct loop_turn take_turn(struct loop *loop, uint64_t now_ns)
 {
-	bool worked = clients_poll(loop->clients, now_ns);
+	struct loop_turn turn = { .start_ns = now_ns };
 
-	if (worked) {
-		loop->fed_turns = now_ns - loop->fed_ns < STREAM_GAP_NS ? loop->fed_turns + 1 : 1;
-		loop->fed_ns = now_ns;
-	}
+	turn.worked = turn.fed = clients_poll(loop->clients, now_ns);
 	/* Sending takes long enough that round trips would seem shorter than they are. */
 	if (net_transmit(loop->net, now_ns)) {
 		now_ns = clock_now_ns();
-		worked = true;
+		turn.worked = true;
 	}
 	if (net_receive(loop->net, now_ns)) {
 		clients_wake(loop->clients);
 		net_transmit(loop->net, clock_now_ns());
-		worked = true;
+		turn.worked = true;
 	}
 	clients_wake(loop->clients);
-	return worked;
+	turn.client_wants_core = clients_want_core(loop->clients);
+	return turn;
 }
 
-static void sleep_until(struct loop *loop, uint64_t deadline_ns)
+/* @step is a nap or a sleep. Returns false if there turned out to be work. */
+static bool try_to_sleep(struct loop *loop, enum wait_step step, uint64_t now_ns)
 {
-	wake_by(loop, deadline_ns);
-	event_base_loop(loop->events, EVLOOP_ONCE);
-	loop->events_ns = loop->yielded_ns = clock_now_ns();
-}
-
-static void doze(struct loop *loop, uint64_t now_ns)
-{
-	if (!clients_prepare_sleep(loop->clients))
-		return;
+	if (step == WAIT_SLEEP && !clients_prepare_sleep(loop->clients))
+		return false;
 
 	uint64_t deadline_ns = net_prepare_sleep(loop->net, now_ns);
 	if (deadline_ns <= now_ns)
-		return;
-	if (wait_policy_crowded(&loop->policy, now_ns))
-		deadline_ns = MAX(deadline_ns, now_ns + CROWDED_SLACK_NS);
-	sleep_until(loop, deadline_ns);
-}
-
-/* Sleeps briefly without asking clients to ring. A doorbell would take the core from a client that
- * streams on it after each message, and nothing would be batched. */
-static void nap(struct loop *loop, uint64_t now_ns)
-{
-	if (net_prepare_sleep(loop->net, now_ns) > now_ns)
-		sleep_until(loop, clock_now_ns() + NAP_NS);
-	loop->fed_ns = clock_now_ns();
+		return false;
+	wake_by(loop, step == WAIT_NAP ? clock_now_ns() + WAIT_NAP_NS
+				       : loop_policy_wake_time(&loop->policy, now_ns, deadline_ns));
+	event_base_loop(loop->events, EVLOOP_ONCE);
+	loop->events_ns = clock_now_ns();
+	loop_policy_note_wakeup(&loop->policy, step, loop->events_ns);
+	return true;
 }
 
 static void yield(struct loop *loop)
@@ -124,12 +100,10 @@ static void yield(struct loop *loop)
 	uint64_t before_ns = clock_now_ns();
 
 	sched_yield();
-	loop->yielded_ns = clock_now_ns();
-	wait_policy_note_yield(&loop->policy, &(struct wait_progress){ 0 }, before_ns,
-			       loop->yielded_ns, 0);
+	loop_policy_note_yield(&loop->policy, before_ns, clock_now_ns());
 }
 
-/* The daemon works for all its clients, so among strangers it asks for more than one process's
+/* The daemon works for all its clients, so on a crowded core it asks for more than one process's
  * share; without the right to, it goes without. At other times the weight would defeat yields. */
 static void set_boost(struct loop *loop, bool boosted)
 {
@@ -142,47 +116,38 @@ static void set_boost(struct loop *loop, bool boosted)
 		    loop->usual_nice - (boosted ? (int)loop->config->daemon.boost : 0));
 }
 
-/* Decides who gets the core until the next turn. */
-static void share_core(struct loop *loop, uint64_t now_ns, bool worked)
+/* Carries out the wait policy. Returns whether another process has had its chance to run. */
+static bool share_core(struct loop *loop, const struct loop_turn *turn)
 {
-	bool wanted = clients_want_core(loop->clients);
-	bool crowded = wait_policy_crowded(&loop->policy, now_ns);
-	bool has_spun = !worked && now_ns - loop->worked_ns >= loop->config->daemon.spin_ns;
+	enum wait_step step = loop_policy_next(&loop->policy, turn, loop->config->daemon.spin_ns);
 
-	set_boost(loop, crowded);
-	/* Beside a competing process, polling is paid back by waiting out its time slices. */
-	if (crowded && wanted && loop->fed_ns == now_ns && loop->fed_turns >= STREAM_TURNS)
-		nap(loop, now_ns);
-	else if (has_spun || crowded)
-		doze(loop, now_ns);
-	else if (wanted || (!worked && now_ns - loop->yielded_ns >= YIELD_EVERY_NS))
-		yield(loop);
+	set_boost(loop, wait_policy_crowded(&loop->policy.core, turn->start_ns));
+	if (step == WAIT_POLL)
+		return false;
+	if (step != WAIT_YIELD)
+		return try_to_sleep(loop, step, turn->start_ns);
+	yield(loop);
+	return true;
 }
 
-static bool events_are_due(const struct loop *loop, uint64_t now_ns, bool worked)
+static bool events_are_due(const struct loop *loop, const struct loop_turn *turn, bool has_yielded)
 {
-	/* Straight after a yield a client has most likely just written, and that comes first. */
-	bool has_just_yielded = loop->yielded_ns >= now_ns;
-
-	/* Many slow senders are each too quiet to be polled, so their messages come by doorbells.
-	 */
-	if (!worked && clients_are_ringing(loop->clients))
+	/* Many slow senders are each too quiet to be polled, so they ring. */
+	if (!turn->worked && clients_are_ringing(loop->clients))
 		return true;
-	return now_ns >= loop->events_ns + (has_just_yielded ? 4 : 1) * EVENTS_EVERY_NS;
+	/* Straight after a yield a client has most likely just written, and that comes first. */
+	return turn->start_ns >= loop->events_ns + (has_yielded ? 4 : 1) * EVENTS_EVERY_NS;
 }
 
 void loop_run(struct loop *loop)
 {
 	while (!loop->stopping) {
-		uint64_t now_ns = clock_now_ns();
-		bool worked = turn(loop, now_ns);
+		struct loop_turn turn = take_turn(loop, clock_now_ns());
+		bool has_yielded = share_core(loop, &turn);
 
-		if (worked)
-			loop->worked_ns = now_ns;
-		share_core(loop, now_ns, worked);
-		if (events_are_due(loop, now_ns, worked)) {
+		if (events_are_due(loop, &turn, has_yielded)) {
 			event_base_loop(loop->events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
-			loop->events_ns = now_ns;
+			loop->events_ns = turn.start_ns;
 		}
 	}
 }

@@ -1,7 +1,9 @@
 #include "shm/copier.h"
 
+#include "shm/clock.h"
 #include "shm/copy.h"
-#include "shm/wait_policy.h"
+
+#include <sys/param.h>
 
 enum { MIB = 1 << 20, TRIAL_BYTES = MIB / 2 };
 /* Only a trial of the cached way can be slow, so the other way is held for longer. */
@@ -42,7 +44,10 @@ static void copy_piece(struct copier *copier, void *to, const void *from, size_t
 	bool is_timed = copier->phase != COPIER_HOLDS;
 	uint64_t start_ns = is_timed ? clock_now_ns() : 0;
 
-	(copier->uncached ? copy_uncached : copy_long)(to, from, len);
+	if (copier->uncached)
+		copy_uncached(to, from, len);
+	else
+		memcpy(to, from, len);
 	if (is_timed)
 		copier->ns += clock_now_ns() - start_ns;
 	copier->bytes += len;

@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { COPIER_LEN_MIN = 1024 };
+/* Below this, timing costs as much as the better way can gain. */
+enum { COPIER_LEN_MIN = 2048 };
 
 enum copier_phase { COPIER_TIMES_CACHED, COPIER_TIMES_UNCACHED, COPIER_HOLDS };
 

@@ -10,14 +10,18 @@ enum {
 	CROWDED_MAX_NS = 1000000000,
 	RELAPSE_NS = 10000000,
 	SUSPICION_LIMIT = 8,
-	RUSH_RINGS = 16,
-	RUSH_GAP_NS = 16000,
+	FAST_RING_GAP_NS = 16000,
 };
 
 enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
 enum { YIELD_EVERY_NS = 30000 };
 enum { YIELDS_AMONG_PEERS = 8, FUTILE_YIELDS_MAX = 3 };
+
+/* This many turns with work from clients, each soon after the last, make a stream. */
+enum { STREAM_TURNS = 3, STREAM_GAP_NS = 30000 };
+/* On a crowded core, waking for each ACK that might be due costs more than sending one late. */
+enum { CROWDED_SLACK_NS = 500000 };
 
 uint32_t current_cpu(void)
 {
@@ -120,13 +124,55 @@ void wait_policy_note_yield(struct wait_policy *policy, struct wait_progress *wa
 	wait->futile_yields = policy->core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
-bool ringer_note(struct ringer *ringer)
+enum wait_step loop_policy_next(struct loop_policy *policy, const struct loop_turn *turn,
+				uint64_t spin_ns)
 {
-	if (++ringer->rings % RUSH_RINGS)
-		return ringer->wants_coalescing;
+	uint64_t now_ns = turn->start_ns;
 
-	uint64_t now_ns = clock_now_ns();
-	ringer->wants_coalescing = now_ns - ringer->since_ns < (uint64_t)RUSH_RINGS * RUSH_GAP_NS;
+	if (turn->worked)
+		policy->progress.polls_from_ns = now_ns;
+	if (turn->fed) {
+		policy->fed_turns =
+			now_ns - policy->fed_ns < STREAM_GAP_NS ? policy->fed_turns + 1 : 1;
+		policy->fed_ns = now_ns;
+	}
+	/* Beside a competing process, polling is paid back by waiting out its time slices. But a
+	 * doorbell would take the core from a client that streams on it after each message. */
+	if (wait_policy_crowded(&policy->core, now_ns))
+		return turn->client_wants_core && turn->fed && policy->fed_turns >= STREAM_TURNS
+			       ? WAIT_NAP
+			       : WAIT_SLEEP;
+	if (!turn->worked && now_ns - policy->progress.polls_from_ns >= spin_ns)
+		return WAIT_SLEEP;
+	if (turn->client_wants_core ||
+	    (!turn->worked && wait_policy_yield_is_due(&policy->core, &policy->progress, now_ns)))
+		return WAIT_YIELD;
+	return WAIT_POLL;
+}
+
+uint64_t loop_policy_wake_time(const struct loop_policy *policy, uint64_t now_ns,
+			       uint64_t deadline_ns)
+{
+	return wait_policy_crowded(&policy->core, now_ns)
+		       ? MAX(deadline_ns, now_ns + CROWDED_SLACK_NS)
+		       : deadline_ns;
+}
+
+void loop_policy_note_yield(struct loop_policy *policy, uint64_t before_ns, uint64_t after_ns)
+{
+	wait_policy_note_yield(&policy->core, &policy->progress, before_ns, after_ns, 0);
+}
+
+void loop_policy_note_wakeup(struct loop_policy *policy, enum wait_step step, uint64_t now_ns)
+{
+	policy->progress.yielded_ns = now_ns;
+	if (step == WAIT_NAP)
+		policy->fed_ns = now_ns; /* a nap is no gap in the stream */
+}
+
+void ringer_end_batch(struct ringer *ringer, uint64_t now_ns)
+{
+	ringer->wants_coalescing =
+		now_ns - ringer->since_ns < (uint64_t)RINGER_BATCH * FAST_RING_GAP_NS;
 	ringer->since_ns = now_ns;
-	return ringer->wants_coalescing;
 }

@@ -1,5 +1,5 @@
-/* Decides when a waiter polls, yields or sleeps. It is told the time and what was observed, and
- * makes no system call.
+/* Decides when a client, or the daemon's loop, polls, yields or sleeps. It is told the time and
+ * what was observed, and makes no system call.
  *
  * sched_yield() is the cheapest way to run a partner on the same core, but it gives a whole time
  * slice to any competing process there. So yields are timed, and after long ones the core counts
@@ -13,7 +13,14 @@
 #define SPIN_FOREVER UINT64_MAX
 #define SPIN_ADAPTIVE (UINT64_MAX - 1)
 
-enum wait_step { WAIT_POLL, WAIT_YIELD, WAIT_SLEEP };
+enum wait_step {
+	WAIT_POLL,
+	WAIT_YIELD,
+	WAIT_NAP, /* the daemon alone: sleep for WAIT_NAP_NS, and ask no client to ring */
+	WAIT_SLEEP,
+};
+
+enum { WAIT_NAP_NS = 60000 };
 
 struct wait_policy {
 	uint64_t spin_ns; /* how long the next wait polls */
@@ -74,6 +81,31 @@ static inline bool wait_policy_polls(const struct wait_policy *policy,
 	return policy->spin_ns && !hints->partner_on_core && !policy->core_is_shared;
 }
 
+/* The daemon's. Starts zeroed. */
+struct loop_policy {
+	struct wait_policy core;
+	struct wait_progress progress;
+	uint64_t fed_ns,
+		fed_turns; /* the last turn with work from clients, and how many in a row */
+};
+
+/* One turn of the loop. */
+struct loop_turn {
+	uint64_t start_ns;
+	bool worked, fed;	/* it had work; some came from clients */
+	bool client_wants_core; /* one on this core has something to do */
+};
+
+/* An idle loop polls for @spin_ns. */
+enum wait_step loop_policy_next(struct loop_policy *policy, const struct loop_turn *turn,
+				uint64_t spin_ns);
+/* When to end a sleep that has a timer due at @deadline_ns. */
+uint64_t loop_policy_wake_time(const struct loop_policy *policy, uint64_t now_ns,
+			       uint64_t deadline_ns);
+void loop_policy_note_yield(struct loop_policy *policy, uint64_t before_ns, uint64_t after_ns);
+/* After @step, which is a nap or a sleep. */
+void loop_policy_note_wakeup(struct loop_policy *policy, enum wait_step step, uint64_t now_ns);
+
 /* Wake-up coalescing. One that wakes many sleepers in turn can end up doing little else, as each
  * takes one message and sleeps again. It then asks them to yield before they sleep. */
 struct ringer {
@@ -82,8 +114,17 @@ struct ringer {
 	bool wants_coalescing;
 };
 
+enum { RINGER_BATCH = 16 };
+
+void ringer_end_batch(struct ringer *ringer, uint64_t now_ns);
+
 /* Counts a doorbell, and returns whether they come fast enough to ask for coalescing. */
-bool ringer_note(struct ringer *ringer);
+static inline bool ringer_note(struct ringer *ringer)
+{
+	if (++ringer->rings % RINGER_BATCH == 0)
+		ringer_end_batch(ringer, clock_now_ns());
+	return ringer->wants_coalescing;
+}
 
 /* The core's number plus one, so that a zeroed word matches none. */
 uint32_t current_cpu(void);

@@ -29,25 +29,24 @@ START_TEST(streams_complete_both_ways_at_30_percent_loss)
 }
 END_TEST
 
-static bool drops_few(const struct bottleneck *path, const struct pump *pump)
+/* Each try has a new path and counts from its first packet, since a flood is likeliest then. */
+static bool drops_few(void)
 {
-	uint64_t drops = bottleneck_count(path, "drops"),
-		 passed = bottleneck_count(path, "packets");
+	struct bottleneck path = bottleneck_new(50, 30000);
+	struct pump *pump = pump_start(path.from, path.to, KIB(64), KIB(64));
 
-	pump_advance(pump, MIB(12));
-	drops = bottleneck_count(path, "drops") - drops;
-	passed = bottleneck_count(path, "packets") - passed;
+	pump_advance(pump, MIB(8));
+
+	uint64_t drops = bottleneck_count(&path, "drops");
+	uint64_t passed = bottleneck_count(&path, "packets");
 	fprintf(stderr, "%" PRIu64 " dropped and %" PRIu64 " passed\n", drops, passed);
+	pump_finish(pump);
 	return drops * 20 < passed;
 }
 
 START_TEST(a_shallow_queue_is_not_flooded)
 {
-	struct bottleneck path = bottleneck_new(50, 30000);
-	struct pump *pump = pump_start(path.from, path.to, KIB(64), KIB(64));
-
-	within_three_tries(drops_few(&path, pump));
-	pump_finish(pump);
+	within_three_tries(drops_few());
 }
 END_TEST
 

@@ -18,6 +18,7 @@ int main(void)
 	add_event_ring_tests(tests);
 	add_copy_tests(tests);
 	add_queue_tests(tests);
+	add_wait_policy_tests(tests);
 	add_refusal_tests(tests);
 	add_log_tests(tests);
 	suite_add_tcase(suite, tests);

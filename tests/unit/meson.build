@@ -9,6 +9,7 @@ test(
     'pool.c',
     'queue.c',
     'refusals.c',
+    'wait_policy.c',
     link_with: libclient_objects,
     dependencies: [check, shm, dependency('threads')],
   ),

@@ -10,6 +10,7 @@ void add_pool_tests(TCase *tests);
 void add_event_ring_tests(TCase *tests);
 void add_copy_tests(TCase *tests);
 void add_queue_tests(TCase *tests);
+void add_wait_policy_tests(TCase *tests);
 void add_refusal_tests(TCase *tests);
 void add_log_tests(TCase *tests);
 
