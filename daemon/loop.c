@@ -169,10 +169,11 @@ static int open_timer(struct loop *loop)
 	return -ENOMEM;
 }
 
-static int start_serving(struct loop *loop, int listener)
+static int start_serving(struct loop *loop, const struct store *store, int listener)
 {
 	struct report_sources sources = clients_report_sources(loop->clients, loop->net);
 
+	sources.keeper_error = store_keeper_error(store);
 	loop->reporter = reporter_new(&sources);
 	if (!loop->reporter)
 		return -ENOMEM;
@@ -195,7 +196,7 @@ int loop_open(struct loop **opened, const struct config *config, struct event_ba
 		r = net_open(&loop->net, config, events, clients_stream_host(loop->clients),
 			     clients_node_id(loop->clients));
 	if (!r)
-		r = start_serving(loop, contents->listener);
+		r = start_serving(loop, store, contents->listener);
 	if (r < 0) {
 		loop_close(loop);
 		return r;

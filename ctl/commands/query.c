@@ -110,7 +110,7 @@ static Report__Report *unpack_file(int fd)
 static bool is_whole(const Report__Report *report, Report__Query__Topic topic)
 {
 	if (topic == REPORT__QUERY__TOPIC__STATS)
-		return true;
+		return report->node;
 	return report->network && (report->node || topic != REPORT__QUERY__TOPIC__STATUS);
 }
 

@@ -1,70 +1,72 @@
 #include "ctl/commands/command.h"
 #include "ctl/commands/query.h"
+#include "ctl/output/capacities.h"
+#include "ctl/output/endpoints.h"
+#include "ctl/output/health.h"
 #include "ctl/output/json.h"
 #include "ctl/output/owner.h"
 #include "ctl/output/paths.h"
+#include "ctl/output/stuck_flows.h"
 #include "ctl/output/units.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLOW_NOTES_MAX = 20 };
+/* One user's typos, or a dead rack, could make thousands. */
+enum { PROBLEMS_SHOWN = 10, UNANSWERED_PEERS_SHOWN = 10 };
 
-/* How long refused packets count against the node's health. */
-#define BAD_SOURCE_RECENT_NS (60 * NS_PER_S)
-
-struct health {
-	size_t peers_up, flows_waiting, flows_failed;
-	bool needs_attention;
-};
-
-static struct health assess(const Report__Report *report)
+static void say_problem(void *count, const char *problem)
 {
-	struct health health = { 0 };
+	if (++*(size_t *)count <= PROBLEMS_SHOWN)
+		say(TINT_BAD, "problem: %s", problem);
+}
 
-	for (size_t i = 0; i < report->n_peers; i++) {
-		health.peers_up += report->peers[i]->state == REPORT__PEER__STATE__UP;
-		health.needs_attention |= report->peers[i]->state == REPORT__PEER__STATE__DOWN;
-	}
+static void print_flow_counts(const Report__Report *report)
+{
+	size_t waiting = 0, failed = 0;
+
 	for (size_t i = 0; i < report->n_flows; i++) {
-		Report__Flow__State state = report->flows[i]->state;
-
-		if (state == REPORT__FLOW__STATE__FAILED)
-			health.flows_failed++;
-		else if (state != REPORT__FLOW__STATE__MOVING)
-			health.flows_waiting++;
-		health.needs_attention |= state == REPORT__FLOW__STATE__FAILED ||
-					  state == REPORT__FLOW__STATE__WAITS_FOR_QUOTA;
+		if (report->flows[i]->state == REPORT__FLOW__STATE__FAILED)
+			failed++;
+		else if (report->flows[i]->state != REPORT__FLOW__STATE__MOVING)
+			waiting++;
 	}
-	for (size_t i = 0; i < report->n_bad_sources; i++)
-		health.needs_attention |=
-			report->bad_sources[i]->last_ago_ns < BAD_SOURCE_RECENT_NS;
-	return health;
+	if (waiting)
+		printf(", %zu flow%s waiting", waiting, plural(waiting));
+	if (failed)
+		printf(", %zu flow%s failed", failed, plural(failed));
 }
 
 static void print_health(const Report__Report *report)
 {
 	const Report__Node *node = report->node;
-	struct health health = assess(report);
 	char *name = printable(node->name);
+	size_t up = 0, problems = 0;
 
 	printf("node %s ", name);
 	free(name);
-	if (health.needs_attention)
+	if (find_problems(report, NULL, NULL))
 		put_tinted(TINT_BAD, "needs attention");
 	else
 		put_tinted(TINT_GOOD, "is healthy");
+	for (size_t i = 0; i < report->n_peers; i++)
+		up += report->peers[i]->state == REPORT__PEER__STATE__UP;
 	if (report->n_peers)
-		printf(": %zu of %zu peer%s up", health.peers_up, report->n_peers,
-		       plural(report->n_peers));
+		printf(": %zu of %zu peer%s up", up, report->n_peers, plural(report->n_peers));
 	else
 		printf(": no peers");
 	printf(", %u endpoint%s", node->endpoints, plural(node->endpoints));
-	if (health.flows_waiting)
-		printf(", %zu flow%s waiting", health.flows_waiting, plural(health.flows_waiting));
-	if (health.flows_failed)
-		printf(", %zu flow%s failed", health.flows_failed, plural(health.flows_failed));
+	print_flow_counts(report);
 	printf(", running %s\n", format_duration(node->uptime_ns).text);
+	if (find_problems(report, say_problem, &problems) > PROBLEMS_SHOWN)
+		say(TINT_BAD, "and %zu more (see --json)", problems - PROBLEMS_SHOWN);
+}
+
+static void print_limits(const Report__Node *node)
+{
+	say(TINT_NONE, "limits: sending %s; receiving %s; descriptors %s",
+	    format_usage(node->send_bytes, true).text, format_usage(node->receive_bytes, true).text,
+	    format_usage(node->descriptors, false).text);
 }
 
 /* The caller frees the result. */
@@ -149,121 +151,108 @@ static bool paths_are_notable(const Report__Peer *peer)
 	       peer->paths[0]->verdict != REPORT__PATH__VERDICT__REACHABLE;
 }
 
+static bool peer_is_shown(const Report__Peer *peer, size_t *unanswered)
+{
+	return peer->has_answered || ++*unanswered <= UNANSWERED_PEERS_SHOWN;
+}
+
 static void print_peers(const Report__Report *report)
 {
 	struct table *peers = table_new("PEER STATE PATH PACKET RTT RESENT QUEUED HEARD KEY");
 	struct table *paths = path_table_new();
+	size_t unanswered = 0;
 
 	for (size_t i = 0; i < report->n_peers; i++) {
+		if (!peer_is_shown(report->peers[i], &unanswered))
+			continue;
 		add_peer(peers, report->peers[i]);
 		if (paths_are_notable(report->peers[i]))
 			path_table_add(paths, report->peers[i]);
 	}
 	table_finish(peers, "\n");
+	if (unanswered > UNANSWERED_PEERS_SHOWN)
+		say(TINT_NONE, "and %zu more that have never answered (see --json)",
+		    unanswered - UNANSWERED_PEERS_SHOWN);
 	table_finish(paths, "\n");
-}
-
-static void print_endpoints(const Report__Report *report)
-{
-	struct table *table = table_new("PORT PROCESS PID USER FLOWS BOXES UNSENT UNREAD MEMORY");
-
-	for (size_t i = 0; i < report->n_endpoints; i++) {
-		const Report__Endpoint *endpoint = report->endpoints[i];
-		struct owner owner = owner_of(endpoint, report->node);
-
-		table_add(table, "%u", endpoint->port);
-		table_add_text(table, endpoint->exited ? "(closed)" : owner.process);
-		table_add(table, endpoint->pid ? "%u" : "-", endpoint->pid);
-		table_add_text(table, owner.user);
-		table_add(table, "%u out, %u in", endpoint->out_flows, endpoint->in_flows);
-		table_add(table, "%u out, %u in", endpoint->out_boxes, endpoint->in_boxes);
-		table_add_text(table, format_bytes(endpoint->out_backlog_bytes).text);
-		table_add_text(table, format_bytes(endpoint->in_backlog_bytes).text);
-		table_add_text(table, format_bytes(endpoint->memory_bytes).text);
-	}
-	table_finish(table, "\n");
-}
-
-static const char *wait_in_words(Report__Flow__State state)
-{
-	switch (state) {
-	case REPORT__FLOW__STATE__WAITS_FOR_NODE:
-		return "the network: the node has not answered yet";
-	case REPORT__FLOW__STATE__WAITS_FOR_PORT:
-		return "the receiver: nobody has bound the port yet";
-	case REPORT__FLOW__STATE__WAITS_FOR_RECEIVER:
-		return "the receiver, which has not read what it has";
-	case REPORT__FLOW__STATE__WAITS_FOR_QUOTA:
-		return "a quota: quota.memory or shm.pool_max is used up";
-	default:
-		return "the network";
-	}
-}
-
-static void say_flow(const Report__Flow *flow)
-{
-	char other[XPORT_ADDR_TEXT_MAX];
-	const char *way = flow->outgoing ? "to" : "from";
-
-	snprintf(other, sizeof(other), strchr(flow->other_node, ':') ? "[%s]:%u" : "%s:%u",
-		 *flow->other_node ? flow->other_node : "local", flow->other_port);
-	if (flow->state == REPORT__FLOW__STATE__FAILED)
-		say(TINT_BAD, "port %u %s %s: failed: %s", flow->port, way, other,
-		    xport_strerror(-(int)flow->error));
-	else
-		say(TINT_WARNING, "port %u %s %s: %s queued; waits on %s", flow->port, way, other,
-		    format_bytes(flow->backlog_bytes).text, wait_in_words(flow->state));
 }
 
 static void print_notes(const Report__Report *report)
 {
-	struct health health = assess(report);
-	size_t stuck = health.flows_waiting + health.flows_failed, shown = 0, errors = 0;
-	size_t hidden = report->node->endpoints - report->n_endpoints;
+	size_t hidden = report->node->endpoints - report->n_endpoints, errors = 0, unanswered = 0;
 
 	for (size_t i = 0; i < report->n_peers; i++)
 		errors += *report->peers[i]->last_error != '\0';
-	if (errors || report->n_bad_sources || stuck || hidden)
+	if (errors || report->n_bad_sources || hidden)
 		putchar('\n');
 	for (size_t i = 0; i < report->n_peers; i++) {
 		const Report__Peer *peer = report->peers[i];
 
-		if (*peer->last_error)
+		if (peer_is_shown(peer, &unanswered) && *peer->last_error)
 			say(peer->state == REPORT__PEER__STATE__UP ? TINT_NONE : TINT_BAD,
 			    "%s: last error, %s: %s", peer->address,
 			    format_age(peer->last_error_ago_ns).text, peer->last_error);
 	}
 	say_bad_sources(report);
-	for (size_t i = 0; i < report->n_flows && shown < FLOW_NOTES_MAX; i++) {
-		if (report->flows[i]->state != REPORT__FLOW__STATE__MOVING) {
-			say_flow(report->flows[i]);
-			shown++;
-		}
-	}
-	if (shown < stuck)
-		say(TINT_NONE, "and %zu more; --json lists every flow", stuck - shown);
 	if (hidden)
 		say(TINT_NONE, "%zu endpoint%s of other users not shown; root sees all", hidden,
 		    plural(hidden));
+}
+
+/* Gives each object of the array its user's name, as @name_key. */
+static void name_users(json_object *report, const char *array_key, const char *uid_key,
+		       const char *name_key)
+{
+	json_object *array = json_object_object_get(report, array_key);
+
+	for (size_t i = 0; i < json_object_array_length(array); i++) {
+		json_object *object = json_object_array_get_idx(array, i);
+		uint64_t uid = json_object_get_uint64(json_object_object_get(object, uid_key));
+
+		json_object_object_add(object, name_key, json_from_text(user_name((uint32_t)uid)));
+	}
+}
+
+static void add_problem(void *array, const char *problem)
+{
+	json_object_array_add(array, json_from_text(problem));
 }
 
 static void print_json(const Report__Report *report)
 {
 	json_object *object = json_from_message(&report->base);
 	json_object *endpoints = json_object_object_get(object, "endpoints");
+	json_object *problems = allocated(json_object_new_array());
+	bool is_healthy = !find_problems(report, add_problem, problems);
 
-	for (size_t i = 0; i < report->n_endpoints; i++) {
-		json_object *endpoint = json_object_array_get_idx(endpoints, i);
-		struct owner owner = owner_of(report->endpoints[i], report->node);
-
-		json_object_object_add(endpoint, "process", json_from_text(owner.process));
-		json_object_object_add(endpoint, "user", json_from_text(owner.user));
-	}
-	json_object_object_add(object, "healthy",
-			       allocated(json_object_new_boolean(!assess(report).needs_attention)));
+	for (size_t i = 0; i < report->n_endpoints; i++)
+		json_object_object_add(
+			json_object_array_get_idx(endpoints, i), "process",
+			json_from_text(owner_of(report->endpoints[i], report->node).process));
+	name_users(object, "endpoints", "uid", "user");
+	name_users(object, "users", "uid", "user");
+	name_users(object, "senders", "uid", "user");
+	name_users(object, "flows", "sender_uid", "sender");
+	json_object_object_add(object, "healthy", allocated(json_object_new_boolean(is_healthy)));
+	json_object_object_add(object, "problems", problems);
 	json_object_object_del(object, "counters");
 	json_object_object_del(object, "address_is_local");
 	json_finish(object);
+}
+
+static int by_uid(const void *a, const void *b)
+{
+	uint32_t left = (*(Report__User *const *)a)->uid, right = (*(Report__User *const *)b)->uid;
+
+	return (left > right) - (left < right);
+}
+
+static int by_port_and_uid(const void *a, const void *b)
+{
+	const Report__Sender *left = *(Report__Sender *const *)a,
+			     *right = *(Report__Sender *const *)b;
+
+	return (int)left->port - (int)right->port
+		       ?: (left->uid > right->uid) - (left->uid < right->uid);
 }
 
 static int by_port(const void *a, const void *b)
@@ -278,6 +267,12 @@ static int by_address(const void *a, const void *b)
 			  (*(Report__Peer *const *)b)->address);
 }
 
+static void sort(void *pointers, size_t count, int (*compare)(const void *, const void *))
+{
+	if (count)
+		qsort(pointers, count, sizeof(void *), compare);
+}
+
 int run_status(const struct invocation *invocation)
 {
 	Report__Report *report;
@@ -285,19 +280,22 @@ int run_status(const struct invocation *invocation)
 	int code = query(REPORT__QUERY__TOPIC__STATUS, NULL, &report);
 	if (code)
 		return code;
-	if (report->n_endpoints)
-		qsort(report->endpoints, report->n_endpoints, sizeof(Report__Endpoint *), by_port);
-	if (report->n_peers)
-		qsort(report->peers, report->n_peers, sizeof(Report__Peer *), by_address);
+	sort(report->endpoints, report->n_endpoints, by_port);
+	sort(report->peers, report->n_peers, by_address);
+	sort(report->senders, report->n_senders, by_port_and_uid);
+	sort(report->users, report->n_users, by_uid);
 	if (invocation->json) {
 		print_json(report);
 	} else {
 		print_health(report);
 		print_network(report->network);
+		print_limits(report->node);
 		print_rails(report);
 		print_peers(report);
+		print_users(report);
 		print_endpoints(report);
 		print_notes(report);
+		print_stuck_flows(report);
 	}
 	query_free(report);
 	return EXIT_OK;

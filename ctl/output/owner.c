@@ -22,22 +22,25 @@ static void read_process_name(char *name, size_t cap, uint32_t pid)
 	close(fd);
 }
 
-/* Remembers the last answer, since a directory service can be slow and most uids repeat. */
-static const char *user_name(uid_t uid)
+/* Remembers its answers, since a directory service can be slow and most uids repeat. */
+const char *user_name(uint32_t uid)
 {
-	static struct owner last;
-	static uid_t last_uid;
+	static struct {
+		uint32_t uid;
+		char name[USER_NAME_MAX];
+	} cache[256], *entry;
 
-	if (*last.user && uid == last_uid)
-		return last.user;
+	entry = &cache[uid % (sizeof(cache) / sizeof(*cache))];
+	if (*entry->name && entry->uid == uid)
+		return entry->name;
 
 	const struct passwd *user = getpwuid(uid);
 	if (user)
-		snprintf(last.user, sizeof(last.user), "%s", user->pw_name);
+		snprintf(entry->name, sizeof(entry->name), "%s", user->pw_name);
 	else
-		snprintf(last.user, sizeof(last.user), "%u", uid);
-	last_uid = uid;
-	return last.user;
+		snprintf(entry->name, sizeof(entry->name), "%u", uid);
+	entry->uid = uid;
+	return entry->name;
 }
 
 struct owner owner_of(const Report__Endpoint *endpoint, const Report__Node *node)

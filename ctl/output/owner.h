@@ -3,9 +3,13 @@
 
 #include "proto/report.pb-c.h"
 
+enum { USER_NAME_MAX = 64 };
+
 struct owner {
 	char process[64]; /* empty if it is gone or out of sight */
-	char user[64];	  /* the number if it has no name */
+	char user[USER_NAME_MAX];
 };
 
+/* The number if it has no name. The result lasts until the next call. */
+const char *user_name(uint32_t uid);
 struct owner owner_of(const Report__Endpoint *endpoint, const Report__Node *node);

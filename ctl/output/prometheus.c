@@ -1,4 +1,7 @@
 #include "ctl/output/prometheus.h"
+#include "ctl/output/capacities.h"
+#include "ctl/output/health.h"
+#include "ctl/output/owner.h"
 #include "ctl/output/terminal.h"
 #include "ctl/output/units.h"
 
@@ -24,6 +27,35 @@ static const struct peer_metric peer_metrics[] = {
 	  "Bytes of flows received from the peer" },
 	{ "peer_queued_bytes", true, offsetof(Report__Peer, bytes_queued),
 	  "Bytes that the peer has not confirmed" },
+	{ "peer_window_bytes", true, offsetof(Report__Peer, window_bytes),
+	  "Bytes that congestion control allows in flight to the peer" },
+	{ "peer_received_packets", false, offsetof(Report__Peer, packets_received),
+	  "Authentic packets received from the peer" },
+	{ "peer_duplicate_packets", false, offsetof(Report__Peer, duplicates),
+	  "Packets from the peer that had come before" },
+	{ "peer_tail_probes", false, offsetof(Report__Peer, tail_probes),
+	  "Probes sent because the peer's ACK was overdue" },
+	{ "peer_paths_lost", false, offsetof(Report__Peer, paths_lost),
+	  "Times that a working path to the peer fell silent" },
+	{ "peer_handshakes", false, offsetof(Report__Peer, handshakes),
+	  "Handshakes that started the link to the peer afresh" },
+};
+
+static const struct user_metric {
+	const char *name, *limit_name;
+	size_t offset; /* of a Report__Usage pointer */
+	const char *help;
+} user_metrics[] = {
+	{ "user_endpoints", "user_endpoints_limit", offsetof(Report__User, endpoints),
+	  "The user's endpoints" },
+	{ "user_flows_out", "user_flows_out_limit", offsetof(Report__User, out_flows),
+	  "Flows that the user sends on" },
+	{ "user_flows_in", "user_flows_in_limit", offsetof(Report__User, in_flows),
+	  "Flows that the user receives" },
+	{ "user_send_bytes", "user_send_limit_bytes", offsetof(Report__User, send_bytes),
+	  "Memory charged to the user for sending" },
+	{ "user_receive_bytes", "user_receive_limit_bytes", offsetof(Report__User, receive_bytes),
+	  "Memory charged to the user for receiving" },
 };
 
 static void print_escaped(const char *text, bool quotes_too)
@@ -86,14 +118,64 @@ static void print_peers(Report__Peer *const *peers, size_t count)
 	}
 }
 
+static void print_user_metric(const Report__Report *report, const struct user_metric *metric,
+			      bool of_limit)
+{
+	const char *name = of_limit ? metric->limit_name : metric->name;
+
+	print_heading(name, true,
+		      of_limit ? "The most that the user may have, while others hold what they do"
+			       : metric->help);
+	for (size_t i = 0; i < report->n_users; i++) {
+		const Report__User *user = report->users[i];
+		const void *member = (const char *)user + metric->offset;
+		const Report__Usage *usage = *(Report__Usage *const *)member;
+
+		if (!usage)
+			continue;
+		printf("xport_%s{uid=\"%u\",user=\"", name, user->uid);
+		print_escaped(user_name(user->uid), true);
+		printf("\"} %" PRIu64 "\n", of_limit ? usage->limit : usage->used);
+	}
+}
+
+static void print_value(const char *name, bool gauge, const char *help, uint64_t value)
+{
+	print_heading(name, gauge, help);
+	print_name(name, gauge);
+	printf(" %" PRIu64 "\n", value);
+}
+
+static void print_capacities(const Report__Node *node)
+{
+	char help[96];
+
+	for (size_t i = 0; i < CAPACITY_COUNT; i++) {
+		struct capacity capacity = capacity_of(node, i);
+
+		if (!capacity.usage)
+			continue;
+		snprintf(help, sizeof(help), "What all users together hold of the %s",
+			 capacity.name);
+		print_value(capacity.metric, true, help, capacity.usage->used);
+		snprintf(help, sizeof(help), "The daemon's limit on the %s", capacity.name);
+		print_value(capacity.limit_metric, true, help, capacity.usage->limit);
+	}
+}
+
 void print_prometheus(const Report__Report *report)
 {
 	for (size_t i = 0; i < report->n_counters; i++) {
 		const Report__Counter *counter = report->counters[i];
 
-		print_heading(counter->name, counter->gauge, counter->help);
-		print_name(counter->name, counter->gauge);
-		printf(" %" PRIu64 "\n", counter->value);
+		print_value(counter->name, counter->gauge, counter->help, counter->value);
+	}
+	print_value("healthy", true, "Whether the node is free of problems for an operator",
+		    !find_problems(report, NULL, NULL));
+	print_capacities(report->node);
+	for (size_t i = 0; i < COUNT_OF(user_metrics) && report->n_users; i++) {
+		print_user_metric(report, &user_metrics[i], false);
+		print_user_metric(report, &user_metrics[i], true);
 	}
 	if (report->n_peers)
 		print_peers(report->peers, report->n_peers);

@@ -21,7 +21,8 @@ struct flow_view {
 	bool outgoing;
 	struct ip node; /* none for this node */
 	uint16_t port;
-	uint64_t box_bytes; /* 0 if it has no box */
+	uint32_t sender_uid; /* of an incoming flow */
+	uint64_t box_bytes;  /* 0 if it has no box */
 	uint64_t backlog;
 	uint64_t unconfirmed; /* the part of it that has reached no receiver's queue */
 	enum flow_wait wait;

@@ -454,6 +454,7 @@ struct flow_view inbound_view(const struct inbound *inbound)
 	const struct sink *sink = &inbound->sink;
 	struct flow_view view = { .node = inbound->record->from,
 				  .port = inbound->record->from_port,
+				  .sender_uid = inbound->record->from_uid,
 				  .box_bytes = box_size(&inbound->box),
 				  .backlog = sink_published(sink) - sink_consumed(sink) +
 					     box_backlog(&inbound->box) };

@@ -19,8 +19,8 @@ struct peer_view {
 	bool pinging;	   /* mesh_ping() has not yet got a fresh verdict for every path */
 	uint64_t rtt_ns;
 	uint64_t heard_ns;
-	uint64_t packets_sent,
-		packets_resent;		     /* because they were lost; tail probes do not count */
+	struct path_totals totals;
+	uint64_t handshakes;
 	uint64_t bytes_sent, bytes_received; /* of flows */
 	uint64_t bytes_queued;		     /* not yet confirmed */
 	uint64_t window_bytes;
@@ -38,6 +38,15 @@ struct peer_view {
 struct mesh_visitor {
 	void (*peer)(struct mesh_visitor *visitor, const struct peer_view *peer);
 	void (*bad_source)(struct mesh_visitor *visitor, const struct bad_source_view *source);
+	size_t cursor; /* starts at 0 */
 };
 
-void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor);
+/* Visits a slice of the peers, and after the last the bad sources. Returns whether there is more.
+ */
+bool mesh_inspect_slice(const struct mesh *mesh, struct mesh_visitor *visitor);
+
+static inline void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor)
+{
+	for (visitor->cursor = 0; mesh_inspect_slice(mesh, visitor);)
+		;
+}

@@ -160,10 +160,7 @@ void link_end_connection(struct link *link, int error)
 {
 	if (!link->connection)
 		return;
-	struct connection_totals totals = connection_totals(link->connection);
-
-	link->totals.packets_sent += totals.packets_sent;
-	link->totals.packets_lost += totals.packets_lost;
+	connection_add_totals(link->connection, &link->totals);
 	link->heard_ns = link_heard_ns(link);
 	link_stop_dialling(link);
 	LIST_REMOVE(link, node_entry);
@@ -210,6 +207,7 @@ bool link_begin_connection(struct link *link, const struct handshake_result *res
 	link->is_down = link->wrong_version = false;
 	link->heard_ns = table->now_ns;
 	link->calling_ns = link->idle_ns = link->dial_until_ns = 0;
+	link->handshakes++;
 	table->handshaker->counters.link_handshakes++;
 	/* Behind NAT, another node at this address is no sign that the first has gone. */
 	if (!result->ends.port)

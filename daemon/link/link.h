@@ -76,7 +76,8 @@ struct link {
 	const char *last_error;
 	uint64_t last_error_ns;
 	uint64_t heard_ns; /* these two: in connections that have ended */
-	struct connection_totals totals;
+	struct path_totals totals;
+	uint64_t handshakes;
 };
 
 /* All but @table outlive it. Configure it before use. */

@@ -1,6 +1,8 @@
 #include "daemon/link/link_view.h"
 #include "daemon/link/connect.h"
 
+enum { LINKS_PER_SLICE = 64 };
+
 static bool is_pinging(const struct link *link)
 {
 	return link->ping_asked || (link->ping_until_ns && !link->wrong_version &&
@@ -10,13 +12,11 @@ static bool is_pinging(const struct link *link)
 static void view_connection(const struct link *link, struct peer_view *view)
 {
 	const struct connection *connection = link->connection;
-	struct connection_totals totals = connection_totals(connection);
 	bool is_narrow = connect_finds_mtu_too_small(link);
 
 	view->state = connection_is_silent(connection) || is_narrow ? PEER_DOWN : PEER_UP;
 	view->rtt_ns = rtt_measured_ns(connection_rtt(connection));
-	view->packets_sent += totals.packets_sent;
-	view->packets_resent += totals.packets_lost;
+	connection_add_totals(connection, &view->totals);
 	view->key_fingerprint = connection->session->seal ? connection->session->fingerprint : NULL;
 	if (view->state == PEER_UP || link->wrong_version)
 		return;
@@ -34,8 +34,8 @@ static void visit_link(const struct link *link, struct mesh_visitor *visitor)
 				  .has_answered = link_heard_ns(link) || link->wrong_version,
 				  .pinging = is_pinging(link),
 				  .heard_ns = link_heard_ns(link),
-				  .packets_sent = link->totals.packets_sent,
-				  .packets_resent = link->totals.packets_lost,
+				  .totals = link->totals,
+				  .handshakes = link->handshakes,
 				  .bytes_sent = sent.bytes_sent,
 				  .bytes_received = in_streams_bytes_received(&link->in),
 				  .bytes_queued = sent.bytes_queued,
@@ -62,8 +62,16 @@ static void visit_link(const struct link *link, struct mesh_visitor *visitor)
 	visitor->peer(visitor, &view);
 }
 
-void link_table_visit(const struct link_table *table, struct mesh_visitor *visitor)
+bool link_table_visit(const struct link_table *table, struct mesh_visitor *visitor)
 {
-	for (size_t i = 0; i < table->timers.count; i++)
-		visit_link(link_at(table, i), visitor);
+	const struct link *link;
+
+	for (size_t count = 0; visitor->cursor < LINK_BUCKETS && count < LINKS_PER_SLICE;
+	     visitor->cursor++) {
+		LIST_FOREACH(link, &table->by_ip[visitor->cursor], ip_entry) {
+			visit_link(link, visitor);
+			count++;
+		}
+	}
+	return visitor->cursor < LINK_BUCKETS;
 }

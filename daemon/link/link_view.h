@@ -4,4 +4,5 @@
 #include "daemon/link/inspect.h"
 #include "daemon/link/link.h"
 
-void link_table_visit(const struct link_table *table, struct mesh_visitor *visitor);
+/* Visits the next slice. Returns whether there is more. */
+bool link_table_visit(const struct link_table *table, struct mesh_visitor *visitor);

@@ -140,14 +140,15 @@ int mesh_ping(struct mesh *mesh, const struct ip *ip)
 	return link ? 0 : -ENOMEM;
 }
 
-void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor)
+bool mesh_inspect_slice(const struct mesh *mesh, struct mesh_visitor *visitor)
 {
 	const struct bad_sources *bad_sources = &mesh->handshaker.bad_sources;
 
-	if (visitor->peer)
-		link_table_visit(&mesh->links, visitor);
+	if (visitor->peer && link_table_visit(&mesh->links, visitor))
+		return true;
 	for (size_t i = 0; i < bad_sources->count && visitor->bad_source; i++)
 		visitor->bad_source(visitor, &bad_sources->entries[i]);
+	return false;
 }
 
 #define VISIT_COUNTERS(list, from)                                                                 \

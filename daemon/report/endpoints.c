@@ -42,12 +42,29 @@ static void add_endpoint(struct flow_walk *walk, const struct endpoint_view *vie
 	report_add(writer->out, &part);
 }
 
+static void add_sender(struct endpoint_writer *writer, const struct flow_view *view)
+{
+	struct ip_text node = report_ip_text(&view->node);
+	Report__Report part = REPORT__REPORT__INIT;
+	Report__Sender sender = REPORT__SENDER__INIT;
+
+	sender.port = writer->walk.view.port;
+	sender.other_node = node.text;
+	sender.other_port = view->port;
+	sender.uid = view->sender_uid;
+	part.n_senders = 1;
+	part.senders = (Report__Sender *[]){ &sender };
+	report_add(writer->out, &part);
+}
+
 static void add_flow(struct flow_walk *walk, const struct flow_view *view)
 {
 	struct endpoint_writer *writer = CONTAINER_OF(walk, struct endpoint_writer, walk);
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Flow flow = REPORT__FLOW__INIT;
 
+	if (!view->outgoing)
+		add_sender(writer, view);
 	if (view->wait == FLOW_IDLE)
 		return;
 
@@ -60,6 +77,7 @@ static void add_flow(struct flow_walk *walk, const struct flow_view *view)
 	flow.backlog_bytes = view->backlog;
 	flow.state = flow_states[view->wait];
 	flow.error = view->error;
+	flow.sender_uid = view->outgoing ? walk->view.uid : view->sender_uid;
 	part.n_flows = 1;
 	part.flows = (Report__Flow *[]){ &flow };
 	report_add(writer->out, &part);

@@ -5,6 +5,7 @@ report = declare_dependency(
     'network.c',
     'peers.c',
     'report.c',
+    'users.c',
     'writer.c',
     dependencies: [flows, proto_report],
     c_args: strict,

@@ -1,15 +1,9 @@
+#include "daemon/report/peers.h"
+
 #include "daemon/base/util.h"
-#include "daemon/link/inspect.h"
 #include "daemon/net/net.h"
-#include "daemon/report/writer.h"
 
 #include <errno.h>
-
-struct peer_writer {
-	struct mesh_visitor visitor;
-	struct report_writer *out;
-	const struct ip *only;
-};
 
 struct path_entry {
 	Report__Path path;
@@ -68,8 +62,14 @@ static void describe_peer(Report__Peer *peer, const struct report_writer *out,
 	peer->pinging = view->pinging;
 	peer->rtt_ns = view->rtt_ns;
 	peer->heard_ago_ns = report_age_ns(out, view->heard_ns);
-	peer->packets_sent = view->packets_sent;
-	peer->packets_resent = view->packets_resent;
+	peer->packets_sent = view->totals.packets_sent;
+	peer->packets_resent = view->totals.packets_lost;
+	peer->packets_received = view->totals.packets_received;
+	peer->duplicates = view->totals.duplicates;
+	peer->tail_probes = view->totals.tail_probes;
+	peer->paths_lost = view->totals.paths_lost;
+	peer->handshakes = view->handshakes;
+	peer->has_answered = view->has_answered;
 	peer->bytes_sent = view->bytes_sent;
 	peer->bytes_received = view->bytes_received;
 	peer->bytes_queued = view->bytes_queued;
@@ -85,7 +85,7 @@ static void add_peer(struct mesh_visitor *visitor, const struct peer_view *view)
 {
 	struct peer_writer *writer = CONTAINER_OF(visitor, struct peer_writer, visitor);
 
-	if (writer->only && !ip_equal(writer->only, &view->ip))
+	if (!ip_is_none(&writer->only) && !ip_equal(&writer->only, &view->ip))
 		return;
 
 	AUTO_FREE struct path_entry *entries = calloc(view->path_count + 1, sizeof(*entries));
@@ -116,7 +116,7 @@ static void add_bad_source(struct mesh_visitor *visitor, const struct bad_source
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__BadSource source = REPORT__BAD_SOURCE__INIT;
 
-	if (writer->only && !ip_equal(writer->only, &view->ip))
+	if (!ip_is_none(&writer->only) && !ip_equal(&writer->only, &view->ip))
 		return;
 	source.address = address.text;
 	source.packets = view->packets;
@@ -127,11 +127,14 @@ static void add_bad_source(struct mesh_visitor *visitor, const struct bad_source
 	report_add(writer->out, &part);
 }
 
-void report_add_peers(struct report_writer *out, const struct ip *only)
+void peer_writer_begin(struct peer_writer *writer, struct report_writer *out, struct ip only)
 {
-	struct peer_writer writer = { { add_peer, add_bad_source }, out, only };
-	const struct mesh *mesh = net_mesh(out->sources->net);
+	*writer = (struct peer_writer){ { add_peer, add_bad_source }, out, only };
+}
 
-	if (mesh)
-		mesh_inspect(mesh, &writer.visitor);
+bool peer_writer_step(struct peer_writer *writer)
+{
+	const struct mesh *mesh = net_mesh(writer->out->sources->net);
+
+	return mesh && mesh_inspect_slice(mesh, &writer->visitor);
 }

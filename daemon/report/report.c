@@ -1,9 +1,10 @@
 #include "daemon/report/report.h"
 
 #include "daemon/base/util.h"
-#include "daemon/link/inspect.h"
+#include "daemon/memory/quota.h"
 #include "daemon/net/net.h"
 #include "daemon/report/endpoints.h"
+#include "daemon/report/peers.h"
 #include "shm/clock.h"
 
 #include <errno.h>
@@ -15,6 +16,8 @@ struct reporter {
 	struct report_sources sources;
 	uint64_t started_ns;
 	bool is_paused;
+	bool lists_peers, lists_endpoints; /* that are still to come */
+	struct peer_writer peers;
 	struct endpoint_writer endpoints;
 	struct report_writer out;
 };
@@ -24,10 +27,23 @@ struct counter_writer {
 	struct report_writer *out;
 };
 
+static Report__Usage *usage_of(Report__Usage *all, const struct quotas *quotas,
+			       enum capacity capacity)
+{
+	struct usage usage = quotas_usage(quotas, capacity);
+
+	report__usage__init(&all[capacity]);
+	all[capacity].used = usage.used;
+	all[capacity].limit = usage.limit;
+	return &all[capacity];
+}
+
 static void add_node(struct reporter *reporter, uint32_t endpoints)
 {
 	Report__Report part = REPORT__REPORT__INIT;
 	Report__Node node = REPORT__NODE__INIT;
+	const struct quotas *quotas = reporter->sources.quotas;
+	Report__Usage usages[CAPACITY_COUNT];
 	struct utsname host;
 	struct stat namespace;
 
@@ -39,24 +55,43 @@ static void add_node(struct reporter *reporter, uint32_t endpoints)
 	node.pid = getpid();
 	node.uptime_ns = report_age_ns(&reporter->out, reporter->started_ns);
 	node.endpoints = endpoints;
+	node.keeper_error = reporter->sources.keeper_error ? -*reporter->sources.keeper_error : 0;
+	node.descriptors = usage_of(usages, quotas, CAPACITY_DESCRIPTORS);
+	node.send_bytes = usage_of(usages, quotas, CAPACITY_SEND);
+	node.receive_bytes = usage_of(usages, quotas, CAPACITY_RECEIVE);
+	node.state_bytes = usage_of(usages, quotas, CAPACITY_STATE);
+	node.in_state_bytes = usage_of(usages, quotas, CAPACITY_IN_STATE);
 	part.node = &node;
 	report_add(&reporter->out, &part);
+}
+
+static int continue_answer(struct reporter *reporter)
+{
+	if (reporter->lists_peers)
+		reporter->lists_peers = peer_writer_step(&reporter->peers);
+	if (reporter->lists_peers ||
+	    (reporter->lists_endpoints && endpoint_writer_step(&reporter->endpoints)))
+		return -EINPROGRESS;
+	if (reporter->lists_endpoints)
+		add_node(reporter, reporter->endpoints.count);
+	reporter->lists_endpoints = false;
+	return 0;
+}
+
+static int begin_peers(struct reporter *reporter, struct ip only)
+{
+	peer_writer_begin(&reporter->peers, &reporter->out, only);
+	reporter->lists_peers = true;
+	return continue_answer(reporter);
 }
 
 static int begin_status(struct reporter *reporter, uid_t uid)
 {
 	report_add_network(&reporter->out);
-	report_add_peers(&reporter->out, NULL);
+	report_add_users(&reporter->out, uid);
 	endpoint_writer_begin(&reporter->endpoints, &reporter->out, uid);
-	return -EINPROGRESS;
-}
-
-static int continue_status(struct reporter *reporter)
-{
-	if (endpoint_writer_step(&reporter->endpoints))
-		return -EINPROGRESS;
-	add_node(reporter, reporter->endpoints.count);
-	return 0;
+	reporter->lists_endpoints = true;
+	return begin_peers(reporter, (struct ip){ { 0 } });
 }
 
 static void add_counter(struct counter_visitor *visitor, const char *name, enum counter_kind kind,
@@ -74,17 +109,21 @@ static void add_counter(struct counter_visitor *visitor, const char *name, enum 
 	report_add(CONTAINER_OF(visitor, struct counter_writer, visitor)->out, &part);
 }
 
-static void add_stats(struct report_writer *out)
+static int begin_stats(struct reporter *reporter, uid_t uid)
 {
+	struct report_writer *out = &reporter->out;
 	struct counter_writer writer = { { add_counter }, out };
 
 	out->sources->visit_counters(out->sources->context, &writer.visitor);
 	net_visit_counters(out->sources->net, &writer.visitor);
-	report_add_peers(out, NULL);
+	report_add_users(out, uid);
+	add_node(reporter, 0);
+	return begin_peers(reporter, (struct ip){ { 0 } });
 }
 
-static int add_ping(struct report_writer *out, const Report__Query *query)
+static int begin_ping(struct reporter *reporter, const Report__Query *query)
 {
+	struct report_writer *out = &reporter->out;
 	struct mesh *mesh = net_mesh(out->sources->net);
 	Report__Report part = REPORT__REPORT__INIT;
 	struct ip ip;
@@ -99,8 +138,7 @@ static int add_ping(struct report_writer *out, const Report__Query *query)
 		return 0;
 
 	int r = query->topic == REPORT__QUERY__TOPIC__PING_START ? mesh_ping(mesh, &ip) : 0;
-	report_add_peers(out, &ip);
-	return r;
+	return r ?: begin_peers(reporter, ip);
 }
 
 static int add_answer(struct reporter *reporter, uid_t uid, const Report__Query *query)
@@ -111,11 +149,10 @@ static int add_answer(struct reporter *reporter, uid_t uid, const Report__Query 
 	case REPORT__QUERY__TOPIC__STATUS:
 		return begin_status(reporter, uid);
 	case REPORT__QUERY__TOPIC__STATS:
-		add_stats(&reporter->out);
-		return 0;
+		return begin_stats(reporter, uid);
 	case REPORT__QUERY__TOPIC__PING_START:
 	case REPORT__QUERY__TOPIC__PING:
-		return add_ping(&reporter->out, query);
+		return begin_ping(reporter, query);
 	default:
 		return -EPROTO;
 	}
@@ -124,6 +161,9 @@ static int add_answer(struct reporter *reporter, uid_t uid, const Report__Query 
 static int begin_answer(struct reporter *reporter, uid_t uid, const uint8_t *packed, size_t len)
 {
 	Report__Query *query = report__query__unpack(NULL, len, packed);
+
+	quotas_refresh(reporter->sources.quotas);
+
 	int r = query ? add_answer(reporter, uid, query) : -EPROTO;
 
 	report__query__free_unpacked(query, NULL);
@@ -140,7 +180,7 @@ static int answer(struct query_handler *handler, uid_t uid, const uint8_t *query
 	if (r < 0)
 		return r;
 	out->now_ns = clock_now_ns();
-	r = has_begun ? continue_status(reporter) : begin_answer(reporter, uid, query, len);
+	r = has_begun ? continue_answer(reporter) : begin_answer(reporter, uid, query, len);
 	if (r == -EINPROGRESS)
 		return r;
 	out->error = r ?: out->error;

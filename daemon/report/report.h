@@ -1,6 +1,6 @@
 /* Answers the queries of proto/report.proto from the other modules' read-only views, one at a time.
- * An answer never waits, and lists endpoints a slice in each turn. Only root and the daemon's own
- * user see those of other users. */
+ * An answer never waits, and lists peers and endpoints a slice in each turn. Only root and the
+ * daemon's own user see what other users have. */
 #pragma once
 
 #include "daemon/base/counters.h"
@@ -18,6 +18,7 @@ struct report_sources {
 	struct net *net;
 	struct endpoints *endpoints;
 	struct quotas *quotas;
+	const int *keeper_error; /* or NULL */
 	/* Visits every counter but the network's. */
 	void (*visit_counters)(const void *context, struct counter_visitor *visitor);
 	const void *context;

@@ -39,5 +39,4 @@ static inline bool report_may_show(uid_t asker, uid_t owner)
 }
 
 void report_add_network(struct report_writer *out);
-/* Peers and bad sources: all of them, or those at @only. */
-void report_add_peers(struct report_writer *out, const struct ip *only);
+void report_add_users(struct report_writer *out, uid_t asker);

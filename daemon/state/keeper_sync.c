@@ -25,6 +25,7 @@ struct keeper_sync {
 	struct event watch; /* of the socket or, while there is none, of the next try */
 	struct fd_table table;
 	uint64_t timeout_ns;
+	int error; /* of the last start */
 
 	/* The backlog, in the order in which it is sent. */
 	struct fd_table drops;
@@ -99,8 +100,10 @@ static void finish_start(struct job *job)
 	struct keeper_sync *sync = CONTAINER_OF(job, struct keeper_sync, start.job);
 
 	sync->start.is_running = false;
-	if (sync->start.error) {
+	if (sync->start.error && sync->start.error != sync->error)
 		log_start_failure(sync, sync->start.error);
+	sync->error = sync->start.error;
+	if (sync->error) {
 		watch(sync, 0, RETRY_NS);
 		return;
 	}
@@ -238,6 +241,11 @@ void keeper_sync_set_timeout(struct keeper_sync *sync, uint64_t timeout_ns)
 	sync->timeout_is_due = true;
 	if (!sync->is_behind)
 		send_slice(sync);
+}
+
+const int *keeper_sync_error(const struct keeper_sync *sync)
+{
+	return &sync->error;
 }
 
 static int send_backlog(struct keeper_sync *sync)

@@ -26,4 +26,5 @@ void keeper_sync_set_timeout(struct keeper_sync *sync, uint64_t timeout_ns);
 /* As the calls of store.h. */
 int keeper_sync_put(struct keeper_sync *sync, const char *name, int fd);
 void keeper_sync_drop(struct keeper_sync *sync, const char *name);
+const int *keeper_sync_error(const struct keeper_sync *sync);
 void keeper_sync_flush(struct keeper_sync *sync);

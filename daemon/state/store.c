@@ -32,6 +32,11 @@ void store_drop(struct store *store, const char *name)
 	keeper_sync_drop(store->sync, name);
 }
 
+const int *store_keeper_error(const struct store *store)
+{
+	return keeper_sync_error(store->sync);
+}
+
 void store_flush(struct store *store)
 {
 	keeper_sync_flush(store->sync);

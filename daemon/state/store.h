@@ -45,6 +45,8 @@ int store_configure(struct store *store, const struct config *config);
 int store_put(struct store *store, const char *name, int fd);
 /* The keeper may let go of its copy some time later. */
 void store_drop(struct store *store, const char *name);
+/* Where the store keeps why no keeper can be started: a negative errno, or 0. */
+const int *store_keeper_error(const struct store *store);
 /* Waits until the keeper is up to date. It comes before the stored descriptors are closed. */
 void store_flush(struct store *store);
 /* Leaves what is stored for the next daemon. */

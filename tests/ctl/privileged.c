@@ -39,6 +39,100 @@ START_TEST(an_ordinary_user_sees_only_their_own_endpoints)
 }
 END_TEST
 
+START_TEST(each_user_is_shown_against_the_limits)
+{
+	struct node *node = node_new();
+
+	node_set(node, "control.mode=0666");
+	node_set(node, "quota.endpoints=9");
+	node_set(node, "quota.memory=64MiB");
+	node_enter(node_start(node));
+	node_open(node, 7001, NULL);
+	node_open(node, 7002, NULL);
+	shell_start("exec " AS_NOBODY "xportctl recv 7003");
+	eventually(status_holds("[.users[] | [.user, .endpoints.used, .endpoints.limit]] == "
+				"[[\"root\", 2, 9], [\"nobody\", 1, 9]]"));
+	expect_output(0, "xportctl status",
+		      "^nobody +1 of 9 +0 of [0-9]+ +0 of [0-9]+ +[0-9.]+ .iB of 64(\\.0)? MiB ");
+	expect_json(AS_NOBODY "xportctl status --json", "[.users[].user] == [\"nobody\"]");
+
+	char *metrics = output_of(0, "xportctl stats --prometheus");
+	expect_match(metrics, "^xport_user_endpoints\\{uid=\"0\",user=\"root\"\\} 2$");
+	expect_match(metrics, "^xport_user_send_limit_bytes\\{.*\"nobody\"\\} 67108864$");
+	require(!strstr(output_of(0, AS_NOBODY "xportctl stats --prometheus"), "\"root\""),
+		"another user's figures are shown");
+}
+END_TEST
+
+struct hoarder {
+	uid_t uid;
+	bool *is_done;
+};
+
+static void open_until_refused(void *argument)
+{
+	const struct hoarder *hoarder = argument;
+	struct xport *ep;
+
+	become_user(hoarder->uid);
+	while (!xport_open(&ep, 0, NULL))
+		;
+	*hoarder->is_done = true;
+	pause();
+}
+
+START_TEST(a_full_node_is_an_alarm_but_one_user_at_its_limit_is_not)
+{
+	struct node *node = node_new();
+
+	node->wrapper = "prlimit --nofile=300";
+	node_set(node, "control.mode=0666");
+	node_enter(node_start(node));
+	for (uid_t uid = 61001; uid <= 61002; uid++) {
+		struct hoarder hoarder = { uid, shared_memory(sizeof(bool)) };
+
+		require(status_holds(".healthy"), "one user has raised an alarm");
+		child_start(open_until_refused, &hoarder);
+		eventually(*(volatile bool *)hoarder.is_done);
+	}
+	expect_output(0, "xportctl status", "^problem: the daemon is short of descriptors");
+}
+END_TEST
+
+static void send_as_nobody(void *node)
+{
+	struct xport_addr to;
+
+	become_user(65534);
+	expect(xport_addr_parse(&to, "127.0.0.1:7001"), 0);
+	for (int i = 0; i < 2; i++)
+		expect(xport_send(node_open(node, 0, NULL), &to, "", 0, PATIENCE_MS), 0);
+	pause();
+}
+
+START_TEST(status_names_the_sending_user_of_each_incoming_flow)
+{
+	struct node *near = node_new(), *from = _i ? node_new() : near;
+
+	node_set(from, "control.mode=0666");
+	node_enter(node_start(near));
+	if (_i)
+		node_start(from);
+	child_start(send_as_nobody, from);
+
+	struct xport *receiver = node_open(near, 7001, NULL);
+	struct xport_addr to = node_addr(near, 7001);
+	expect(xport_send(node_open(from, 0, NULL), &to, "", 0, PATIENCE_MS), 0);
+	eventually(status_holds("[.flows[] | select(.outgoing | not).sender] | sort == "
+				"[\"nobody\", \"nobody\", \"root\"]"));
+	for (int i = 0; i < 3; i++)
+		expect(xport_recv(receiver, NULL, NULL, 0, PATIENCE_MS), 0);
+	expect_json("xportctl status --json",
+		    "[.senders[] | [.port, .uid]] == [[7001, 0], [7001, 65534], [7001, 65534]]");
+	expect_output(0, "xportctl status", "^7001 .* root, nobody \\(2\\)$");
+}
+END_TEST
+
 START_TEST(a_pid_is_not_looked_up_in_another_namespace)
 {
 	struct xport *ep = node_open(enter_new_node(), 7001, NULL);
@@ -65,6 +159,9 @@ int main(int argc, char **argv)
 	harness_need_root();
 	harness_add(a_user_outside_the_group_is_told_how_to_join);
 	harness_add(an_ordinary_user_sees_only_their_own_endpoints);
+	harness_add(each_user_is_shown_against_the_limits);
+	harness_add_loop(status_names_the_sending_user_of_each_incoming_flow, 2);
+	harness_add(a_full_node_is_an_alarm_but_one_user_at_its_limit_is_not);
 	harness_add(a_pid_is_not_looked_up_in_another_namespace);
 	harness_add(ping_finds_the_size_that_passes_a_narrow_path);
 	return harness_run(argc, argv);

@@ -54,7 +54,8 @@ START_TEST(status_says_that_a_flow_waits_on_its_receiver)
 		 status_says("^port 7001 to .*:7002: .*iB queued; waits on the receiver, which")));
 	xport_close(receiver);
 	eventually(status_says("^port 7001 to .*:7002: failed: "));
-	require(status_says("^node .* needs attention: .*1 flow failed"), "it claims health");
+	require(status_says("^node .* is healthy: .*1 flow failed"),
+		"a user's failure is an alarm");
 	xport_close(sender);
 }
 END_TEST
@@ -92,9 +93,62 @@ START_TEST(status_says_that_a_flow_waits_on_a_quota)
 		fill(senders[i], &to);
 	}
 	eventually(status_says("^port [0-9]+ .*: .* waits on a quota"));
+	expect_output(0, "xportctl status | grep -m1 ^port", "waits on a quota");
 	for (size_t i = 0; i < COUNT_OF(senders); i++)
 		xport_close(senders[i]);
 	xport_close(receiver);
+}
+END_TEST
+
+START_TEST(stuck_flows_are_grouped_with_the_gravest_first)
+{
+	struct node *node = enter_new_node();
+	struct xport *receiver = node_open(node, 7000, NULL), *sender = node_open(node, 7001, NULL);
+	struct xport *last = node_open(node, 7002, NULL);
+	struct xport_addr to = node_addr(node, 7000);
+
+	expect(xport_send(last, &to, "", 0, PATIENCE_MS), 0);
+	expect(xport_flush(last, &to, PATIENCE_MS), 0);
+	for (to.port = 8000; to.port < 8030; to.port++)
+		expect(xport_send(sender, &to, "", 0, PATIENCE_MS), 0);
+	xport_close(receiver);
+	eventually(status_says("^port 7002 to .*:7000: failed: .*\n\n"
+			       "(port 7001 to .*nobody has bound the port yet\n){5}"
+			       "and 25 more .*: 200 B queued; .*nobody has bound the port yet$"));
+}
+END_TEST
+
+START_TEST(a_mistyped_address_and_junk_raise_no_alarm_but_a_lost_peer_does)
+{
+	struct node *near = enter_new_node(), *far = node_start(node_new());
+	struct xport *sender = node_open(near, 7001, NULL);
+	struct xport_addr to = node_addr(far, 7002);
+
+	expect_output(1, "xportctl ping 127.0.0.99", "unreachable");
+	shell("for i in 1 2 3; do head -c 1200 /dev/urandom | bash -c 'cat "
+	      ">/dev/udp/127.0.0.1/%u'; done",
+	      node_udp_port());
+	require(status_holds(".healthy and .problems == [] and .peers[0].state == \"down\""),
+		"a typo is an alarm");
+	expect_output(0, "xportctl ping 127.0.0.2", "reachable");
+	child_pause(far->pid);
+	expect(xport_send(sender, &to, "", 0, PATIENCE_MS), 0);
+	eventually(status_says("^node .* needs attention: .*\nproblem: peer 127.0.0.2 is down"));
+	require(status_holds("(.healthy | not) and (.problems | length) == 1"), "JSON differs");
+	expect_output(0, "xportctl stats --prometheus", "^xport_healthy 0$");
+}
+END_TEST
+
+START_TEST(a_keeper_that_cannot_start_is_an_alarm_until_it_can)
+{
+	struct node *node = enter_new_node();
+
+	shell("rm '%s.keep' && mkdir '%s.keep'", node->socket, node->socket);
+	kill(node_keeper(node), SIGKILL);
+	eventually(status_says("^problem: no keeper can be started"));
+	shell("rmdir '%s.keep'", node->socket);
+	xport_close(node_open(node, 0, NULL));
+	require(status_holds(".healthy"), "the alarm stays");
 }
 END_TEST
 
@@ -125,6 +179,7 @@ START_TEST(stats_agree_in_every_format_and_pass_promtool)
 {
 	struct node *near = enter_new_node(), *far = node_start(node_new());
 
+	node_open(near, 7001, NULL);
 	checked_transfer(near, far, small, 100);
 	expect_json("xportctl stats --json",
 		    ".udp_packets_sent > 0 and all(.[]; type == \"number\")");
@@ -133,8 +188,12 @@ START_TEST(stats_agree_in_every_format_and_pass_promtool)
 	char *metrics = shell("xportctl stats --prometheus | tee metrics");
 	expect_match(metrics, "^xport_udp_packets_sent_total [1-9]");
 	expect_match(metrics, "^xport_peer_up\\{peer=\"127.0.0.2\"\\} 1$");
+	expect_match(metrics, "^xport_peer_received_packets_total\\{peer=\"127.0.0.2\"\\} [1-9]");
+	expect_match(metrics, "^xport_peer_handshakes_total\\{peer=\"127.0.0.2\"\\} 1$");
+	expect_match(metrics, "^xport_healthy 1$");
 	expect_output(0, "promtool check metrics <metrics", "^$");
-	expect(strtol(shell("grep -c '^xport_[^{]*$' metrics"), NULL, 10),
+	expect(strtol(shell("grep -Ev '^xport_(node_|healthy)' metrics | grep -c '^xport_[^{]*$'"),
+		      NULL, 10),
 	       strtol(shell("jq length json.log"), NULL, 10));
 }
 END_TEST
@@ -183,7 +242,9 @@ START_TEST(a_node_with_another_key_is_named_by_the_node_that_it_calls)
 	expect_output(1, "xportctl ping 127.0.0.1", "127.0.0.1 is unreachable");
 	node_enter(near);
 	require(status_says("^127.0.0.2: [0-9]+ packets? refused, the last "), "it is not named");
-	require(status_holds(".healthy | not"), "it claims health");
+	require(status_holds(".healthy"), "refused packets alone are an alarm");
+	expect_output(1, "xportctl ping 127.0.0.2", "127.0.0.2 is unreachable");
+	require(status_says("^problem: peer 127.0.0.2 does not answer, and its own"), "no alarm");
 }
 END_TEST
 
@@ -206,6 +267,9 @@ int main(int argc, char **argv)
 	harness_add_loop(status_says_that_a_flow_waits_on_its_receiver, 2);
 	harness_add(status_says_that_a_flow_waits_on_the_network);
 	harness_add(status_says_that_a_flow_waits_on_a_quota);
+	harness_add(stuck_flows_are_grouped_with_the_gravest_first);
+	harness_add(a_mistyped_address_and_junk_raise_no_alarm_but_a_lost_peer_does);
+	harness_add(a_keeper_that_cannot_start_is_an_alarm_until_it_can);
 	harness_add(a_hostile_process_name_stays_text);
 	harness_add(colour_is_only_for_a_terminal);
 	harness_add(stats_agree_in_every_format_and_pass_promtool);

@@ -265,7 +265,7 @@ a_stop_drains_for_a_bounded_time_and_logs_the_rest() {
     eventually logged 'port 7009.*bytes undelivered' -p warning
     [[ $(property Result) == success ]]
     fails wait $!
-    eventually fails systemctl -q is-active xport-keeper.service
+    eventually fails systemctl -q is-active xport-keeper.{service,socket}
     fails xportctl status
 }
 

@@ -40,10 +40,6 @@ struct packet_train {
 
 enum train_result { TRAIN_TAKEN, TRAIN_MALFORMED, TRAIN_UNKNOWN_PATH };
 
-struct connection_totals {
-	uint64_t packets_sent, packets_lost;
-};
-
 /* Takes the result's session, unless it returns NULL: no memory, or no route. */
 struct connection *connection_new(const struct handshake_result *result, struct rails *rails,
 				  struct out_streams *out, struct in_streams *in);
@@ -72,7 +68,7 @@ void connection_run_timers(struct connection *connection, uint64_t peer_timeout_
 /* The sum of @bytes_of over the paths that carry data. */
 uint64_t connection_sum(const struct connection *connection,
 			uint64_t (*bytes_of)(const struct recovery *recovery));
-struct connection_totals connection_totals(const struct connection *connection);
+void connection_add_totals(const struct connection *connection, struct path_totals *totals);
 /* Whether connection_probe() still waits for a verdict. */
 bool connection_is_probing(const struct connection *connection);
 /* Fills in at most CONNECTION_VIEWS_MAX, and returns how many. */

@@ -96,6 +96,7 @@ static void take_each(const struct reception *at, struct packet_train train, str
 
 		if (freshness == NUMBER_FRESH)
 			take_fresh(at, &train, one);
+		at->path->owner->totals.duplicates += freshness == NUMBER_REPEATED;
 		counters->link_duplicates += freshness == NUMBER_REPEATED;
 		counters->link_out_of_window += freshness == NUMBER_TOO_OLD;
 		train.bodies.bytes += train.bodies.stride;
@@ -116,6 +117,7 @@ enum train_result connection_receive(struct connection *connection,
 	struct range numbers = recovery_expand(&at.path->recovery, channel, train->header.number,
 					       train->bodies.count);
 
+	connection->owner.totals.packets_received += train->bodies.count;
 	connection->owner.rails->counters.link_packets_received += train->bodies.count;
 	if (recovery_check(&at.path->recovery, channel, numbers) == NUMBER_FRESH)
 		return take_fresh(&at, train, numbers) ? TRAIN_TAKEN : TRAIN_MALFORMED;

@@ -39,6 +39,7 @@ static void on_fate(struct sent_observer *observer, const struct sent_record *re
 	uint32_t lost = fate == FATE_LOST ? __builtin_popcountll(packets) : 0;
 
 	tell_streams(path->owner, record, packets, fate);
+	path->owner->totals.tail_probes += fate == FATE_OVERDUE;
 	counters->link_timeout_retransmits += fate == FATE_OVERDUE;
 	/* Silence says nothing of sizes, or of loss. */
 	if (fate != FATE_ACKED && fate != FATE_LOST)
@@ -90,6 +91,7 @@ void path_fall_silent(struct path *path)
 {
 	if (path->silent)
 		return;
+	path->owner->totals.paths_lost += path->crossed;
 	path->owner->rails->counters.link_paths_lost += path->crossed;
 	report(path, LOG_WARNING, path->crossed ? "has fallen silent" : "does not answer");
 	lose_all(path);

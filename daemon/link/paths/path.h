@@ -6,6 +6,7 @@
 #include "daemon/base/alarm.h"
 #include "daemon/link/paths/mtu.h"
 #include "daemon/link/paths/rails.h"
+#include "daemon/link/paths/view.h"
 #include "daemon/link/recovery/recovery.h"
 #include "daemon/link/streams/in_streams.h"
 #include "daemon/link/streams/out_streams.h"
@@ -18,9 +19,10 @@ struct path_owner {
 	struct rails *rails;
 	struct out_streams *out;
 	struct in_streams *in;
-	const struct ip *peer; /* for the log; NULL keeps a lone path out of it */
-	uint64_t data_ns;      /* when a flow's bytes last came, or waited to go */
-	bool changed;	       /* a path has become able to carry data, or unable */
+	const struct ip *peer;	   /* for the log; NULL keeps a lone path out of it */
+	uint64_t data_ns;	   /* when a flow's bytes last came, or waited to go */
+	bool changed;		   /* a path has become able to carry data, or unable */
+	struct path_totals totals; /* but for what each path counts itself */
 };
 
 /* One channel's wait for a rail that has no room. */

@@ -62,15 +62,18 @@ size_t connection_view(const struct connection *connection, struct path_view *vi
 	return count;
 }
 
-struct connection_totals connection_totals(const struct connection *connection)
+void connection_add_totals(const struct connection *connection, struct path_totals *totals)
 {
-	struct connection_totals totals = { 0 };
+	const struct path_totals *own = &connection->owner.totals;
 
 	for (size_t i = 0; i < connection->path_count; i++) {
-		totals.packets_sent += connection->paths[i].packets_sent;
-		totals.packets_lost += connection->paths[i].packets_lost;
+		totals->packets_sent += connection->paths[i].packets_sent;
+		totals->packets_lost += connection->paths[i].packets_lost;
 	}
-	return totals;
+	totals->packets_received += own->packets_received;
+	totals->duplicates += own->duplicates;
+	totals->tail_probes += own->tail_probes;
+	totals->paths_lost += own->paths_lost;
 }
 
 bool connection_is_probing(const struct connection *connection)

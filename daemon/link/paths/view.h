@@ -11,6 +11,11 @@ enum path_verdict {
 	PATH_VERSION_MISMATCH,
 };
 
+/* What has happened on all the paths to one peer. */
+struct path_totals {
+	uint64_t packets_sent, packets_lost, packets_received, duplicates, tail_probes, paths_lost;
+};
+
 struct path_view {
 	const struct rail *rail;
 	struct ip local, remote; /* none where unknown, or the device has no IP address */
