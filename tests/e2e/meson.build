@@ -53,6 +53,7 @@ e2e_tests = {
   'quotas': [],
   'restart': [],
   'sandbox': ['root'],
+  'soak': ['root', 'plain'],
   'stalls': [],
   'threads': ['tsan'],
   'thrift': ['plain'],
