@@ -12,12 +12,13 @@ foreach name : ['daemon', 'in_step', 'key_access', 'never_waits', 'old_files', '
 endforeach
 test('store-users', service_tests['store'], args: '--root', suite: ['service', 'root'])
 
+crowd = executable('crowd', 'crowd.c', dependencies: harness)
 foreach name : ['unit', 'packages', 'clone']
   test(
     name,
     find_program('in-box'),
     args: [name, meson.project_build_root()],
-    depends: programs,
+    depends: [programs, crowd],
     suite: ['service', 'root', 'plain', 'slow'],
     timeout: 1800,
   )

@@ -244,6 +244,16 @@ two_instances_run_side_by_side() {
     systemctl stop xportd@red.socket
 }
 
+# An endpoint takes two descriptors, and the box can have no higher limit than this machine gives it.
+the_shipped_units_hold_ten_thousand_endpoints() {
+    local limit thousands
+
+    limit=$(awk '/Max open files/ { print $4 }' "/proc/$(property MainPID)/limits")
+    thousands=$((limit / 2200 < 10 ? limit / 2200 : 10))
+    ./crowd $thousands 'bash -ec "time systemctl daemon-reload; time systemctl restart xportd"'
+    logged "took over ${thousands}000 endpoints"
+}
+
 a_healthy_daemon_feeds_the_watchdog() {
     local daemon
     daemon=$(property MainPID)
@@ -277,6 +287,7 @@ for behaviour in \
     it_starts_with_no_key_and_no_edit \
     it_is_confined \
     its_socket_starts_it \
+    the_shipped_units_hold_ten_thousand_endpoints \
     group_and_mode_decide_who_attaches \
     it_reads_the_key_that_root_made \
     a_bad_file_fails_a_reload_and_changes_nothing \
