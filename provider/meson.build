@@ -6,6 +6,11 @@ endif
 # Tested by itself as well.
 provider_matching = files('match/index.c', 'match/posted.c', 'match/unexpected.c')
 
+# A small message passes through several of the files, and its fields through memory. Calls, and
+# vector loads of fields that were just stored one by one, would double its cost.
+whole_program = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
+tuning = whole_program + cc.get_supported_arguments('-fno-plt', '-fno-tree-slp-vectorize')
+
 release = meson.project_version().split('.')
 fabric_provider = shared_module(
   'xport-fi',
@@ -41,7 +46,8 @@ fabric_provider = shared_module(
   'transfer/report.c',
   'transfer/send.c',
   'transfer/target.c',
-  c_args: strict + ['-fno-plt', '-DXPORT_MAJOR=' + release[0], '-DXPORT_MINOR=' + release[1]],
+  c_args: strict + tuning + ['-DXPORT_MAJOR=' + release[0], '-DXPORT_MINOR=' + release[1]],
+  link_args: whole_program,
   gnu_symbol_visibility: 'hidden',
   dependencies: [libxportclient, provider_needs, dependency('threads')],
   install: true,

@@ -88,8 +88,8 @@ static bool refuses_hints(const struct fi_info *hints)
 {
 	return refuses_endpoint(hints->ep_attr) || REFUSES(hints->caps & ~CAPS) ||
 	       REFUSES(hints->addr_format != FI_FORMAT_UNSPEC) ||
-	       REFUSES(hints->src_addr && hints->src_addrlen != XPORT_ADDR_BYTES) ||
-	       REFUSES(hints->dest_addr && hints->dest_addrlen != XPORT_ADDR_BYTES) ||
+	       REFUSES(hints->src_addrlen && hints->src_addrlen != XPORT_ADDR_BYTES) ||
+	       REFUSES(hints->dest_addrlen && hints->dest_addrlen != XPORT_ADDR_BYTES) ||
 	       REFUSES(hints->fabric_attr && is_other_name(hints->fabric_attr->name)) ||
 	       refuses_tx(hints->tx_attr) || refuses_rx(hints->rx_attr) ||
 	       refuses_domain(hints->domain_attr);
@@ -205,11 +205,13 @@ static int set_addresses(struct fi_info *info, const struct fi_info *hints, cons
 	bool names_port = service && strcmp(service, "0") != 0;
 	/* An endpoint is reached at every address of its node, so only the port is its to choose.
 	 */
-	int r = set_address(&info->src_addr, &info->src_addrlen, hints->src_addr, NULL,
+	int r = set_address(&info->src_addr, &info->src_addrlen,
+			    hints->src_addrlen ? hints->src_addr : NULL, NULL,
 			    names_source && names_port ? service : NULL);
 
 	return r
-		       ?: set_address(&info->dest_addr, &info->dest_addrlen, hints->dest_addr, node,
+		       ?: set_address(&info->dest_addr, &info->dest_addrlen,
+				      hints->dest_addrlen ? hints->dest_addr : NULL, node,
 				      !names_source && names_port ? service : NULL);
 }
 

@@ -23,7 +23,7 @@ static inline ssize_t post_send(struct fid_ep *fid, const struct iovec *parts, s
 	return transport ? posting_end(transport, send_post(transport, &request)) : -FI_EOPBADSTATE;
 }
 
-static int post_special(struct transport *transport, struct request *request)
+SLOW_PATH static int post_special(struct transport *transport, struct request *request)
 {
 	uint64_t flags = request->flags;
 
@@ -134,8 +134,8 @@ static inline uint64_t tagged_rx_defaults(struct fid_ep *fid)
 	return FI_TAGGED | (rx_defaults(fid) & ~FI_MULTI_RECV);
 }
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t from,
-			   uint64_t tag, uint64_t ignore, void *context)
+FAST_PATH static ssize_t tagged_recv(struct fid_ep *fid, void *buf, size_t len, void *desc,
+				     fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
 {
 	return post_recv(fid, ONE(buf, len), from, tag, ignore, tagged_rx_defaults(fid), context);
 }
@@ -154,8 +154,8 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *ms
 			 msg->context);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			   fi_addr_t to, uint64_t tag, void *context)
+FAST_PATH static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+				     fi_addr_t to, uint64_t tag, void *context)
 {
 	return post_send(fid, ONE(buf, len), to, tag, 0, FI_TAGGED | tx_defaults(fid), context);
 }
@@ -174,21 +174,22 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *ms
 			 FI_TAGGED | tx_flags(fid, flags), msg->context);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t to,
-			     uint64_t tag)
+FAST_PATH static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len,
+				       fi_addr_t to, uint64_t tag)
 {
 	return post_send(fid, ONE(buf, len), to, tag, 0, FI_TAGGED | FI_INJECT, NULL);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			       uint64_t data, fi_addr_t to, uint64_t tag, void *context)
+FAST_PATH static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len,
+					 void *desc, uint64_t data, fi_addr_t to, uint64_t tag,
+					 void *context)
 {
 	return post_send(fid, ONE(buf, len), to, tag, data,
 			 FI_TAGGED | FI_REMOTE_CQ_DATA | tx_defaults(fid), context);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-				 fi_addr_t to, uint64_t tag)
+FAST_PATH static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len,
+					   uint64_t data, fi_addr_t to, uint64_t tag)
 {
 	return post_send(fid, ONE(buf, len), to, tag, data,
 			 FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT, NULL);

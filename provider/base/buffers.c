@@ -18,16 +18,12 @@ size_t buffers_slice(const struct buffers *buffers, size_t offset, size_t len,
 	return count;
 }
 
-void buffers_scatter(const struct buffers *buffers, size_t offset, const void *from, size_t len)
+SLOW_PATH void buffers_scatter_parts(const struct buffers *buffers, size_t offset, const void *from,
+				     size_t len)
 {
 	struct iovec slice[IOV_LIMIT];
-
-	if (likely(buffers->count == 1 && len)) {
-		memcpy((char *)buffers->parts[0].iov_base + offset, from, len);
-		return;
-	}
-
 	size_t count = buffers_slice(buffers, offset, len, slice);
+
 	for (size_t i = 0; i < count; i++) {
 		memcpy(slice[i].iov_base, from, slice[i].iov_len);
 		from = (const char *)from + slice[i].iov_len;

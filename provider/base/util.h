@@ -10,6 +10,9 @@
 #define LENGTH(array) (sizeof(array) / sizeof(*(array)))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+/* A call on the path of a small message is built with all that it calls inlined, but for these. */
+#define FAST_PATH __attribute__((flatten))
+#define SLOW_PATH __attribute__((noinline))
 
 static inline uint64_t now_us(void)
 {

@@ -33,7 +33,7 @@ static struct mask_use *use_mask(struct posted_queue *queue, struct mask mask)
 	return use;
 }
 
-void posted_unindex(struct posted_queue *queue, struct posted *posted)
+SLOW_PATH void posted_unindex(struct posted_queue *queue, struct posted *posted)
 {
 	index_remove(&queue->by_pattern, &posted->by_pattern);
 	index_remove(&queue->by_context, &posted->by_context);
@@ -64,7 +64,7 @@ static void pass_over(struct posted_queue *queue, struct posted *posted)
 		posted_unindex(queue, posted);
 }
 
-struct posted *posted_search(struct posted_queue *queue, const struct pattern *message)
+SLOW_PATH struct posted *posted_search(struct posted_queue *queue, const struct pattern *message)
 {
 	struct posted *oldest = NULL, *posted, *next;
 	const struct mask_use *use;

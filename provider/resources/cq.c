@@ -23,7 +23,7 @@ void cq_overrun(struct cq *cq)
 	waiter_notify(&cq->waiter);
 }
 
-bool cq_grow(struct cq *cq)
+SLOW_PATH bool cq_grow(struct cq *cq)
 {
 	size_t mask = 2 * cq->mask + 1;
 	struct completion *ring = reallocarray(NULL, mask + 1, sizeof(*ring));
@@ -40,6 +40,17 @@ bool cq_grow(struct cq *cq)
 	return true;
 }
 
+/* A field at a time, as they were stored a moment ago: wider loads would have to wait. */
+static inline void copy_entry(struct fi_cq_tagged_entry *to, const struct fi_cq_tagged_entry *from)
+{
+	to->op_context = from->op_context;
+	to->flags = from->flags;
+	to->len = from->len;
+	to->buf = from->buf;
+	to->data = from->data;
+	to->tag = from->tag;
+}
+
 static inline ssize_t take(struct cq *cq, void *entries, size_t count, fi_addr_t *sources)
 {
 	size_t taken = 0;
@@ -54,7 +65,7 @@ static inline ssize_t take(struct cq *cq, void *entries, size_t count, fi_addr_t
 		if (next->error)
 			break;
 		if (likely(cq->entry_size == sizeof(next->entry)))
-			((struct fi_cq_tagged_entry *)entries)[taken] = next->entry;
+			copy_entry((struct fi_cq_tagged_entry *)entries + taken, &next->entry);
 		else
 			memcpy((char *)entries + taken * cq->entry_size, &next->entry,
 			       cq->entry_size);
@@ -62,6 +73,8 @@ static inline ssize_t take(struct cq *cq, void *entries, size_t count, fi_addr_t
 			sources[taken] = next->source;
 		cq->gave_receive = next->entry.flags & FI_RECV;
 	}
+	if (taken)
+		progress_note_result(cq->waiter.progress);
 	return (ssize_t)taken;
 }
 
@@ -93,7 +106,7 @@ static inline ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t coun
 	return r;
 }
 
-static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+FAST_PATH static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
 	return cq_readfrom(fid, entries, count, NULL);
 }

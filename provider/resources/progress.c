@@ -20,7 +20,7 @@ void progress_destroy(struct progress *progress)
 	pthread_mutex_destroy(&progress->mutex);
 }
 
-void progress_lock_mutex(struct progress *progress)
+SLOW_PATH void progress_lock_mutex(struct progress *progress)
 {
 	if (!pthread_mutex_trylock(&progress->mutex))
 		return;
@@ -63,7 +63,7 @@ void progress_remove(struct progress *progress, struct poll_source *source)
 	LL_DELETE(progress->sources, source);
 }
 
-static void give_way(struct progress *progress)
+SLOW_PATH static void give_way(struct progress *progress)
 {
 	/* A mutex is not fair: a thread that polls would take it back before any other woke. */
 	if (progress->contenders) {
@@ -91,7 +91,7 @@ bool progress_spin(struct progress *progress)
 
 	/* One empty poll is how a busy program finds that it has taken everything. */
 	if (is_busy)
-		progress->empty_polls = 0;
+		progress_note_result(progress);
 	else if (progress->empty_polls++)
 		give_way(progress);
 	return is_busy;

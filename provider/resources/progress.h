@@ -55,6 +55,12 @@ bool progress_spin(struct progress *progress);
 /* Readable when a poll has work, provided that the last one was made with `sleepers` raised. */
 int progress_fd(struct progress *progress);
 
+/* The program has got a result, so it is not waiting. */
+static inline void progress_note_result(struct progress *progress)
+{
+	progress->empty_polls = 0;
+}
+
 /* For xport's calls: they arm the descriptor, at the cost of system calls, only for a sleeper. */
 static inline int progress_timeout(const struct progress *progress)
 {

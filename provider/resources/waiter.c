@@ -76,7 +76,7 @@ int waiter_control(struct waiter *waiter, int command, void *argument)
 	return r;
 }
 
-void waiter_wake(const struct waiter *waiter)
+SLOW_PATH void waiter_wake(const struct waiter *waiter)
 {
 	if (waiter->event >= 0)
 		eventfd_write(waiter->event, 1);

@@ -52,9 +52,11 @@ void failure_end_sending(struct transport *transport, struct peer *peer)
 		failure_end_peer(transport, peer, peer->error);
 }
 
-void failure_lose_message(struct transport *transport)
+SLOW_PATH void failure_drop_record(struct transport *transport, struct peer *peer, int error)
 {
-	log_warning("lost a message: %s\n", xport_strerror(-ENOMEM));
-	if (transport->reporting.rx)
+	/* Any receive might have been waiting for that message. */
+	if (error == -FI_ENOMEM && transport->reporting.rx)
 		cq_overrun(transport->reporting.rx);
+	if (peer)
+		failure_end_peer(transport, peer, error);
 }

@@ -8,5 +8,5 @@
 void failure_end_sending(struct transport *transport, struct peer *peer);
 /* Nothing more will be taken from it either. Messages that have arrived whole can be received. */
 void failure_end_peer(struct transport *transport, struct peer *peer, int error);
-/* There was no memory to keep a message, which any receive might have been waiting for. */
-void failure_lose_message(struct transport *transport);
+/* A record made no sense, or there was no memory for it, or even for @peer, which is then NULL. */
+void failure_drop_record(struct transport *transport, struct peer *peer, int error);

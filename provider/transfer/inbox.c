@@ -7,6 +7,8 @@
 #include "provider/transfer/target.h"
 
 enum { RECORDS_PER_POLL = 64 };
+/* Up to this length, copying a record out of xport is quicker than borrowing it. */
+enum { COPIED_MAX = 512 };
 
 /* The header is copied before it is looked at, since a local sender can still write it. */
 static inline bool decode(const uint8_t *bytes, size_t len, struct record *record)
@@ -15,7 +17,8 @@ static inline bool decode(const uint8_t *bytes, size_t len, struct record *recor
 
 	if (unlikely(len < SHORT_HEADER))
 		return false;
-	memcpy(header, bytes, SHORT_HEADER);
+	memcpy(header, bytes, offsetof(struct header, tag));
+	memcpy(&header->tag, bytes + offsetof(struct header, tag), sizeof(header->tag));
 	if (likely(header->kind == RECORD_SHORT)) {
 		record->payload = bytes + SHORT_HEADER;
 		record->len = header->len = len - SHORT_HEADER;
@@ -31,9 +34,12 @@ static inline bool decode(const uint8_t *bytes, size_t len, struct record *recor
 	return header->kind != RECORD_MESSAGE || record->len <= header->len;
 }
 
-static bool dispatch(struct transport *transport, struct peer *peer, const struct record *record)
+SLOW_PATH static int dispatch(struct transport *transport, struct peer *peer,
+			      const struct record *record)
 {
 	switch (record->header.kind) {
+	case RECORD_DATA:
+		return receive_take_data(transport, peer, record);
 	case RECORD_PULL:
 		return send_take_pull(transport, peer, &record->header);
 	case RECORD_ACK:
@@ -45,26 +51,32 @@ static bool dispatch(struct transport *transport, struct peer *peer, const struc
 	case RECORD_ATOMIC:
 		return target_take_atomic(transport, peer, record);
 	default:
-		return false;
+		return -EPROTO;
 	}
 }
 
-/* Returns as receive_take_message() does. */
-static inline int take_record(struct transport *transport, struct peer *peer, const void *bytes,
-			      size_t len)
+/* Returns whether it is better to poll no further. */
+static inline bool take_record(struct transport *transport, const struct xport_addr *from,
+			       const void *bytes, size_t len)
 {
+	struct peer *peer = peers_sender(&transport->peers, from);
 	struct record record;
+	int r;
 
-	if (unlikely(!decode(bytes, len, &record)))
-		return -EPROTO;
-	if (likely(record.header.kind == RECORD_SHORT || record.header.kind == RECORD_MESSAGE))
-		return receive_take_message(transport, peer, &record);
-	if (record.header.kind == RECORD_DATA)
-		return receive_take_data(transport, peer, &record);
-	return dispatch(transport, peer, &record) ? 0 : -EPROTO;
+	if (unlikely(!peer || peer->is_gone))
+		r = peer ? 0 : -FI_ENOMEM;
+	else if (unlikely(!decode(bytes, len, &record)))
+		r = -EPROTO;
+	else if (likely(record.header.kind == RECORD_SHORT || record.header.kind == RECORD_MESSAGE))
+		r = receive_take_message(transport, peer, &record);
+	else
+		r = dispatch(transport, peer, &record);
+	if (unlikely(r < 0))
+		failure_drop_record(transport, peer, r);
+	return r;
 }
 
-static void take_event(struct transport *transport)
+SLOW_PATH static void take_event(struct transport *transport)
 {
 	struct xport_event event;
 	struct peer *peer = xport_next_event(transport->source.xport, &event)
@@ -77,7 +89,7 @@ static void take_event(struct transport *transport)
 		outbox_break(transport, peer, event.error);
 }
 
-static bool retry_blocked(struct transport *transport)
+SLOW_PATH static bool retry_blocked(struct transport *transport)
 {
 	struct peer *peer, *next;
 	bool is_busy = false;
@@ -92,33 +104,31 @@ static bool retry_blocked(struct transport *transport)
 	return is_busy;
 }
 
-bool inbox_poll(struct poll_source *source)
+FAST_PATH bool inbox_poll(struct poll_source *source)
 {
 	struct transport *transport = CONTAINER(source, struct transport, source);
 	bool is_busy = unlikely(transport->blocked) && retry_blocked(transport);
+	int timeout = progress_timeout(transport->progress);
+	_Alignas(64) uint8_t copy[COPIED_MAX];
 
 	for (int i = 0; i < RECORDS_PER_POLL; i++, is_busy = true) {
 		struct xport_addr from;
-		const void *bytes;
-		ssize_t len = xport_view(source->xport, &from, &bytes,
-					 progress_timeout(transport->progress));
+		const void *bytes = copy;
+		ssize_t len = xport_recv(source->xport, &from, copy, sizeof(copy), timeout);
 
-		if (len == -ENOMSG) {
+		if (len == -EMSGSIZE)
+			len = xport_view(source->xport, &from, &bytes, timeout);
+		if (unlikely(len == -ENOMSG)) {
 			take_event(transport);
 			continue;
 		}
 		if (len < 0)
 			return is_busy;
 
-		struct peer *peer = peers_sender(&transport->peers, &from);
-		int r = likely(peer && !peer->is_gone) ? take_record(transport, peer, bytes, len)
-						       : 0;
-		xport_release(source->xport);
-		if (unlikely(!peer || r == -FI_ENOMEM))
-			failure_lose_message(transport);
-		if (unlikely(r < 0))
-			failure_end_peer(transport, peer, r);
-		if (r)
+		bool is_enough = take_record(transport, &from, bytes, len);
+		if (bytes != copy)
+			xport_release(source->xport);
+		if (is_enough)
 			break;
 	}
 	return true;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-bool op_table_grow(struct op_table *table)
+SLOW_PATH bool op_table_grow(struct op_table *table)
 {
 	if (table->count == table->capacity) {
 		uint32_t capacity = 2 * table->capacity + 1;
@@ -25,7 +25,7 @@ bool op_table_grow(struct op_table *table)
 	return true;
 }
 
-void op_release_memory(struct op *op)
+SLOW_PATH void op_release_memory(struct op *op)
 {
 	if (op->region)
 		region_release(op->region);

@@ -4,14 +4,7 @@
 
 #include <stdlib.h>
 
-/* Up to this length it is quicker to put a record together than to have xport gather it. */
-enum { ASSEMBLED_MAX = 64 };
 enum { LINGER_MS = 1000 };
-
-static size_t header_len(const struct header *header)
-{
-	return header->kind == RECORD_SHORT ? SHORT_HEADER : sizeof(*header);
-}
 
 static void set_blocked(struct transport *transport, struct peer *peer, bool is_blocked)
 {
@@ -23,7 +16,7 @@ static void set_blocked(struct transport *transport, struct peer *peer, bool is_
 	}
 }
 
-void outbox_break(struct transport *transport, struct peer *peer, int error)
+SLOW_PATH void outbox_break(struct transport *transport, struct peer *peer, int error)
 {
 	if (peer->is_gone)
 		return;
@@ -31,11 +24,15 @@ void outbox_break(struct transport *transport, struct peer *peer, int error)
 	set_blocked(transport, peer, true);
 }
 
-static inline int checked(struct transport *transport, struct peer *peer, int result)
+static inline int send_parts(struct transport *transport, struct peer *peer,
+			     const struct iovec *parts, size_t count)
 {
-	if (unlikely(result && result != -EAGAIN))
-		outbox_break(transport, peer, result);
-	return result;
+	int r = xport_sendv(transport->source.xport, &peer->addr, parts, count,
+			    progress_timeout(transport->progress));
+
+	if (unlikely(r && r != -EAGAIN))
+		outbox_break(transport, peer, r);
+	return r;
 }
 
 static int send_gathered(struct transport *transport, struct peer *peer,
@@ -43,26 +40,10 @@ static int send_gathered(struct transport *transport, struct peer *peer,
 			 size_t len)
 {
 	struct iovec parts[1 + IOV_LIMIT];
-	size_t count = 1 + buffers_slice(buffers, offset, len, parts + 1);
 
-	parts[0] = (struct iovec){ (void *)header, header_len(header) };
-	return checked(transport, peer,
-		       xport_sendv(transport->source.xport, &peer->addr, parts, count,
-				   progress_timeout(transport->progress)));
-}
-
-static inline int send_assembled(struct transport *transport, struct peer *peer,
-				 const struct header *header, const struct iovec *payload)
-{
-	uint8_t record[SHORT_HEADER + ASSEMBLED_MAX];
-
-	memcpy(record, header, SHORT_HEADER);
-	if (payload->iov_len)
-		memcpy(record + SHORT_HEADER, payload->iov_base, payload->iov_len);
-	return checked(transport, peer,
-		       xport_send(transport->source.xport, &peer->addr, record,
-				  SHORT_HEADER + payload->iov_len,
-				  progress_timeout(transport->progress)));
+	parts[0] = (struct iovec){ (void *)header, sizeof(*header) };
+	return send_parts(transport, peer, parts,
+			  1 + buffers_slice(buffers, offset, len, parts + 1));
 }
 
 static struct header ack_for(struct peer *peer, uint64_t id, int error)
@@ -106,7 +87,7 @@ static void move_on(struct transport *transport, struct op *op)
 		op->end = op->buffers.size;
 }
 
-static bool flush_queue(struct transport *transport, struct op **queue)
+SLOW_PATH static bool flush_queue(struct transport *transport, struct op **queue)
 {
 	bool has_sent = false;
 
@@ -130,16 +111,32 @@ bool outbox_flush(struct transport *transport, struct peer *peer)
 	return has_sent;
 }
 
-int outbox_try(struct transport *transport, struct peer *peer, const struct header *header,
-	       const struct buffers *payload)
+static inline int clear_the_way(struct transport *transport, struct peer *peer)
 {
 	if (unlikely(peer->ordered))
 		flush_queue(transport, &peer->ordered);
-	if (unlikely(peer->error || peer->ordered))
-		return peer->error ?: -FI_EAGAIN;
-	if (header->kind == RECORD_SHORT && payload->count == 1 && payload->size <= ASSEMBLED_MAX)
-		return send_assembled(transport, peer, header, payload->parts);
-	return send_gathered(transport, peer, header, payload, 0, payload->size);
+	return unlikely(peer->error || peer->ordered) ? peer->error ?: -FI_EAGAIN : 0;
+}
+
+static int try_record(struct transport *transport, struct peer *peer, const struct header *header,
+		      const struct buffers *payload)
+{
+	return clear_the_way(transport, peer)
+		       ?: send_gathered(transport, peer, header, payload, 0, payload->size);
+}
+
+int outbox_try_short(struct transport *transport, struct peer *peer, short_header header,
+		     const struct buffers *payload)
+{
+	struct iovec parts[1 + IOV_LIMIT];
+	int r = clear_the_way(transport, peer);
+
+	if (unlikely(r < 0))
+		return r;
+	parts[0] = (struct iovec){ &header, sizeof(header) };
+	for (size_t i = 0; i < payload->count; i++)
+		iovec_copy(&parts[1 + i], &payload->parts[i]);
+	return send_parts(transport, peer, parts, 1 + payload->count);
 }
 
 void outbox_queue(struct transport *transport, struct op *op)
@@ -159,7 +156,7 @@ void outbox_queue(struct transport *transport, struct op *op)
 
 int outbox_inject(struct transport *transport, struct op *op, const struct buffers *payload)
 {
-	int r = outbox_try(transport, op->peer, &op->header, payload);
+	int r = try_record(transport, op->peer, &op->header, payload);
 
 	if (r < 0)
 		op_free(&transport->ops, op);
@@ -174,7 +171,7 @@ void outbox_answer(struct transport *transport, struct peer *peer, const struct 
 	struct buffers lent;
 
 	buffers_set_one(&lent, payload, len);
-	if (outbox_try(transport, peer, header, &lent) != -FI_EAGAIN)
+	if (try_record(transport, peer, header, &lent) != -FI_EAGAIN)
 		return;
 
 	void *copy = len ? malloc(len) : NULL;

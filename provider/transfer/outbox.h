@@ -17,15 +17,15 @@ static inline size_t outbox_piece(const struct peer *peer)
 	return peer->is_local ? LOCAL_PIECE : REMOTE_PIECE;
 }
 
-/* Sends one record with all of @payload, unless that would overtake another or there is no room:
- * -FI_EAGAIN. Any other error is the peer's. */
-int outbox_try(struct transport *transport, struct peer *peer, const struct header *header,
-	       const struct buffers *payload);
+/* Sends a SHORT record, unless that would overtake another or there is no room: -FI_EAGAIN. Any
+ * other error is the peer's. */
+int outbox_try_short(struct transport *transport, struct peer *peer, short_header header,
+		     const struct buffers *payload);
 /* Sends @op's header with its buffers from `done` to `end`, now or later, and then moves it on to
  * `after_sending`. It may have ended by the time this returns. */
 void outbox_queue(struct transport *transport, struct op *op);
 /* The same for an operation of one record whose @payload is only lent. If that cannot go at once,
- * the error is that of outbox_try(), and @op is freed unreported. */
+ * the error is that of outbox_try_short(), and @op is freed unreported. */
 int outbox_inject(struct transport *transport, struct op *op, const struct buffers *payload);
 /* Sends one record, from a copy if it has to wait. */
 void outbox_answer(struct transport *transport, struct peer *peer, const struct header *header,

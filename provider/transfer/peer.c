@@ -61,7 +61,7 @@ static bool is_on_this_node(const struct peers *peers, const struct xport_addr *
 	return addr_is_local(addr) || !memcmp(addr->node, peers->self.node, sizeof(addr->node));
 }
 
-struct peer *peers_meet(struct peers *peers, const struct xport_addr *addr)
+SLOW_PATH struct peer *peers_meet(struct peers *peers, const struct xport_addr *addr)
 {
 	struct peer *peer = peers_find(peers, addr);
 
@@ -123,7 +123,7 @@ static bool widen_cache(struct peers *peers, size_t count)
 	return true;
 }
 
-int peers_resolve(struct peers *peers, fi_addr_t index, struct peer **peer)
+SLOW_PATH int peers_resolve(struct peers *peers, fi_addr_t index, struct peer **peer)
 {
 	const struct xport_addr *addr = av_get(peers->av, index);
 
@@ -140,7 +140,7 @@ int peers_resolve(struct peers *peers, fi_addr_t index, struct peer **peer)
 	return 0;
 }
 
-fi_addr_t peers_index_of(struct peers *peers, struct peer *peer)
+SLOW_PATH fi_addr_t peers_index_of(struct peers *peers, struct peer *peer)
 {
 	if (peer->index_as_of != peers->av->changes) {
 		peer->index = av_find(peers->av, peers->xport, &peer->addr);

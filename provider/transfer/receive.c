@@ -22,7 +22,8 @@ static void pull_rest(struct transport *transport, struct op *op)
 }
 
 /* Tells the sender of a MESSAGE that it has been matched, if the sender waits to hear that. */
-static void answer_match(struct transport *transport, struct op *op, const struct record *record)
+SLOW_PATH static void answer_match(struct transport *transport, struct op *op,
+				   const struct record *record)
 {
 	const struct header *header = &record->header;
 	bool waits = record->len < header->len ||
@@ -52,15 +53,15 @@ static inline void fill(struct transport *transport, struct op *op, struct peer 
 	op->done = MIN(record->len, op->end);
 	buffers_scatter(&op->buffers, 0, record->payload, op->done);
 	if (likely(record->header.kind == RECORD_SHORT)) {
-		op_finish(transport, op, 0);
+		op_finish_receive(transport, op, 0);
 	} else {
 		op->header.id = record->header.id;
 		answer_match(transport, op, record);
 	}
 }
 
-static struct op *carve(struct transport *transport, struct posted_queue *queue, struct op *buffer,
-			size_t len)
+SLOW_PATH static struct op *carve(struct transport *transport, struct posted_queue *queue,
+				  struct op *buffer, size_t len)
 {
 	struct op *op = op_new(&transport->ops, NULL, buffer->flags & ~FI_MULTI_RECV,
 			       buffer->posted.context);
@@ -98,8 +99,8 @@ static void message_free(struct transport *transport, struct message *message)
 	free(message);
 }
 
-static int keep(struct transport *transport, struct unexpected_queue *queue, struct peer *peer,
-		const struct record *record)
+SLOW_PATH static int keep(struct transport *transport, struct unexpected_queue *queue,
+			  struct peer *peer, const struct record *record)
 {
 	struct message *message = malloc(sizeof(*message) + record->len);
 
@@ -156,8 +157,8 @@ int receive_take_data(struct transport *transport, struct peer *peer, const stru
 	return (flags & FI_RECV) && !queues_for(transport, flags & FI_TAGGED)->posted.count;
 }
 
-inline int receive_pattern(struct transport *transport, const struct request *request,
-			   struct pattern *pattern)
+int receive_pattern(struct transport *transport, const struct request *request,
+		    struct pattern *pattern)
 {
 	struct peer *peer = NULL;
 	int r = request->addr == FI_ADDR_UNSPEC ? 0
@@ -188,7 +189,7 @@ int receive_message(struct transport *transport, const struct request *request,
 	return 0;
 }
 
-void receive_withdraw(struct transport *transport, struct op *op, int error)
+SLOW_PATH void receive_withdraw(struct transport *transport, struct op *op, int error)
 {
 	posted_remove(&queues_for(transport, op->flags & FI_TAGGED)->posted, &op->posted);
 	op->header = (struct header){ .tag = op->posted.pattern.tag };
@@ -197,7 +198,8 @@ void receive_withdraw(struct transport *transport, struct op *op, int error)
 
 /* Gives a receive that was just posted the messages that wait for it. Returns whether it is still
  * posted. */
-static bool catch_up(struct transport *transport, struct match_queues *queues, struct op *op)
+SLOW_PATH static bool catch_up(struct transport *transport, struct match_queues *queues,
+			       struct op *op)
 {
 	struct unexpected *entry;
 	bool is_posted = true;
@@ -232,7 +234,7 @@ int receive_post(struct transport *transport, const struct request *request)
 		return -FI_ENOMEM;
 	op->state = OP_POSTED;
 	op->peer = (struct peer *)pattern.source;
-	op->posted.pattern = pattern;
+	op->posted.pattern = (struct pattern){ request->tag, request->ignore, pattern.source };
 	posted_add(&queues->posted, &op->posted);
 	if (queues->unexpected.messages && !catch_up(transport, queues, op))
 		return 0;

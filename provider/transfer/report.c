@@ -17,8 +17,8 @@ void report_transmit(struct transport *transport, uint64_t flags, void *context,
 					     .error = -error };
 }
 
-inline struct completion *report_message(struct transport *transport, struct peer *peer,
-					 const struct header *header, uint64_t flags, void *context)
+struct completion *report_message(struct transport *transport, struct peer *peer,
+				  const struct header *header, uint64_t flags, void *context)
 {
 	const struct reporting *reporting = &transport->reporting;
 	struct completion *completion = cq_append(reporting->rx);
@@ -68,13 +68,21 @@ static inline void report_receive(struct transport *transport, const struct op *
 	completion->error = -error;
 }
 
-static void leave_parent(struct transport *transport, struct op *parent)
+SLOW_PATH static void leave_parent(struct transport *transport, struct op *parent)
 {
 	if (--parent->children || parent->state != OP_DRAINING)
 		return;
 	if (parent->error)
 		report_receive(transport, parent, parent->error);
 	op_free(&transport->ops, parent);
+}
+
+void op_finish_receive(struct transport *transport, struct op *op, int error)
+{
+	report_receive(transport, op, error);
+	if (unlikely(op->parent))
+		leave_parent(transport, op->parent);
+	op_free(&transport->ops, op);
 }
 
 void op_finish(struct transport *transport, struct op *op, int error)
@@ -85,12 +93,12 @@ void op_finish(struct transport *transport, struct op *op, int error)
 		op->peer = NULL;
 		return;
 	}
-	if (op->flags & FI_RECV)
-		report_receive(transport, op, error);
-	else if (op->flags)
+	if (op->flags & FI_RECV) {
+		op_finish_receive(transport, op, error);
+		return;
+	}
+	if (op->flags)
 		report_transmit(transport, op->flags, op->posted.context, error);
-	if (unlikely(op->parent))
-		leave_parent(transport, op->parent);
 	transport->rma_in_progress -= !!(op->flags & (FI_RMA | FI_ATOMIC));
 	op_free(&transport->ops, op);
 }

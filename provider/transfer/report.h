@@ -10,3 +10,5 @@ struct completion *report_message(struct transport *transport, struct peer *peer
 				  const struct header *header, uint64_t flags, void *context);
 /* Reports @op, which is in no queue, and frees it. */
 void op_finish(struct transport *transport, struct op *op, int error);
+/* The same for a receive that is no multi-receive buffer. */
+void op_finish_receive(struct transport *transport, struct op *op, int error);

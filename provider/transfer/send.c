@@ -36,7 +36,8 @@ static size_t spend_credit(const struct transport *transport, struct peer *peer,
 	return eager;
 }
 
-static int send_as_op(struct transport *transport, struct peer *peer, const struct request *request)
+SLOW_PATH static int send_as_op(struct transport *transport, struct peer *peer,
+				const struct request *request)
 {
 	uint64_t flags = request->flags;
 	struct op *op = op_new(&transport->ops, peer, flags | FI_SEND, request->context);
@@ -72,9 +73,10 @@ int send_post(struct transport *transport, const struct request *request)
 	if (unlikely((flags & ANSWERED_FLAGS) || request->data > UINT32_MAX))
 		return send_as_op(transport, peer, request);
 
-	struct header header = { RECORD_SHORT, record_flags(flags),
-				 .short_data = (uint32_t)request->data, .tag = request->tag };
-	r = outbox_try(transport, peer, &header, &request->buffers);
+	r = outbox_try_short(
+		transport, peer,
+		short_header_of(record_flags(flags), (uint32_t)request->data, request->tag),
+		&request->buffers);
 	if (unlikely(r < 0))
 		return flags & FI_INJECT ? r : send_as_op(transport, peer, request);
 	if ((flags & FI_COMPLETION) || transport->reporting.counters[COUNTED_SEND])
@@ -89,15 +91,15 @@ static struct op *take_answer(struct transport *transport, struct peer *peer,
 	return op_find(&transport->ops, peer, answer->answers);
 }
 
-bool send_take_pull(struct transport *transport, struct peer *peer, const struct header *pull)
+int send_take_pull(struct transport *transport, struct peer *peer, const struct header *pull)
 {
 	struct op *op = take_answer(transport, peer, pull);
 
 	if (!op)
-		return true;
+		return 0;
 	if (op->state != OP_AWAITS_REPLY || op->header.kind != RECORD_MESSAGE ||
 	    pull->len <= op->end || pull->len > op->buffers.size)
-		return false;
+		return -EPROTO;
 
 	bool wants_ack = op->flags & ANSWERED_FLAGS;
 	op->header = (struct header){ RECORD_DATA, wants_ack ? RECORD_ACK_DELIVERY : 0,
@@ -106,18 +108,18 @@ bool send_take_pull(struct transport *transport, struct peer *peer, const struct
 	op->done = op->end;
 	op->end = pull->len;
 	outbox_queue(transport, op);
-	return true;
+	return 0;
 }
 
-bool send_take_ack(struct transport *transport, struct peer *peer, const struct header *ack)
+int send_take_ack(struct transport *transport, struct peer *peer, const struct header *ack)
 {
 	struct op *op = take_answer(transport, peer, ack);
 
 	if (!op)
-		return true;
+		return 0;
 	if (ack->error > INT16_MAX ||
 	    (op->state != OP_AWAITS_REPLY && (op->state != OP_AWAITS_DATA || !ack->error)))
-		return false;
+		return -EPROTO;
 	op_finish(transport, op, -(int)ack->error);
-	return true;
+	return 0;
 }

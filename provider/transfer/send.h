@@ -8,6 +8,6 @@
 #include "provider/transfer/transport.h"
 
 int send_post(struct transport *transport, const struct request *request);
-/* These return false if the record makes no sense. */
-bool send_take_pull(struct transport *transport, struct peer *peer, const struct header *pull);
-bool send_take_ack(struct transport *transport, struct peer *peer, const struct header *ack);
+/* These return -EPROTO if the record makes no sense. */
+int send_take_pull(struct transport *transport, struct peer *peer, const struct header *pull);
+int send_take_ack(struct transport *transport, struct peer *peer, const struct header *ack);

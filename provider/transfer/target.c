@@ -19,25 +19,25 @@ static void report_write(struct transport *transport, struct peer *peer,
 		report_message(transport, peer, header, kind | FI_REMOTE_WRITE, NULL);
 }
 
-bool target_take_write(struct transport *transport, struct peer *peer, const struct record *record)
+int target_take_write(struct transport *transport, struct peer *peer, const struct record *record)
 {
 	const struct header *header = &record->header;
 	struct region *region = authorize(transport, header, FI_REMOTE_WRITE);
 
 	if (header->offset > header->len || record->len > header->len - header->offset)
-		return false;
+		return -EPROTO;
 	if (region && record->len)
 		memcpy(region_at(region, header->address + header->offset), record->payload,
 		       record->len);
 	if (header->offset + record->len < header->len)
-		return true;
+		return 0;
 	if (region) {
 		counter_count(region->writes, 0);
 		counter_count(transport->reporting.counters[COUNTED_REMOTE_WRITE], 0);
 		report_write(transport, peer, header, FI_RMA);
 	}
 	outbox_ack(transport, peer, header->id, region ? 0 : -FI_EACCES);
-	return true;
+	return 0;
 }
 
 static void stream(struct transport *transport, struct peer *peer, struct region *region,
@@ -63,14 +63,14 @@ static void answer_with(struct transport *transport, struct peer *peer, const st
 		      asked->len);
 }
 
-bool target_take_read(struct transport *transport, struct peer *peer, const struct record *record)
+int target_take_read(struct transport *transport, struct peer *peer, const struct record *record)
 {
 	const struct header *header = &record->header;
 	struct region *region = authorize(transport, header, FI_REMOTE_READ);
 
 	if (!region) {
 		outbox_ack(transport, peer, header->id, -FI_EACCES);
-		return true;
+		return 0;
 	}
 	/* A short read is copied now, so that no later write can get into it. */
 	if (header->len <= INJECT_MAX)
@@ -78,10 +78,10 @@ bool target_take_read(struct transport *transport, struct peer *peer, const stru
 	else
 		stream(transport, peer, region, header);
 	counter_count(transport->reporting.counters[COUNTED_REMOTE_READ], 0);
-	return true;
+	return 0;
 }
 
-bool target_take_atomic(struct transport *transport, struct peer *peer, const struct record *record)
+int target_take_atomic(struct transport *transport, struct peer *peer, const struct record *record)
 {
 	const struct header *header = &record->header;
 	size_t size = arithmetic_size(header->datatype, header->operation);
@@ -90,13 +90,13 @@ bool target_take_atomic(struct transport *transport, struct peer *peer, const st
 
 	if (!size || header->len > INJECT_MAX || header->len % size ||
 	    record->len != header->len * arithmetic_operands(header->operation))
-		return false;
+		return -EPROTO;
 
 	struct region *region = authorize(
 		transport, header, (fetches ? FI_REMOTE_READ : 0) | (writes ? FI_REMOTE_WRITE : 0));
 	if (!region) {
 		outbox_ack(transport, peer, header->id, -FI_EACCES);
-		return true;
+		return 0;
 	}
 	arithmetic_apply(header->datatype, header->operation, region_at(region, header->address),
 			 record->payload, header->len, old);
@@ -110,5 +110,5 @@ bool target_take_atomic(struct transport *transport, struct peer *peer, const st
 		answer_with(transport, peer, header, old);
 	else
 		outbox_ack(transport, peer, header->id, 0);
-	return true;
+	return 0;
 }

@@ -65,6 +65,20 @@ struct header {
 
 enum { SHORT_HEADER = offsetof(struct header, data) };
 
+/* The first SHORT_HEADER bytes as one value. A copy of them need not then wait for several smaller
+ * stores, which queue behind those to the last message's cache lines. */
+typedef uint32_t short_header __attribute__((vector_size(SHORT_HEADER)));
+
+static inline short_header short_header_of(uint8_t flags, uint32_t data, uint64_t tag)
+{
+	union {
+		struct header fields;
+		uint32_t words[SHORT_HEADER / 4];
+	} header = { { RECORD_SHORT, flags, .short_data = data, .tag = tag } };
+
+	return (short_header){ header.words[0], header.words[1], header.words[2], header.words[3] };
+}
+
 /* A record that has arrived. Its payload is only lent. */
 struct record {
 	struct header header;
