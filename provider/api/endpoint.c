@@ -257,9 +257,11 @@ int endpoint_open(struct progress *progress, struct regions *regions, const stru
 	struct xport *xport;
 
 	if (!info || (info->ep_attr && info->ep_attr->type != FI_EP_RDM) ||
-	    (info->src_addr && (info->src_addrlen != XPORT_ADDR_BYTES ||
-				xport_addr_unpack(&self, info->src_addr) < 0)))
+	    (info->src_addr && info->src_addrlen != XPORT_ADDR_BYTES))
 		return -FI_EINVAL;
+	/* This refuses a name with no port, which leaves the choice to the daemon. */
+	if (info->src_addr)
+		xport_addr_unpack(&self, info->src_addr);
 
 	struct endpoint *endpoint = malloc(sizeof(*endpoint));
 	int r = endpoint ? attach(&xport, self.port, &self) : -FI_ENOMEM;

@@ -177,22 +177,18 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fi_domai
 	domain->max_ep_tx_ctx = domain->max_ep_rx_ctx = domain->mr_iov_limit = 1;
 }
 
-/* @given is the address in the hints, which a service overrides. */
-static int set_address(void **address, size_t *len, const void *given, const char *node,
-		       const char *service)
+/* A name of zeros stands for any port. @hint is a name or NULL, and a service overrides it. */
+static int make_name(void **name, size_t *len, const void *hint, const char *node,
+		     const char *service)
 {
-	if (!given && !service)
-		return 0;
-	*address = malloc(XPORT_ADDR_BYTES);
-	if (!*address)
+	*name = calloc(1, XPORT_ADDR_BYTES);
+	if (!*name)
 		return -FI_ENOMEM;
 	*len = XPORT_ADDR_BYTES;
-	if (!service) {
-		memcpy(*address, given, XPORT_ADDR_BYTES);
-		return 0;
-	}
+	if (hint)
+		memcpy(*name, hint, XPORT_ADDR_BYTES);
 
-	int r = name_resolve(node, service, *address);
+	int r = service && strcmp(service, "0") != 0 ? name_resolve(node, service, *name) : 0;
 	if (r < 0)
 		log_info("%s:%s is no address: %s\n", node ?: "local", service, xport_strerror(r));
 	return r < 0 ? -FI_ENODATA : 0;
@@ -201,18 +197,17 @@ static int set_address(void **address, size_t *len, const void *given, const cha
 static int set_addresses(struct fi_info *info, const struct fi_info *hints, const char *node,
 			 const char *service, uint64_t flags)
 {
+	const void *source = hints->src_addrlen ? hints->src_addr : NULL;
+	const void *destination = hints->dest_addrlen ? hints->dest_addr : NULL;
 	bool names_source = flags & FI_SOURCE;
-	bool names_port = service && strcmp(service, "0") != 0;
-	/* An endpoint is reached at every address of its node, so only the port is its to choose.
-	 */
-	int r = set_address(&info->src_addr, &info->src_addrlen,
-			    hints->src_addrlen ? hints->src_addr : NULL, NULL,
-			    names_source && names_port ? service : NULL);
+	/* An endpoint is reached at every address of its node, so it chooses only its port. */
+	int r = make_name(&info->src_addr, &info->src_addrlen, source, NULL,
+			  names_source ? service : NULL);
 
-	return r
-		       ?: set_address(&info->dest_addr, &info->dest_addrlen,
-				      hints->dest_addrlen ? hints->dest_addr : NULL, node,
-				      !names_source && names_port ? service : NULL);
+	if (r < 0 || (!destination && (names_source || (!node && !service))))
+		return r;
+	return make_name(&info->dest_addr, &info->dest_addrlen, destination, node,
+			 names_source ? NULL : service);
 }
 
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,

@@ -54,7 +54,7 @@ static int add(struct av *av, const uint8_t *name, fi_addr_t *index)
 {
 	struct xport_addr addr;
 
-	if (xport_addr_unpack(&addr, name) < 0 || !addr.port)
+	if (xport_addr_unpack(&addr, name) < 0)
 		return -FI_EINVAL;
 
 	struct av_entry *entry = find_free_index(av) < 0 ? NULL : malloc(sizeof(*entry));

@@ -122,8 +122,6 @@ int waiter_wait(struct waiter *waiter, bool (*is_ready)(const void *), const voi
 {
 	uint64_t deadline_us = deadline_after(timeout_ms), busy_us = now_us();
 
-	if (waiter->kind == FI_WAIT_NONE)
-		return -FI_EINVAL;
 	while (!is_ready(argument)) {
 		bool is_busy = progress_spin(waiter->progress);
 		if (is_ready(argument))

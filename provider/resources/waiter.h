@@ -33,7 +33,8 @@ static inline void waiter_notify(struct waiter *waiter)
 	}
 }
 
-/* Makes progress, and sleeps without the lock, until @is_ready. -FI_ETIMEDOUT. */
+/* Makes progress, and sleeps without the lock, until @is_ready. With no descriptor it only polls.
+ * -FI_ETIMEDOUT. */
 int waiter_wait(struct waiter *waiter, bool (*is_ready)(const void *), const void *argument,
 		int timeout_ms);
 /* Readies the exported descriptor for a sleep. -FI_EAGAIN: there is work to do first. */
