@@ -5,6 +5,7 @@
 enum { GREEDY = 60001, MODEST = 60002 };
 
 static char zeros[MIB(130)];
+static const struct xport_options patient = { sizeof(patient), .connect_timeout_ms = PATIENCE_MS };
 
 struct deed {
 	struct pair *pair;
@@ -62,7 +63,7 @@ static void flood(void *argument)
 	become_user(deed->uid);
 	for (unsigned most = deed->count, done = deed->count = 0; done < most && !deed->result;
 	     done++) {
-		if ((deed->result = xport_open(&ep, 0, &deed->pair->tx_options)))
+		if ((deed->result = xport_open(&ep, 0, &patient)))
 			break;
 		deed->result = xport_send(ep, &deed->pair->addr, zeros, deed->len, 2000);
 		deed->count += !deed->result;
