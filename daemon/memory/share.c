@@ -86,7 +86,7 @@ bool share_allows(const struct share *share, enum resource resource, uint64_t am
 
 	/* Half of what other senders leave; but one that holds little can send a message of any
 	 * size. */
-	if (held + 2 * amount <= left || (held <= open / 64 && amount <= left))
+	if (held + 2 * amount <= left || (4 * held <= amount && amount + open / 16 <= left))
 		return true;
 	if (quota_may_log(share->receiver, resource))
 		log_warning("messages from user %u wait: they hold their share of user %u's %s",

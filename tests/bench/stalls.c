@@ -172,9 +172,10 @@ static void send_gib(void *from)
 
 static void receive_gib(void *unused)
 {
-	const void *view;
+	struct xport *ep = node_open(node, OTHER_PORT, NULL);
 
-	expect(xport_view(node_open(node, OTHER_PORT, NULL), NULL, &view, PATIENCE_MS), GIB(1));
+	expect(xport_discard(ep, NULL, PATIENCE_MS), GIB(1));
+	xport_close(ep);
 }
 
 /* From the first page that is populated until the last has been freed. */
