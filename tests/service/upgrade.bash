@@ -20,6 +20,9 @@ before=$(network)
 sha256sum /etc/xportd.conf /etc/xportd.key >/tmp/sums
 try_example /usr/share/doc/libxportclient-dev/examples/pingpong.c
 cp /tmp/pingpong /tmp/old-pingpong
+/tmp/old-pingpong 7100 >/tmp/old-client.log 2>&1 &
+old_client=$!
+eventually bash -c 'xportctl status | grep -w 7100'
 
 echo "== the upgrade"
 dpkg --no-triggers --force-confold --install ./*.deb
@@ -31,6 +34,14 @@ sha256sum --check --quiet /tmp/sums
 xportd --print-config >/tmp/settings
 grep -q '^peer_timeout = 2min$' /tmp/settings
 grep -q '^memory = 1GiB$' /tmp/settings
+
+echo "== a program that still runs the old library hears of the loss, and its port is free"
+eventually fails kill -0 $old_client
+fails wait $old_client
+grep "state went away" /tmp/old-client.log
+xportctl recv 7100 >/tmp/got &
+echo hello | xportctl send local:7100
+wait $!
 
 echo "== a program built for 0.1.0 runs on the new library"
 /tmp/old-pingpong 7000 &
