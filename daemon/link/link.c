@@ -132,12 +132,12 @@ void link_free(struct link *link)
 	free(link);
 }
 
-bool link_merge(struct link *link, struct link *heir)
+bool link_merge(struct link *from, struct link *into)
 {
-	out_streams_move(&link->out, &heir->out);
-	if (out_streams_count(&link->out))
+	out_streams_move(&from->out, &into->out);
+	if (out_streams_count(&from->out))
 		return false;
-	link_free(link);
+	link_free(from);
 	return true;
 }
 

@@ -105,8 +105,8 @@ struct link *link_find_sibling(const struct link *link);
 struct link *link_new(struct link_table *table, const struct ip *remote);
 /* With no callbacks. */
 void link_free(struct link *link);
-/* Gives the streams of @link, which has no connection, to @heir. Returns whether it was freed. */
-bool link_merge(struct link *link, struct link *heir);
+/* Gives the streams of @from, which has no connection, to @into. Returns whether it was freed. */
+bool link_merge(struct link *from, struct link *into);
 
 /* Each takes the result's session. False: no memory or no route, and there is no connection. */
 bool link_begin_connection(struct link *link, const struct handshake_result *result);

@@ -117,7 +117,7 @@ int udp_socket_open_beside(struct udp_socket *sock, const struct udp_socket *lis
  * The group follows the listener's address, since other daemons may have the port at theirs. */
 int udp_socket_open_sender(const struct udp_socket *listener, enum socket_reach reach)
 {
-	struct udp_socket sock;
+	struct udp_socket sock = { .fd = -1 };
 	struct ip group;
 
 	ip_parse(&group, reach == REACH_V4 ? "239.0.0.0" : "ff15::");
