@@ -190,6 +190,7 @@ int flows_restore(struct flows *flows, struct restore *restore)
 void flows_start(struct flows *flows, struct net *net)
 {
 	flows->outbounds.net = net;
+	watchers_dial(&flows->watchers, net_mesh(net));
 	if (net_mesh(net))
 		inbounds_dial(&flows->inbounds, net_mesh(net));
 }

@@ -81,6 +81,25 @@ START_TEST(a_peer_that_went_while_no_daemon_ran_is_gone_despite_its_successor)
 }
 END_TEST
 
+START_TEST(a_restarted_daemon_asks_for_its_watches_at_once)
+{
+	struct pair pair = pair_new(WAY_NETWORK);
+
+	/* So that no keepalive comes within the test's patience. */
+	pair_set(&pair, "net.peer_timeout=600s");
+	pair_start(&pair);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+	watch(&pair, &pair.addr, 1);
+	eventually(process_rests(pair.from->pid));
+	node_kill(pair.to);
+	xport_close(pair.rx);
+	node_start(pair.to);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	expect(expect_event(pair.tx, XPORT_EVENT_GONE).addr.port, PORT);
+}
+END_TEST
+
 START_TEST(the_last_reply_comes_before_the_event)
 {
 	struct pair pair = pair_started(_i);
@@ -177,6 +196,7 @@ int main(int argc, char **argv)
 	add_each_way(a_server_that_read_the_request_and_died_is_gone);
 	add_each_way(a_watch_lasts_through_restarts_and_costs_the_peer_nothing);
 	add_each_way(a_peer_that_went_while_no_daemon_ran_is_gone_despite_its_successor);
+	harness_add(a_restarted_daemon_asks_for_its_watches_at_once);
 	add_each_way(the_last_reply_comes_before_the_event);
 	add_each_way(a_peer_that_is_gone_already_or_never_comes_is_reported);
 	add_each_way(an_ended_watch_gives_no_event);

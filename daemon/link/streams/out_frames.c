@@ -143,6 +143,7 @@ static void on_accept(struct out_stream *stream, const struct frame *frame)
 		/* After a restart the host may not yet have said how far the flow reaches. */
 		stream->end = later(stream->end, accept.position);
 		stream->offer.resumes = true;
+		stream->offer.to_incarnation = accept.incarnation;
 		stream->queued = false;
 		out_stream_set_state(stream, OUT_STREAM_OPEN);
 		host_of(stream)->out_accepted(stream->flow, &accept);
