@@ -4,6 +4,7 @@
 #include "daemon/base/log.h"
 #include "daemon/config/config.h"
 #include "daemon/endpoints/ports.h"
+#include "daemon/feeds/feeds.h"
 #include "daemon/flows/flows.h"
 #include "daemon/memory/reclaim.h"
 #include "daemon/net/net.h"
@@ -17,6 +18,7 @@ struct clients {
 	struct endpoints *endpoints;
 	struct channels *channels;
 	struct flows *flows;
+	struct feeds *feeds;
 	struct listener *listener;
 	uint64_t cooled_ns;
 	struct net *net;
@@ -37,11 +39,13 @@ static int build(struct clients *clients, struct restore *restore)
 	if (!(runtime->quotas = quotas_new(runtime->config)) ||
 	    !(runtime->reclaim = reclaim_new(runtime->events)) ||
 	    !(clients->flows = flows_new(runtime)) ||
-	    !(clients->endpoints = endpoints_new(runtime, flows_endpoint_hooks(clients->flows))))
+	    !(clients->endpoints = endpoints_new(runtime, flows_endpoint_hooks(clients->flows))) ||
+	    !(clients->feeds =
+		      feeds_new(runtime, clients->endpoints, flows_stream_host(clients->flows))))
 		return -ENOMEM;
 	clients->channels = endpoints_channels(clients->endpoints);
 	return endpoints_restore(clients->endpoints, restore)
-		       ?: flows_restore(clients->flows, restore);
+		       ?: flows_restore(clients->flows, restore) ?: feeds_restore(clients->feeds, restore);
 }
 
 int clients_open(struct clients **opened, const struct config *config, struct event_base *events,
@@ -83,6 +87,7 @@ int clients_start(struct clients *clients, struct net *net, int listener,
 	clients->net = net;
 	show_addresses(clients);
 	flows_start(clients->flows, net);
+	feeds_start(clients->feeds, net);
 	endpoints_resume(clients->endpoints);
 	return listener_open(&clients->listener, &clients->runtime, clients->endpoints, listener,
 			     queries);
@@ -93,6 +98,7 @@ void clients_close(struct clients *clients)
 	if (!clients)
 		return;
 	listener_close(clients->listener);
+	feeds_free(clients->feeds);
 	endpoints_free(clients->endpoints);
 	flows_free(clients->flows);
 	reclaim_free(clients->runtime.reclaim);
@@ -130,6 +136,7 @@ static void visit_counters(const void *context, struct counter_visitor *visitor)
 
 	ENDPOINT_COUNTERS(COUNTER_VISIT)
 	flows_visit_counters(clients->flows, visitor);
+	feeds_visit_counters(clients->feeds, visitor);
 	quotas_visit_counters(clients->runtime.quotas, visitor);
 }
 
@@ -146,11 +153,12 @@ struct report_sources clients_report_sources(const struct clients *clients, stru
 static bool cool(struct clients *clients, bool everyone)
 {
 	bool flows_rest = flows_cool(clients->flows, everyone);
+	bool feeds_rest = feeds_cool(clients->feeds, everyone);
 
 	clients->cooled_ns = clients->runtime.now_ns;
 	if (clients->addresses_version != net_addresses_version(clients->net))
 		show_addresses(clients);
-	return channels_cool(clients->channels, everyone) && flows_rest;
+	return channels_cool(clients->channels, everyone) && flows_rest && feeds_rest;
 }
 
 bool clients_poll(struct clients *clients, uint64_t now_ns)
@@ -159,6 +167,7 @@ bool clients_poll(struct clients *clients, uint64_t now_ns)
 
 	bool worked = endpoints_poll(clients->endpoints);
 	worked |= flows_poll(clients->flows);
+	worked |= feeds_poll(clients->feeds);
 	if (now_ns - clients->cooled_ns > COOL_EVERY_NS)
 		cool(clients, false);
 	return worked;

@@ -11,11 +11,12 @@ subdir('state')
 subdir('memory')
 subdir('endpoints')
 subdir('flows')
+subdir('feeds')
 subdir('report')
 
 clients = declare_dependency(
-  link_with: static_library('clients', 'clients.c', dependencies: report, c_args: strict),
-  dependencies: report,
+  link_with: static_library('clients', 'clients.c', dependencies: [feeds, report], c_args: strict),
+  dependencies: [feeds, report],
 )
 
 loop = declare_dependency(

@@ -13,6 +13,7 @@ static void arm(struct xport *ep)
 
 	struct segment *segment = connection_segment(&ep->connection);
 	sender_arm(&ep->sender);
+	subscriptions_arm(&ep->feeds.subscriptions);
 	if (segment)
 		waiter_request(&ep->waiter, &segment->to_client.need_wakeup);
 	waiter_end_arming(&ep->waiter, inflows_arm(&ep->inflows));
@@ -27,7 +28,8 @@ static void arm_descriptor(struct xport *ep)
 	waiter_hear(&ep->waiter);
 	arm(ep);
 	descriptor_arm(descriptor);
-	if (endpoint_peek(ep, &record) != -EAGAIN || sender_fires_descriptor(&ep->sender))
+	if (endpoint_peek(ep, &record) != -EAGAIN || sender_fires_descriptor(&ep->sender) ||
+	    feeds_fire_descriptor(&ep->feeds))
 		descriptor_fire(descriptor);
 	waiter_set_deadline(&ep->waiter,
 			    ep->connection.attachment

@@ -2,17 +2,18 @@
 #include "libclient/endpoint.h"
 
 #include "libclient/base/names.h"
+#include "libclient/base/options.h"
 
 #include <stdlib.h>
 
 enum { CONNECT_TIMEOUT_MS = 10000, FLOW_BYTES_MIN = 64 << 10 };
 enum { ALL_EVENTS = XPORT_EVENT_WRITABLE | XPORT_EVENT_FAILED | XPORT_EVENT_GONE };
-enum { OPTIONS_SIZE_MAX = 4096 };
 
 static void look_at_everything(struct xport *ep)
 {
 	sender_take_all_events(&ep->sender);
 	inflows_take_all_events(&ep->inflows);
+	feeds_take_all_events(&ep->feeds);
 	connection_read(&ep->connection);
 }
 
@@ -44,11 +45,15 @@ void endpoint_catch_up(struct xport *ep)
 			sender_take_event(&ep->sender, event.slot);
 		else if (event.kind == RING_IN_SLOT)
 			inflows_take_event(&ep->inflows, event.slot);
+		else if (event.kind == RING_FEED_SLOT)
+			feeds_take_event(&ep->feeds, event.slot);
 		else if (event.kind == RING_NOTICE)
 			connection_read(&ep->connection);
 		else
 			look_at_everything(ep);
 	}
+	if (unlikely(ep->feeds.is_detached) && segment)
+		feeds_reopen(&ep->feeds);
 	if (watches_have_work(&ep->sender.watches))
 		report_watches(ep);
 }
@@ -75,8 +80,8 @@ static void on_notice(struct connection *connection, const Control__Notice *noti
 	struct xport *ep = CONTAINER_OF(connection, struct xport, connection);
 
 	if (notice->body_case != CONTROL__NOTICE__BODY_BOX_OFFER)
-		return;
-	if (notice->box_offer->for_sending)
+		feeds_take_notice(&ep->feeds, notice, datagram->fds[0]);
+	else if (notice->box_offer->for_sending)
 		sender_take_box(&ep->sender, notice->box_offer, datagram);
 	else
 		inflows_take_box(&ep->inflows, notice->box_offer, datagram);
@@ -88,26 +93,32 @@ static void on_loss(struct connection *connection)
 
 	inflows_lose(&ep->inflows);
 	sender_lose(&ep->sender);
+	feeds_lose(&ep->feeds);
 }
 
 static const struct connection_hooks hooks = { on_notice, on_loss };
 
-/* A caller may have been built against a shorter or a longer struct. */
-static int copy_options(struct xport_options *to, const struct xport_options *from)
+static int retry_feed_send(struct sender *sender, const struct xport_addr *to, size_t len)
 {
-	if (from->size < sizeof(from->size) || from->size > OPTIONS_SIZE_MAX)
-		return -EINVAL;
-	for (size_t at = sizeof(*to); at < from->size; at++)
-		if (((const uint8_t *)from)[at])
-			return -EINVAL;
-	memcpy(to, from, MIN(from->size, sizeof(*to)));
-	return 0;
+	struct publication *publication;
+
+	return publications_make_room(
+		&CONTAINER_OF(sender, struct xport, sender)->feeds.publications, to, len,
+		&publication);
 }
+
+static int retry_feed_flush(struct sender *sender, const struct xport_addr *to)
+{
+	return publications_flushed(&CONTAINER_OF(sender, struct xport, sender)->feeds.publications,
+				    to);
+}
+
+static const struct feed_retries feed_retries = { retry_feed_send, retry_feed_flush };
 
 static int take_options(struct xport_options *options, struct access_list *allowed,
 			const struct xport_options *given)
 {
-	if ((given && copy_options(options, given) < 0) || options->connect_timeout_ms < 0 ||
+	if (options_copy(options, sizeof(*options), given) < 0 || options->connect_timeout_ms < 0 ||
 	    options->spin_us < XPORT_SPIN_NEVER || options->message_max > XPORT_MESSAGE_MAX ||
 	    (options->events & ~(uint64_t)ALL_EVENTS))
 		return -EINVAL;
@@ -139,10 +150,13 @@ static int endpoint_start(struct xport *ep, uint16_t port)
 	lock_init(&ep->lock);
 	events_init(&ep->events, options->events, &ep->waiter);
 	connection_init(&ep->connection, port, options, &ep->allowed, &ep->waiter, &hooks);
-	sender_init(&ep->sender, &ep->connection, &ep->events, &ep->waiter, options->flow_bytes);
+	sender_init(&ep->sender, &ep->connection, &ep->events, &ep->waiter, options->flow_bytes,
+		    &feed_retries);
 	receiver_init(&ep->receiver, options->spin_us != XPORT_SPIN_FOREVER);
 	inflows_init(&ep->inflows, &ep->receiver, &ep->connection, &ep->events, &ep->waiter,
 		     (uint32_t)options->message_max);
+	feeds_init(&ep->feeds, &ep->connection, &ep->receiver, &ep->events,
+		   (uint32_t)options->message_max);
 
 	int r = waiter_open(&ep->waiter, &ep->lock, spin_ns_of(options->spin_us));
 	return r < 0 ? r : connection_attach(&ep->connection);
@@ -170,6 +184,7 @@ void xport_close(struct xport *ep)
 	/* A child has none of the mappings, and the fork may have caught the tables mid-change. */
 	if (!endpoint_enter(ep)) {
 		receiver_end_view(&ep->receiver);
+		feeds_close(&ep->feeds);
 		inflows_close(&ep->inflows);
 		receiver_close(&ep->receiver);
 		sender_close(&ep->sender);

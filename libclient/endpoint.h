@@ -1,11 +1,13 @@
 /* An endpoint joins the library's parts, all under one lock. Each part knows only those below it:
  *
  *   libclient/        the public calls, and how they block
+ *   feed/             publications, and subscriptions as sources for receive/
  *   send/, receive/   the two halves; they never wait, and know nothing of each other
  *   base/             the connection and its segment, the end of a box, events
  *   wait/             the lock, sleeping and the descriptor; it knows no flow */
 #pragma once
 
+#include "libclient/feed/feeds.h"
 #include "libclient/receive/inflow.h"
 #include "libclient/send/sender.h"
 
@@ -16,6 +18,7 @@ struct xport {
 	struct receiver receiver;
 	struct sender sender;
 	struct inflows inflows;
+	struct feeds feeds;
 	struct connection connection;
 	struct events events;
 	struct waiter waiter;

@@ -10,7 +10,7 @@ static const char *const meanings[] = {
 	[EACCES] =
 		"not allowed, by xportd (control.group, control.mode), the other endpoint's allow "
 		"list, or the user in the address",
-	[EADDRINUSE] = "the port is in use",
+	[EADDRINUSE] = "the port or topic is in use",
 	[EAGAIN] = "timed out, or would have to wait",
 	[EBUSY] = "a reservation or view is outstanding",
 	[ECHILD] = "the endpoint belongs to the parent process",
@@ -20,20 +20,24 @@ static const char *const meanings[] = {
 	[EHOSTUNREACH] = "the node is silent or has another key, or this one has no key",
 	[EINTR] = "interrupted by xport_interrupt()",
 	[EINVAL] = "invalid argument or malformed address",
-	[EMSGSIZE] = "the message is too large for the buffer, the receiver's limit or xport",
+	[EMSGSIZE] = "the message is too large for the buffer, the receiver's limit or xport, or "
+		     "is over a quarter of its feed's log_bytes",
 	[ENAMETOOLONG] = "the control socket's path is too long",
 	[ENETDOWN] = "no other node can reach this one: it has no key, or no usable address",
 	[ENFILE] = "xportd has run out of file descriptors",
 	[ENOENT] = "xportd is not running at the control socket",
 	[ENOMSG] = "an event is waiting",
 	[ENOSPC] = "the buffer is too small for the text",
+	[ENOTCONN] = "the endpoint does not publish or subscribe to that feed",
 	[ENXIO] = "the host name does not resolve",
+	[EOVERFLOW] = "the subscriber fell behind, and has missed messages",
 	[EPERM] = "the port is root's, or reserved by control.reserved_ports",
 	[EPROTO] = "the other side broke the protocol",
 	[EPROTONOSUPPORT] = "xportd and this library are of different versions",
 	[ESRCH] = "no user, group or service has that name",
 	[ETIMEDOUT] = "xportd did not answer",
-	[ETOOMANYREFS] = "over the flows allowed by quota.flows, or 32768 for one endpoint",
+	[ETOOMANYREFS] = "over the flows allowed by quota.flows, or 32768 flows or 16384 feeds for "
+			 "one endpoint",
 	[EUSERS] = "over the endpoints allowed by quota.endpoints",
 };
 

@@ -25,6 +25,15 @@ static int wait_for_message(struct xport *ep, struct record *record, int timeout
 	return (int)wait_end(ep, &wait, r);
 }
 
+/* Gives up the lock for a call that returns @result. A gap is reported once, here. */
+static inline ssize_t leave_with(struct xport *ep, ssize_t result)
+{
+	if (unlikely(result == -EOVERFLOW))
+		subscription_end_gap(ep->receiver.current);
+	endpoint_leave(ep);
+	return result;
+}
+
 /* On success the lock is held, and @record is the receiver's next message. */
 static inline int enter_with_message(struct xport *ep, struct xport_addr *from,
 				     struct record *record, int timeout_ms)
@@ -39,11 +48,9 @@ static inline int enter_with_message(struct xport *ep, struct xport_addr *from,
 		*record = receiver_quick_record(&ep->receiver, header);
 	else
 		r = wait_for_message(ep, record, timeout_ms);
-	if (r < 0)
-		endpoint_leave(ep);
-	else if (from)
+	if (from && (!r || r == -EOVERFLOW))
 		*from = *receiver_from(&ep->receiver);
-	return r;
+	return r < 0 ? (int)leave_with(ep, r) : 0;
 }
 
 __attribute__((noinline)) static ssize_t recv_slowly(struct xport *ep, struct xport_addr *from,
@@ -54,9 +61,19 @@ __attribute__((noinline)) static ssize_t recv_slowly(struct xport *ep, struct xp
 
 	if (r < 0)
 		return r;
-	r = receiver_take(&ep->receiver, &record, buf, cap);
-	endpoint_leave(ep);
-	return r;
+	return leave_with(ep, receiver_take(&ep->receiver, &record, buf, cap));
+}
+
+/* Apart from xport_recv(), so that it costs the quick path of flows nothing. Gives up @seat. */
+__attribute__((noinline)) static ssize_t recv_from_feed(struct xport *ep, struct xport_addr *from,
+							void *buf, size_t cap, int timeout_ms,
+							struct seat *seat)
+{
+	ssize_t len =
+		subscription_take_quickly(subscription_at_turn(&ep->receiver), from, buf, cap);
+
+	seat_leave(seat);
+	return likely(len >= 0) ? len : recv_slowly(ep, from, buf, cap, timeout_ms);
 }
 
 ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap, int timeout_ms)
@@ -69,6 +86,8 @@ ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t 
 
 	struct receiver *receiver = &ep->receiver;
 	uint64_t header = receiver_quick_header(receiver);
+	if (!header && subscription_at_turn(receiver))
+		return recv_from_feed(ep, from, buf, cap, timeout_ms, seat);
 	if (!header && timeout_waits(timeout_ms) && ep->connection.attachment)
 		header = receiver_poll_lone_box(receiver,
 						&connection_segment(&ep->connection)->to_client,
@@ -99,8 +118,7 @@ ssize_t xport_recvv(struct xport *ep, struct xport_addr *from, const struct iove
 	if (r < 0)
 		return r;
 	r = record.len <= cap ? receiver_scatter(&ep->receiver, &record, parts) : -EMSGSIZE;
-	endpoint_leave(ep);
-	return r;
+	return leave_with(ep, r);
 }
 
 ssize_t xport_discard(struct xport *ep, struct xport_addr *from, int timeout_ms)
@@ -124,7 +142,13 @@ static ssize_t take_into(struct xport *ep, struct xport_message *message)
 	if (header && receiver_is_quick(receiver, header, message->cap))
 		return receiver_take_quickly(receiver, header, &message->from, message->buf);
 
-	int r = endpoint_peek(ep, &record);
+	struct subscription *feed = subscription_at_turn(receiver);
+	ssize_t r =
+		feed ? subscription_take_quickly(feed, &message->from, message->buf, message->cap)
+		     : -EAGAIN;
+	if (r >= 0)
+		return r;
+	r = endpoint_peek(ep, &record);
 	if (r < 0)
 		return r;
 	message->from = *receiver_from(receiver);
@@ -150,8 +174,7 @@ int xport_recv_batch(struct xport *ep, struct xport_message *messages, size_t co
 			break;
 		r = take_into(ep, next);
 	}
-	endpoint_leave(ep);
-	return taken ? taken : (int)r;
+	return (int)leave_with(ep, taken ? taken : r);
 }
 
 ssize_t xport_peek(struct xport *ep, struct xport_addr *from, int timeout_ms)
@@ -173,8 +196,7 @@ ssize_t xport_view(struct xport *ep, struct xport_addr *from, const void **buf, 
 	if (r < 0)
 		return r;
 	r = receiver_begin_view(&ep->receiver, &record, buf);
-	endpoint_leave(ep);
-	return r < 0 ? r : (ssize_t)record.len;
+	return leave_with(ep, r < 0 ? r : (ssize_t)record.len);
 }
 
 int xport_release(struct xport *ep)

@@ -10,26 +10,54 @@ static int wait_for_room(struct xport *ep, struct wait *wait)
 	return wait_more(ep, wait);
 }
 
+/* Where a message goes: one of the two. */
+struct target {
+	struct outflow *flow;
+	struct publication *feed;
+};
+
+static int try_room(struct xport *ep, const struct xport_addr *to, size_t len, bool for_reservation,
+		    struct target *target)
+{
+	struct publications *feeds = &ep->feeds.publications;
+
+	endpoint_catch_up(ep);
+	if (for_reservation &&
+	    (feeds->reserved || (addr_topic(to) && sender_has_reservation(&ep->sender))))
+		return -EBUSY;
+	return addr_topic(to)
+		       ? publications_make_room(feeds, to, len, &target->feed)
+		       : sender_make_room(&ep->sender, to, len, for_reservation, &target->flow);
+}
+
 static int find_room(struct xport *ep, const struct xport_addr *to, size_t len,
-		     bool for_reservation, int timeout_ms, struct outflow **flow)
+		     bool for_reservation, int timeout_ms, struct target *target)
 {
 	struct wait wait = { .timeout_ms = timeout_ms, .for_room = true };
+	uint64_t now_ns = addr_topic(to) ? clock_now_ns() : 0;
 	int r;
 
-	do {
-		endpoint_catch_up(ep);
-		r = sender_make_room(&ep->sender, to, len, for_reservation, flow);
-	} while (r == -EAGAIN && !(r = wait_for_room(ep, &wait)));
+	if (addr_topic(to))
+		connection_check(&ep->connection, now_ns);
+	do
+		r = try_room(ep, to, len, for_reservation, target);
+	while (r == -EAGAIN && !(r = wait_for_room(ep, &wait)));
 	if (r != -EAGAIN || timeout_ms != XPORT_POLL)
 		sender_end_send(&ep->sender, to, len, r);
+	if (!r && addr_topic(to)) {
+		publication_note_send(target->feed, to, now_ns);
+		/* Room in a log does not show that the daemon is there. */
+		if (!wait.progress.start_ns)
+			return 0;
+	}
 	return (int)wait_end(ep, &wait, r);
 }
 
-/* On success the lock is held, and the flow has room. */
+/* On success the lock is held, and the target has room. */
 static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t len,
-			   bool for_reservation, int timeout_ms, struct outflow **flow)
+			   bool for_reservation, int timeout_ms, struct target *target)
 {
-	if (!addr_valid(to) || !timeout_valid(timeout_ms))
+	if (!to || !to->port || !timeout_valid(timeout_ms))
 		return -EINVAL;
 	if (len > XPORT_MESSAGE_MAX)
 		return -EMSGSIZE;
@@ -37,16 +65,41 @@ static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t
 	int r = endpoint_enter(ep);
 	if (r < 0)
 		return r;
-	*flow = sender_recall_flow(&ep->sender, to, len);
-	if (!*flow && (r = find_room(ep, to, len, for_reservation, timeout_ms, flow)) < 0)
+	*target = (struct target){ 0 };
+	if (likely(!addr_topic(to) && !ep->feeds.publications.reserved))
+		target->flow = sender_recall_flow(&ep->sender, to, len);
+	else if (!ep->feeds.publications.reserved && !sender_has_reservation(&ep->sender))
+		target->feed = publications_quick(&ep->feeds.publications, to, len);
+	if (!target->flow && !target->feed &&
+	    (r = find_room(ep, to, len, for_reservation, timeout_ms, target)) < 0)
 		endpoint_leave(ep);
 	return r;
+}
+
+static void gather_into_flow(struct outflow *flow, const struct iovec *parts, size_t count,
+			     size_t len)
+{
+	uint8_t *payload = outflow_payload(flow);
+
+	for (size_t i = 0; i < count; payload += parts[i++].iov_len)
+		outflow_copy(flow, payload, parts[i].iov_base, parts[i].iov_len);
+	outflow_publish(flow, len);
+}
+
+static void gather_into_feed(struct publication *feed, const struct iovec *parts, size_t count,
+			     size_t len)
+{
+	uint8_t *payload = publication_payload(feed);
+
+	for (size_t i = 0; i < count; payload += parts[i++].iov_len)
+		copy_message(payload, parts[i].iov_base, parts[i].iov_len);
+	publication_publish(feed, len);
 }
 
 int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iovec *parts,
 		size_t count, int timeout_ms)
 {
-	struct outflow *flow;
+	struct target target;
 	size_t len = 0;
 
 	for (size_t i = 0; i < count; i++) {
@@ -57,14 +110,13 @@ int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iove
 		len += parts[i].iov_len;
 	}
 
-	int r = enter_with_room(ep, to, len, false, timeout_ms, &flow);
+	int r = enter_with_room(ep, to, len, false, timeout_ms, &target);
 	if (r < 0)
 		return r;
-
-	uint8_t *payload = outflow_payload(flow);
-	for (size_t i = 0; i < count; payload += parts[i++].iov_len)
-		outflow_copy(flow, payload, parts[i].iov_base, parts[i].iov_len);
-	outflow_publish(flow, len);
+	if (target.feed)
+		gather_into_feed(target.feed, parts, count, len);
+	else
+		gather_into_flow(target.flow, parts, count, len);
 	endpoint_leave(ep);
 	return 0;
 }
@@ -73,6 +125,23 @@ __attribute__((noinline)) static int send_slowly(struct xport *ep, const struct 
 						 const void *buf, size_t len, int timeout_ms)
 {
 	return xport_sendv(ep, to, &(struct iovec){ (void *)buf, len }, 1, timeout_ms);
+}
+
+/* Apart from xport_send(), so that it costs the quick path of flows nothing. Gives up @seat. */
+__attribute__((noinline)) static int send_to_feed(struct xport *ep, const struct xport_addr *to,
+						  const void *buf, size_t len, int timeout_ms,
+						  struct seat *seat)
+{
+	struct publication *feed = publications_quick(&ep->feeds.publications, to, len);
+
+	if (unlikely(!feed)) {
+		seat_leave(seat);
+		return send_slowly(ep, to, buf, len, timeout_ms);
+	}
+	copy_message(publication_payload(feed), buf, len);
+	publication_publish(feed, len);
+	seat_leave(seat);
+	return 0;
 }
 
 int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, size_t len,
@@ -85,10 +154,8 @@ int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, s
 		return send_slowly(ep, to, buf, len, timeout_ms);
 
 	struct outflow *flow = sender_quick_flow(&ep->sender, to, len);
-	if (unlikely(!flow)) {
-		seat_leave(seat);
-		return send_slowly(ep, to, buf, len, timeout_ms);
-	}
+	if (unlikely(!flow))
+		return send_to_feed(ep, to, buf, len, timeout_ms, seat);
 	outflow_copy(flow, outflow_payload(flow), buf, len);
 	outflow_publish(flow, len);
 	seat_leave(seat);
@@ -98,13 +165,16 @@ int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, s
 int xport_reserve(struct xport *ep, const struct xport_addr *to, size_t len, void **buf,
 		  int timeout_ms)
 {
-	struct outflow *flow;
-	int r = buf ? enter_with_room(ep, to, len, true, timeout_ms, &flow) : -EINVAL;
+	struct target target;
+	int r = buf ? enter_with_room(ep, to, len, true, timeout_ms, &target) : -EINVAL;
 
 	if (r < 0)
 		return r;
-	sender_reserve(&ep->sender, flow, to, len);
-	*buf = outflow_payload(flow);
+	if (target.feed)
+		publications_reserve(&ep->feeds.publications, target.feed, len);
+	else
+		sender_reserve(&ep->sender, target.flow, to, len);
+	*buf = target.feed ? publication_payload(target.feed) : outflow_payload(target.flow);
 	endpoint_leave(ep);
 	return 0;
 }
@@ -115,7 +185,9 @@ static int end_reservation(struct xport *ep, const size_t *len)
 
 	if (r < 0)
 		return r;
-	r = sender_end_reservation(&ep->sender, len);
+	r = ep->feeds.publications.reserved
+		    ? publications_end_reservation(&ep->feeds.publications, len)
+		    : sender_end_reservation(&ep->sender, len);
 	endpoint_leave(ep);
 	return r;
 }

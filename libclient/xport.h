@@ -18,6 +18,7 @@ extern "C" {
 #define XPORT_MESSAGE_MAX ((size_t)1 << 30)
 #define XPORT_ADDR_TEXT_MAX 80
 #define XPORT_ADDR_BYTES 32
+#define XPORT_MISSED_UNKNOWN UINT64_MAX
 #define XPORT_SPIN_FOREVER (-1)
 #define XPORT_SPIN_NEVER (-2)
 /* A timeout like 0, for a program that polls: its -EAGAIN arms neither xport_fd() nor an event. */
@@ -76,6 +77,39 @@ struct xport_message {
 	struct xport_addr from;
 };
 
+struct xport_feed_options {
+	size_t size;
+	size_t log_bytes; /* 0: 4 MiB. A message may have a quarter of it */
+	int max_lag_ms;	  /* how long a full log waits for a subscriber: 0 never, -1 for ever */
+};
+
+enum xport_feed_place { XPORT_FEED_NEWEST, XPORT_FEED_OLDEST };
+
+struct xport_subscribe_options {
+	size_t size;
+	enum xport_feed_place start;  /* where it joins */
+	enum xport_feed_place resume; /* where it goes on after a gap */
+};
+
+/* clang-format off */
+#define XPORT_FEED_OPTIONS_INIT { sizeof(struct xport_feed_options), 0, 1000 }
+#define XPORT_SUBSCRIBE_OPTIONS_INIT \
+	{ sizeof(struct xport_subscribe_options), XPORT_FEED_NEWEST, XPORT_FEED_NEWEST }
+/* clang-format on */
+
+struct xport_subscription_state {
+	uint64_t received, missed, gaps; /* since it subscribed */
+	uint64_t last_gap; /* missed at the latest -EOVERFLOW, or XPORT_MISSED_UNKNOWN */
+	int has_publisher;
+	int error;
+};
+
+struct xport_subscriber {
+	struct xport_addr addr;
+	uint64_t lag, missed; /* in messages */
+	int left_behind;
+};
+
 /* Binds @port, or any free one for 0. -ENOENT: no daemon. -EACCES: not allowed to attach.
  * -EPERM: the port is reserved. -EADDRINUSE. -EPROTONOSUPPORT: the daemon is another version.
  * -EUSERS: over quota.endpoints. -EDQUOT: over quota.memory. -ESRCH: `allow` has an unknown name.
@@ -95,6 +129,8 @@ int xport_addr_compare(const struct xport_addr *a, const struct xport_addr *b);
 uint64_t xport_addr_hash(const struct xport_addr *addr);
 /* A sender's user, as its daemon saw it. -ENOENT: the address has none. */
 int xport_addr_user(const struct xport_addr *from, uid_t *user);
+/* 0 unless it is a feed's address. */
+uint16_t xport_addr_topic(const struct xport_addr *addr);
 int xport_addr_self(struct xport *ep, struct xport_addr *addr);
 /* Returns 1 if the sender @from is an endpoint that @named stands for, and 0 if not. */
 int xport_addr_match(struct xport *ep, const struct xport_addr *named,
@@ -118,7 +154,8 @@ int xport_reserve(struct xport *ep, const struct xport_addr *to, size_t len, voi
 int xport_commit(struct xport *ep, size_t len);
 int xport_cancel(struct xport *ep);
 
-/* Returns the length. -EMSGSIZE leaves the message queued. -ENOMSG: an event waits. */
+/* Returns the length. -EMSGSIZE leaves the message queued. -ENOMSG: an event waits.
+ * -EOVERFLOW, once: messages of the feed @from were missed. */
 ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap,
 		   int timeout_ms);
 /* Fills @parts in order. */
@@ -144,6 +181,23 @@ int xport_flush(struct xport *ep, const struct xport_addr *to, int timeout_ms);
 int xport_reset(struct xport *ep, const struct xport_addr *to);
 /* All zero for an address that has no flow. */
 int xport_flow_state(struct xport *ep, const struct xport_addr *to, struct xport_flow_state *state);
+
+/* Begins a feed on the endpoint's port. Send to @feed with the ordinary calls. */
+int xport_publish(struct xport *ep, uint16_t topic, const struct xport_feed_options *options,
+		  struct xport_addr *feed);
+int xport_unpublish(struct xport *ep, const struct xport_addr *feed);
+/* Both return how many subscribers there are. The second describes up to @cap of them. */
+int xport_await_subscribers(struct xport *ep, const struct xport_addr *feed, unsigned count,
+			    int timeout_ms);
+int xport_subscribers(struct xport *ep, const struct xport_addr *feed,
+		      struct xport_subscriber *list, size_t cap, int timeout_ms);
+/* Returns 0 once all that is published from now on will come to the ordinary receiving calls.
+ * After -EAGAIN the subscription stays, and begins when it can. -EACCES: not allowed. */
+int xport_subscribe(struct xport *ep, const struct xport_addr *feed,
+		    const struct xport_subscribe_options *options, int timeout_ms);
+int xport_unsubscribe(struct xport *ep, const struct xport_addr *feed);
+int xport_subscription_state(struct xport *ep, const struct xport_addr *feed,
+			     struct xport_subscription_state *state);
 
 /* Asks for one XPORT_EVENT_GONE, when @peer has gone and its last message has been read. */
 int xport_watch(struct xport *ep, const struct xport_addr *peer);

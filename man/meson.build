@@ -12,10 +12,12 @@ call_pages = {
   'next_event': [],
   'open': ['close'],
   'pause': ['resume'],
+  'publish': ['await_subscribers', 'subscribers', 'unpublish'],
   'recv': ['discard', 'peek', 'recv_batch', 'recvv'],
   'reserve': ['cancel', 'commit'],
   'send': ['sendv'],
   'strerror': [],
+  'subscribe': ['addr_topic', 'subscription_state', 'unsubscribe'],
   'view': ['release'],
   'watch': ['unwatch'],
 }

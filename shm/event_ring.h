@@ -10,6 +10,7 @@ enum { EVENT_RING_SIZE = 512 };
 enum ring_event_kind {
 	RING_OUT_SLOT,
 	RING_IN_SLOT,
+	RING_FEED_SLOT,
 	RING_POOL,   /* to the daemon: the send pool wants to grow */
 	RING_NOTICE, /* to the client: a message waits on the control socket */
 	RING_EVERYTHING,

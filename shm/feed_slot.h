@@ -52,7 +52,8 @@ struct feed_listing {
 	uint64_t incarnation, lag, missed;
 	uint32_t uid, gaps;
 	uint16_t port;
-	bool left_behind;
+	uint16_t left_behind;
+	uint32_t unused; /* in place of padding, which would be the daemon's stack */
 };
 
 /* Each publisher of a feed has a *generation*, one above its predecessor's, and goes on with the

@@ -11,6 +11,8 @@
 #include "shm/queue.h"
 
 enum { LOG_BYTES_MIN = 64 << 10, LOG_BYTES_MAX = 1 << 30 };
+/* So far from the end that no sum of positions can wrap. */
+#define LOG_POSITION_MAX (UINT64_C(1) << 63)
 /* The ring is divided into this many chunks, each with a mark. */
 enum { LOG_CHUNKS = 64 };
 enum { LOG_HEAD_BYTES = PAGE_BYTES_MAX };

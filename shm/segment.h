@@ -8,6 +8,7 @@
 
 #include "shm/arena.h"
 #include "shm/event_ring.h"
+#include "shm/feed_slot.h"
 #include "shm/grant.h"
 #include "shm/node_addresses.h"
 #include "shm/queue.h"
@@ -87,6 +88,7 @@ struct in_slot {
 struct slot_pair {
 	struct out_slot out;
 	struct in_slot in;
+	struct feed_slot feed;
 };
 
 struct segment {
@@ -94,6 +96,7 @@ struct segment {
 	OWN_LINE word32 closed; /* in good order */
 	word32 wants_progress;	/* wake it when any flow or the pool gains room */
 	word32 client_cpu;
+	word32 feed_slot_count;	      /* ever used */
 	OWN_LINE word32 client_waits; /* so the daemon need not hand it the core */
 
 	/* The daemon's. */

@@ -1,6 +1,7 @@
 check = dependency('check')
 
 subdir('e2e')
+subdir('feeds')
 subdir('unit')
 subdir('sim')
 subdir('net')

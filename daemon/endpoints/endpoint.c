@@ -30,6 +30,7 @@ struct endpoint {
 struct endpoints {
 	const struct runtime *runtime;
 	struct endpoint_hooks *hooks;
+	struct feed_hooks *feed_hooks;
 	TAILQ_HEAD(, endpoint) list, hung_up;
 	struct endpoint *cursor;
 	struct event exits; /* of those that have hung up, a slice at a time */
@@ -154,6 +155,8 @@ void endpoint_exit(struct endpoint *endpoint)
 	client_socket_end(release_socket(endpoint), endpoint->all->runtime->closer);
 	endpoint->all->hooks->exited(endpoint->context,
 				     endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
+	endpoint->all->feed_hooks->exited(endpoint->all->feed_hooks, endpoint,
+					  endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
 	segment_memory_lose_client(&endpoint->memory);
 	/* Its last flows may not have reached the ring. */
 	channel_request_scan(&endpoint->channel);
@@ -168,6 +171,18 @@ static void serve_pool(struct endpoint *endpoint)
 	endpoint_mark(endpoint);
 }
 
+/* Returns false if neither it nor any later one is in use. */
+static bool look_at_feed_slot(struct endpoint *endpoint, uint32_t slot)
+{
+	struct feed_hooks *hooks = endpoint->all->feed_hooks;
+	uint32_t count = load_acquire(&endpoint_segment(endpoint)->feed_slot_count);
+
+	if (endpoint_has_exited(endpoint) || slot >= MIN(count, FEED_SLOTS))
+		return false;
+	hooks->slot_event(hooks, endpoint, slot);
+	return true;
+}
+
 static bool look_at_slot(struct channel *channel, uint32_t slot)
 {
 	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
@@ -176,6 +191,7 @@ static bool look_at_slot(struct channel *channel, uint32_t slot)
 		hooks->slot_event(endpoint->context, (struct ring_event){ RING_OUT_SLOT, slot });
 
 	more |= hooks->slot_event(endpoint->context, (struct ring_event){ RING_IN_SLOT, slot });
+	more |= look_at_feed_slot(endpoint, slot);
 	if (!more)
 		serve_pool(endpoint);
 	return more;
@@ -206,6 +222,8 @@ static void serve(struct channel *channel)
 	for (int i = 0; i < EVENTS_PER_TURN && channel_take(channel, &event); i++) {
 		if (event.kind == RING_OUT_SLOT || event.kind == RING_IN_SLOT)
 			hooks->slot_event(endpoint->context, event);
+		else if (event.kind == RING_FEED_SLOT)
+			look_at_feed_slot(endpoint, event.slot);
 		else if (event.kind == RING_POOL)
 			serve_pool(endpoint);
 		else
@@ -397,6 +415,11 @@ struct endpoints *endpoints_new(const struct runtime *runtime, struct endpoint_h
 	evtimer_assign(&all->exits, runtime->events, on_exits, all);
 	channels_init(&all->channels, &all->counters);
 	return all;
+}
+
+void endpoints_set_feed_hooks(struct endpoints *all, struct feed_hooks *hooks)
+{
+	all->feed_hooks = hooks;
 }
 
 void endpoints_free(struct endpoints *all)

@@ -30,8 +30,16 @@ struct endpoint_hooks {
 	void (*close)(void *context);
 };
 
+/* Few endpoints have feeds, so these get no context. */
+struct feed_hooks {
+	void (*slot_event)(struct feed_hooks *hooks, struct endpoint *endpoint, uint32_t slot);
+	void (*exited)(struct feed_hooks *hooks, struct endpoint *endpoint, int error);
+};
+
 /* NULL: no memory. */
 struct endpoints *endpoints_new(const struct runtime *runtime, struct endpoint_hooks *hooks);
+/* Before any endpoint is resumed or attaches. */
+void endpoints_set_feed_hooks(struct endpoints *all, struct feed_hooks *hooks);
 /* Frees this process's view alone. */
 void endpoints_free(struct endpoints *all);
 int endpoints_restore(struct endpoints *all, struct restore *restore);

@@ -52,6 +52,7 @@ static const struct {
 				{ [CAPACITY_IN_STATE] = KIB(8) } },
 	[RESOURCE_IN_SLOTS] = { .costs = { [CAPACITY_IN_STATE] = KIB(3) } },
 	[RESOURCE_BOXES] = { "fast boxes", NULL, ENOBUFS, { 1, KIB(16) } },
+	[RESOURCE_LOGS] = { "logs of feeds", NULL, ENOBUFS, { 1, KIB(16) } },
 	[RESOURCE_SEND_BYTES] = { "memory for sending",
 				  "quota.memory",
 				  EDQUOT,

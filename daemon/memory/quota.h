@@ -22,6 +22,7 @@ enum resource {
 	RESOURCE_IN_FLOWS,
 	RESOURCE_IN_SLOTS, /* which keep their pages when their flows end */
 	RESOURCE_BOXES,
+	RESOURCE_LOGS,
 	RESOURCE_SEND_BYTES,
 	RESOURCE_RECEIVE_BYTES,
 	RESOURCE_COUNT,

@@ -4,6 +4,8 @@
 #include "daemon/state/records.h"
 #include "shm/log.h"
 
+#define LOG_PREFIX "log-"
+
 /* No field leaves padding, since all before `mirror` is hashed. */
 struct feed_name {
 	struct ip node; /* none for a feed that is published here */
@@ -32,7 +34,7 @@ struct log_record {
 };
 
 /* Which logs a subscriber may read: those of @generation and later, and those up to @vetted. */
-struct admission {
+struct permit {
 	word64 generation; /* 0 while no publisher has let it in */
 	uint64_t vetted;
 	uint32_t sequence; /* the low half of its first message's */
@@ -51,7 +53,7 @@ struct subscriber_record {
 	uint64_t id;
 	uint32_t to_user;
 	bool wants_oldest;
-	struct admission admission;
+	struct permit permit;
 	word64 log_id; /* it has done with all logs before this one */
 	uint64_t joined_log;
 	struct log_point joined; /* where it starts in that log; in others, at the origin */
@@ -68,7 +70,7 @@ struct remote_record {
 	uint32_t to_user;
 	uint16_t port;
 	bool wants_oldest;
-	struct admission admission;
+	struct permit permit;
 	struct credentials credentials;
 };
 

@@ -2,6 +2,7 @@
 
 #include "daemon/base/random.h"
 #include "daemon/base/util.h"
+#include "daemon/state/feed_records.h"
 #include "proto/control.h"
 
 #include <errno.h>
@@ -34,6 +35,10 @@ static const size_t record_sizes[TABLE_COUNT] = {
 	[TABLE_OUTBOUNDS] = sizeof(struct outbound_record),
 	[TABLE_INBOUNDS] = sizeof(struct inbound_record),
 	[TABLE_BOXES] = sizeof(struct box_record),
+	[TABLE_LOGS] = sizeof(struct log_record),
+	[TABLE_SUBSCRIBERS] = sizeof(struct subscriber_record),
+	[TABLE_REMOTES] = sizeof(struct remote_record),
+	[TABLE_REPLICAS] = sizeof(struct replica_record),
 	[TABLE_WATCHERS] = sizeof(struct watcher_record),
 };
 

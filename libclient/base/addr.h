@@ -73,6 +73,11 @@ static inline bool addr_valid(const struct xport_addr *addr)
 	return addr && addr->port && !addr_topic(addr);
 }
 
+static inline bool addr_is_feed(const struct xport_addr *addr)
+{
+	return addr && addr->port && addr_topic(addr);
+}
+
 /* A send to another address than the last one waits for this, so it is not uthash's own. */
 #define HASH_FUNCTION(key, len, hash) ((hash) = (unsigned)hash_words(key, len))
 #include <uthash.h>

@@ -97,6 +97,11 @@ bool receiver_observe(struct receiver *receiver, uint32_t cpu, struct wait_hints
 /* After a yield: how many senders have run, as wait_policy_note_yield() counts them. */
 unsigned receiver_count_senders(const struct receiver *receiver);
 
+static inline void receiver_end_turn(struct receiver *receiver)
+{
+	receiver->turn = 0;
+}
+
 static inline void receiver_set_polls_first(struct receiver *receiver, bool polls_first)
 {
 	receiver->polls_first = polls_first;

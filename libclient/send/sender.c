@@ -36,8 +36,9 @@ static struct obstacle retry_send(struct refusals *refusals, const struct xport_
 				  size_t len)
 {
 	struct sender *sender = CONTAINER_OF(refusals, struct sender, refused_sends);
-	struct outflow *flow;
-	int r = find_room(sender, to, len, false, &flow);
+	struct outflow *flow = NULL;
+	int r = addr_topic(to) ? sender->feeds->send(sender, to, len)
+			       : find_room(sender, to, len, false, &flow);
 
 	if (r == -EAGAIN && flow && !flow->switched) {
 		outflow_request_event(flow);
@@ -61,7 +62,10 @@ static struct obstacle retry_flush(struct refusals *refusals, const struct xport
 	struct outflow *flow;
 
 	to = to->port ? to : NULL;
-	if (destinations_flushed(&sender->destinations, to, FLUSH_NOW, &flow) != -EAGAIN)
+	if ((!to || addr_topic(to)) && sender->feeds->flush(sender, to) == -EAGAIN)
+		return (struct obstacle){ OBSTACLE_OTHER };
+	if ((to && addr_topic(to)) ||
+	    destinations_flushed(&sender->destinations, to, FLUSH_NOW, &flow) != -EAGAIN)
 		return (struct obstacle){ OBSTACLE_NONE };
 	if (!to)
 		return (struct obstacle){ OBSTACLE_OTHER };
@@ -71,11 +75,12 @@ static struct obstacle retry_flush(struct refusals *refusals, const struct xport
 }
 
 void sender_init(struct sender *sender, const struct connection *connection, struct events *events,
-		 struct waiter *waiter, size_t flow_bytes)
+		 struct waiter *waiter, size_t flow_bytes, const struct feed_retries *feeds)
 {
 	*sender = (struct sender){ .watches.flows = &sender->flows,
 				   .refused_sends.retry = retry_send,
-				   .refused_flushes.retry = retry_flush };
+				   .refused_flushes.retry = retry_flush,
+				   .feeds = feeds };
 	outflows_init(&sender->flows, connection, events, waiter, flow_bytes);
 	destinations_init(&sender->destinations, &sender->flows);
 }

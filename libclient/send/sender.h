@@ -5,6 +5,14 @@
 #include "libclient/send/refusal.h"
 #include "libclient/send/watch.h"
 
+struct sender;
+
+/* A refused send or flush may be a feed's. These try it again; @to is NULL to flush every feed. */
+struct feed_retries {
+	int (*send)(struct sender *sender, const struct xport_addr *to, size_t len);
+	int (*flush)(struct sender *sender, const struct xport_addr *to);
+};
+
 struct sender {
 	struct destinations destinations;
 	struct outflows flows;
@@ -15,6 +23,7 @@ struct sender {
 	unsigned waiting_calls; /* sends and flushes that wait */
 	uint64_t flush_tickets;
 	struct refusals refused_sends, refused_flushes;
+	const struct feed_retries *feeds;
 	bool has_unrecorded_refusal;
 	int retry_result;		  /* of the last send that was tried for a refusal */
 	uint64_t seen_number, seen_taken; /* the attachment and its pool at the last look */
@@ -22,7 +31,7 @@ struct sender {
 };
 
 void sender_init(struct sender *sender, const struct connection *connection, struct events *events,
-		 struct waiter *waiter, size_t flow_bytes);
+		 struct waiter *waiter, size_t flow_bytes, const struct feed_retries *feeds);
 /* Leaves the backlog to the daemon. */
 void sender_close(struct sender *sender);
 
@@ -80,6 +89,11 @@ void sender_arm(struct sender *sender);
 /* Tells the last flow's reader that we run on @cpu. If that flow is in a box, returns true and says
  * whether the reader is on the same core. */
 bool sender_observe(struct sender *sender, uint32_t cpu, bool *reader_on_core);
+
+static inline bool sender_has_reservation(const struct sender *sender)
+{
+	return sender->reserved;
+}
 
 static inline bool sender_has_refused_sends(const struct sender *sender)
 {

@@ -100,14 +100,17 @@ struct stream_host {
 	/* For a sender, if set: the port is bound and has no room for the flow yet; or, if not
 	 * @queued, that may no longer hold. */
 	void (*out_queued)(void *flow, bool queued);
-	/* If set, it gets every call for a stream whose offer has a topic. */
-	struct stream_host *feeds;
+	/* If set, they get every call for a stream whose offer has a topic: the second if it
+	 * `watches`, and otherwise the first. */
+	struct stream_host *feeds, *leases;
 };
 
 static inline struct stream_host *stream_host_for(struct stream_host *host,
 						  const struct stream_offer *offer)
 {
-	return offer->topic && host->feeds ? host->feeds : host;
+	if (!offer->topic || !host->feeds)
+		return host;
+	return offer->watches ? host->leases : host->feeds;
 }
 
 enum stream_wait {

@@ -1,0 +1,23 @@
+feeds = declare_dependency(
+  link_with: static_library(
+    'feeds',
+    'feed.c',
+    'feeds.c',
+    'inspect.c',
+    'lease.c',
+    'log_file.c',
+    'members.c',
+    'mirror.c',
+    'permit.c',
+    'publisher.c',
+    'remote.c',
+    'replica.c',
+    'retention.c',
+    'review.c',
+    'slot_link.c',
+    'subscriber.c',
+    dependencies: [endpoints, net],
+    c_args: strict,
+  ),
+  dependencies: [endpoints, net],
+)
