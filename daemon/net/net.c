@@ -248,8 +248,8 @@ static int apply(struct net *net, const struct config *config, const struct keyr
 	}
 	if (ring->count || !encrypts(config))
 		return open_network(net, config, ring);
-	log_info("no key in %s, so no network port is open; `xportctl keygen %s` makes one",
-		 config->net.key_file, config->net.key_file);
+	log_info("no key in %s, so no network port is open%s", config->net.key_file,
+		 key_file_is_null(config->net.key_file) ? "" : "; `xportctl keygen` makes one");
 	return !net->config && config->net.drivers ? hardware_search(&net->hardware, true) : 0;
 }
 

@@ -38,10 +38,7 @@ def receive_arrays(ep: xport.Endpoint) -> Iterator[npt.NDArray[Any]]:
             ep.recv_into(announced[sender])
             yield announced.pop(sender)
         elif header := json.loads(ep.recv()[0]):
-            dtype = np.dtype(header["dtype"])
-            if dtype.hasobject:
-                raise ValueError(f"{sender} sent an array of pointers")
-            announced[sender] = np.empty(header["shape"], dtype)
+            announced[sender] = np.empty(header["shape"], header["dtype"])
         else:
             return
 

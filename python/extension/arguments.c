@@ -65,11 +65,29 @@ bool argument_to_time(PyObject *value, const char *name, double per_second, int6
 	return units >= 0;
 }
 
+/* @format is in the struct module's language, where names stand between colons. */
+static bool holds_objects(const char *format)
+{
+	for (bool in_name = false; format && *format; format++) {
+		in_name ^= *format == ':';
+		if (*format == 'O' && !in_name)
+			return true;
+	}
+	return false;
+}
+
 bool argument_to_buffer(PyObject *value, bool writable, Py_buffer *buffer)
 {
-	if (PyObject_GetBuffer(value, buffer, PyBUF_STRIDES) < 0)
-		return false;
-	if (!PyBuffer_IsContiguous(buffer, 'A'))
+	if (PyObject_GetBuffer(value, buffer, PyBUF_RECORDS_RO) < 0) {
+		/* NumPy has no format for its dates. */
+		PyErr_Clear();
+		if (PyObject_GetBuffer(value, buffer, PyBUF_STRIDES) < 0)
+			return false;
+	}
+	if (holds_objects(buffer->format))
+		PyErr_SetString(PyExc_BufferError,
+				"the buffer holds pointers to Python objects, not data");
+	else if (!PyBuffer_IsContiguous(buffer, 'A'))
 		PyErr_SetString(PyExc_BufferError,
 				"the buffer is not contiguous; use a contiguous copy, such as "
 				"numpy.ascontiguousarray() makes");

@@ -75,6 +75,7 @@ class Messages(TestCase):
         matrix = np.arange(12.0).reshape(3, 4)
         for buffer, wanted in [(matrix, matrix.tobytes()), (matrix.T, matrix.tobytes()), (np.empty(0), b""),
                                (np.array([7], "datetime64[s]"), np.int64(7).tobytes()),
+                               (np.zeros(1, [("Open", "f4")]), bytes(4)),
                                (array.array("H", [1, 1]), b"\1\0\1\0"), (memoryview(b"abcd")[1:3], b"bc")]:
             self.a.send(self.to_b, buffer)
             self.assertEqual(self.b.recv(PATIENCE)[0], wanted)
@@ -133,6 +134,8 @@ class Errors(TestCase):
         for error, words, call in [
             (BufferError, "not contiguous", lambda: a.send(to, np.arange(8)[::2])),
             (BufferError, "not contiguous", lambda: a.sendv(to, [b"", memoryview(b"abcd")[::2]])),
+            (BufferError, "Python objects", lambda: a.send(to, np.array(["text"], object))),
+            (BufferError, "Python objects", lambda: a.recv_into(np.empty(2, "i4,O"), 0)),
             (BufferError, "read-only", lambda: a.recv_into(b"abc")),
             (TypeError, "bytes-like", lambda: a.send(to, "text")),
             (TypeError, "an address is a str", lambda: a.send(("local", 7000), b"")),
