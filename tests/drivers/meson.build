@@ -16,6 +16,13 @@ driver_modules = []
 
 if libfabric.found()
   driver_modules += [fabric_driver, usnic_provider]
+  fabric_parts = executable(
+    'fabric_parts',
+    'fabric_parts.c',
+    objects: fabric_driver.extract_objects('addresses.c', 'interface.c'),
+    dependencies: [harness, libfabric],
+  )
+  driver_tests += [['fabric-parts', [fabric_parts], ['root']]]
   fabric_rail = executable(
     'fabric',
     'fabric.c',

@@ -97,7 +97,7 @@ DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const
 		return status;
 	}
 	keep_provider_loaded(adapter);
-	status = bell_open(&adapter->bell, adapter->zone.ia);
+	status = doorbell_open(&adapter->doorbell, adapter->zone.ia);
 	if (!status)
 		status = dat_ia_query(adapter->zone.ia, NULL, DAT_IA_FIELD_ALL, &adapter->limits, 0,
 				      NULL);
@@ -110,7 +110,7 @@ DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const
 		ip_from_sockaddr(&adapter->rail.info.ip, adapter->limits.ia_address_ptr);
 	adapter->rail.info.kind = RAIL_DAPL;
 	adapter->rail.info.packet_max = (uint32_t)adapter->config.eager_limit;
-	adapter->rail.wait_fd = adapter->bell.fd;
+	adapter->rail.wait_fd = adapter->doorbell.fd;
 	*opened = adapter;
 	return DAT_SUCCESS;
 }
@@ -157,7 +157,7 @@ static DAT_RETURN prepare_requests(struct adapter *adapter)
 
 	if (getrandom(&adapter->id, sizeof(adapter->id), 0) != sizeof(adapter->id))
 		return DAT_CLASS_ERROR | DAT_INTERNAL_ERROR;
-	return dat_evd_create(adapter->zone.ia, (DAT_COUNT)length, adapter->bell.cno,
+	return dat_evd_create(adapter->zone.ia, (DAT_COUNT)length, adapter->doorbell.cno,
 			      DAT_EVD_CR_FLAG, &adapter->requests);
 }
 
@@ -186,9 +186,9 @@ const char *adapter_start(struct adapter *adapter)
 
 	DAT_RETURN status = prepare_memory(adapter);
 	if (!status)
-		status = worker_start(&adapter->worker, &adapter->bell);
+		status = worker_start(&adapter->worker, &adapter->doorbell);
 	if (!status)
-		status = dat_evd_modify_cno(adapter->faults, adapter->bell.cno);
+		status = dat_evd_modify_cno(adapter->faults, adapter->doorbell.cno);
 	if (!status)
 		status = prepare_requests(adapter);
 	if (status)
@@ -210,7 +210,8 @@ static bool end_connections(struct adapter *adapter)
 			return false;
 		/* Nothing is delivered now, so there need be no receiver. */
 		if (!progress_poll(&adapter->rail, NULL) && progress_doze(&adapter->rail))
-			poll(&(struct pollfd){ .fd = adapter->bell.fd, .events = POLLIN }, 1, 100);
+			poll(&(struct pollfd){ .fd = adapter->doorbell.fd, .events = POLLIN }, 1,
+			     100);
 	}
 	return true;
 }
@@ -232,7 +233,7 @@ void adapter_close(struct adapter *adapter)
 	if (adapter->listener)
 		dat_psp_free(adapter->listener);
 	dat_ia_close(adapter->zone.ia, DAT_CLOSE_ABRUPT_FLAG);
-	bell_close(&adapter->bell);
+	doorbell_close(&adapter->doorbell);
 	free(adapter->private_copy);
 	free(adapter);
 }

@@ -31,7 +31,7 @@ struct adapter {
 	DAT_EVD_HANDLE faults, requests;
 	DAT_PSP_HANDLE listener;
 	LIST_HEAD(, dispatcher) dispatchers;
-	struct bell bell;
+	struct doorbell doorbell;
 	struct worker worker;
 	bool dozing;
 	bool is_known; /* to a peer, which may send a request at any time */

@@ -24,13 +24,13 @@ static DAT_RETURN create_queues(struct adapter *adapter, struct dispatcher *disp
 	uint64_t changes =
 		MAX(dispatcher->capacity * CHANGES_PER_CONNECTION, config->conn_evd_qlen);
 
-	DAT_RETURN status =
-		dat_evd_create(adapter->zone.ia, (DAT_COUNT)MIN(changes, longest),
-			       adapter->bell.cno, DAT_EVD_CONNECTION_FLAG, &dispatcher->changes);
+	DAT_RETURN status = dat_evd_create(adapter->zone.ia, (DAT_COUNT)MIN(changes, longest),
+					   adapter->doorbell.cno, DAT_EVD_CONNECTION_FLAG,
+					   &dispatcher->changes);
 	if (status)
 		return status;
-	status = dat_evd_create(adapter->zone.ia, (DAT_COUNT)dispatcher->length, adapter->bell.cno,
-				DAT_EVD_DTO_FLAG, &dispatcher->completions);
+	status = dat_evd_create(adapter->zone.ia, (DAT_COUNT)dispatcher->length,
+				adapter->doorbell.cno, DAT_EVD_DTO_FLAG, &dispatcher->completions);
 	if (status)
 		dat_evd_free(dispatcher->changes);
 	return status;

@@ -27,7 +27,7 @@ DAT_RETURN dispatcher_join(struct adapter *adapter, struct dispatcher **joined);
 void dispatcher_leave(struct adapter *adapter, struct dispatcher *dispatcher);
 
 bool dispatcher_next_completion(struct dispatcher *dispatcher, DAT_EVENT *event);
-/* Makes the next completion ring the bell. False: there is one already. */
+/* Makes the next completion ring the doorbell. False: there is one already. */
 bool dispatcher_doze(struct dispatcher *dispatcher);
 /* Spares the library's thread a wake-up for every completion. */
 void dispatcher_wake(struct dispatcher *dispatcher);

@@ -3,10 +3,10 @@ if libdat.found()
   dapl_driver = shared_module(
     'dapl',
     'adapter.c',
-    'bell.c',
     'connection.c',
     'credits.c',
     'dispatcher.c',
+    'doorbell.c',
     'memory.c',
     'peer.c',
     'progress.c',

@@ -151,7 +151,7 @@ static bool poll_requests(struct adapter *adapter)
 	for (; count < REQUESTS_PER_POLL && !dat_evd_dequeue(adapter->requests, &event); count++)
 		peer_on_request(adapter, event.event_data.cr_arrival_event_data.cr_handle);
 	if (count == REQUESTS_PER_POLL)
-		bell_ring(&adapter->bell);
+		doorbell_ring(&adapter->doorbell);
 	return count;
 }
 
@@ -185,7 +185,7 @@ bool progress_poll(struct rail *rail, struct rail_receiver *receiver)
 		LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
 			dispatcher_wake(dispatcher);
 	}
-	if (bell_answer(&adapter->bell)) {
+	if (doorbell_take(&adapter->doorbell)) {
 		worked |= poll_faults(adapter);
 		worked |= poll_changes(adapter);
 		worked |= poll_requests(adapter);
@@ -212,6 +212,6 @@ bool progress_doze(struct rail *rail)
 		connection_set_polling(connection, false);
 		send_control_if_due(connection);
 	}
-	bell_set_deadline(&adapter->bell, connections_deadline(adapter));
-	return !atomic_load(&adapter->bell.rung);
+	doorbell_set_deadline(&adapter->doorbell, connections_deadline(adapter));
+	return !atomic_load(&adapter->doorbell.rung);
 }

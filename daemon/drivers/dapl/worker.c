@@ -24,20 +24,20 @@ static void *work(void *context)
 		pthread_mutex_lock(&worker->lock);
 		STAILQ_INSERT_TAIL(&worker->done, job, entry);
 		pthread_mutex_unlock(&worker->lock);
-		bell_ring(worker->bell);
+		doorbell_ring(worker->doorbell);
 	}
 	return NULL;
 }
 
-DAT_RETURN worker_start(struct worker *worker, struct bell *bell)
+DAT_RETURN worker_start(struct worker *worker, struct doorbell *doorbell)
 {
-	*worker = (struct worker){ .bell = bell,
+	*worker = (struct worker){ .doorbell = doorbell,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
 	STAILQ_INIT(&worker->waiting);
 	STAILQ_INIT(&worker->done);
 	if (pthread_create(&worker->thread, NULL, work, worker)) {
-		worker->bell = NULL;
+		worker->doorbell = NULL;
 		return STATUS_NO_MEMORY;
 	}
 	return DAT_SUCCESS;
@@ -63,7 +63,7 @@ struct job *worker_collect(struct worker *worker)
 
 void worker_stop(struct worker *worker)
 {
-	if (!worker->bell)
+	if (!worker->doorbell)
 		return;
 	pthread_mutex_lock(&worker->lock);
 	worker->stopping = true;

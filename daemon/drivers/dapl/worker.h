@@ -2,7 +2,7 @@
  * endpoint down, for a quarter of a second if the peer is dead. Jobs run in order. */
 #pragma once
 
-#include "daemon/drivers/dapl/bell.h"
+#include "daemon/drivers/dapl/doorbell.h"
 
 #include <pthread.h>
 #include <sys/queue.h>
@@ -13,7 +13,7 @@ struct job {
 };
 
 struct worker {
-	struct bell *bell; /* rung after each job; NULL until started */
+	struct doorbell *doorbell; /* rung after each job; NULL until started */
 	pthread_t thread;
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -21,7 +21,7 @@ struct worker {
 	bool stopping;
 };
 
-DAT_RETURN worker_start(struct worker *worker, struct bell *bell);
+DAT_RETURN worker_start(struct worker *worker, struct doorbell *doorbell);
 void worker_submit(struct worker *worker, struct job *job);
 /* Returns a job that has run, or NULL. */
 struct job *worker_collect(struct worker *worker);

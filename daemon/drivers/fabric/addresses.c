@@ -20,14 +20,25 @@ enum destination_state {
 	DESTINATION_FAILED,
 };
 
+/* efa keeps one entry however often an address is inserted, and the first removal ends it. A peer
+ * that restarts may come back with one of its old addresses, so each is counted by itself. The
+ * threaded providers keep an entry each time, with the neighbour's hardware address found afresh.
+ */
+struct shared_address {
+	alignas(max_align_t) uint8_t name[RAIL_ADDRESS_MAX / CHANNEL_COUNT];
+	UT_hash_handle hh;
+	unsigned references;
+	fi_addr_t inserted;
+};
+
 struct destination {
 	struct addresses *addresses;
 	TAILQ_ENTRY(destination) entry;
-	UT_hash_handle hh;
 	unsigned references;
 	_Atomic enum destination_state state;
 	time_t tried_at;
 	fi_addr_t inserted[CHANNEL_COUNT];
+	struct shared_address *shared[CHANNEL_COUNT]; /* where there is no thread */
 	size_t names_len;
 	uint8_t names[RAIL_ADDRESS_MAX];
 };
@@ -37,7 +48,7 @@ TAILQ_HEAD(destination_list, destination);
 struct addresses {
 	struct fid_av *vector;
 	struct fid_eq *events;			      /* INSERTION_EVENT only */
-	struct destination *shared;		      /* by names, where there is no thread */
+	struct shared_address *shared;		      /* by name, where there is no thread */
 	fi_addr_t results[BATCH_MAX * CHANNEL_COUNT]; /* an abandoned insertion still points here */
 	bool threaded;
 	pthread_t thread;
@@ -81,12 +92,53 @@ static void await_insertion(struct fid_eq *events)
 	}
 }
 
+/* NULL: it cannot be inserted. */
+static struct shared_address *share_address(struct addresses *addresses, const uint8_t *name,
+					    size_t len)
+{
+	struct shared_address *shared;
+
+	HASH_FIND(hh, addresses->shared, name, len, shared);
+	if (shared) {
+		shared->references++;
+		return shared;
+	}
+	shared = malloc(sizeof(*shared));
+	if (!shared)
+		return NULL;
+	*shared = (struct shared_address){ .references = 1, .inserted = FI_ADDR_NOTAVAIL };
+	memcpy(shared->name, name, len);
+	if (fi_av_insert(addresses->vector, shared->name, 1, &shared->inserted, 0, NULL) == 1) {
+		HASH_ADD(hh, addresses->shared, name, len, shared);
+		if (shared->hh.tbl)
+			return shared;
+		fi_av_remove(addresses->vector, &shared->inserted, 1, 0);
+	}
+	free(shared);
+	return NULL;
+}
+
+/* Returns whether that was the last use of the channel's address. */
+static bool unshare_address(struct destination *destination, enum channel channel)
+{
+	struct shared_address *shared = destination->shared[channel];
+
+	destination->shared[channel] = NULL;
+	if (!shared)
+		return true;
+	if (--shared->references)
+		return false;
+	HASH_DELETE(hh, destination->addresses->shared, shared);
+	free(shared);
+	return true;
+}
+
 static void remove_inserted(struct destination *destination)
 {
 	for (int channel = 0; channel < CHANNEL_COUNT; channel++) {
 		fi_addr_t *address = &destination->inserted[channel];
 
-		if (*address != FI_ADDR_NOTAVAIL)
+		if (*address != FI_ADDR_NOTAVAIL && unshare_address(destination, channel))
 			fi_av_remove(destination->addresses->vector, address, 1, 0);
 		*address = FI_ADDR_NOTAVAIL;
 	}
@@ -236,13 +288,28 @@ struct fid *addresses_fid(const struct addresses *addresses)
 	return &addresses->vector->fid;
 }
 
+static void insert_shared(struct destination *destination)
+{
+	size_t len = destination->names_len / CHANNEL_COUNT;
+	fi_addr_t inserted[CHANNEL_COUNT];
+
+	for (size_t channel = 0; channel < CHANNEL_COUNT; channel++) {
+		struct shared_address *shared = share_address(
+			destination->addresses, destination->names + channel * len, len);
+
+		destination->shared[channel] = shared;
+		inserted[channel] = shared ? shared->inserted : FI_ADDR_NOTAVAIL;
+	}
+	settle(destination, inserted);
+}
+
 static void resolve(struct destination *destination)
 {
 	struct addresses *addresses = destination->addresses;
 
 	destination->tried_at = now_seconds();
 	if (!addresses->threaded) {
-		insert_batch(addresses, &(struct batch){ { destination }, 1 });
+		insert_shared(destination);
 		return;
 	}
 	pthread_mutex_lock(&addresses->lock);
@@ -252,8 +319,7 @@ static void resolve(struct destination *destination)
 	pthread_mutex_unlock(&addresses->lock);
 }
 
-static struct destination *destination_new(struct addresses *addresses,
-					   const struct rail_info *remote)
+struct destination *destination_open(struct addresses *addresses, const struct rail_info *remote)
 {
 	struct destination *destination = malloc(sizeof(*destination));
 
@@ -270,25 +336,6 @@ static struct destination *destination_new(struct addresses *addresses,
 	return destination;
 }
 
-/* efa keeps one entry however often an address is inserted, and the first removal ends it. The
- * threaded providers keep one each time, with the neighbour's hardware address found afresh. */
-struct destination *destination_open(struct addresses *addresses, const struct rail_info *remote)
-{
-	struct destination *destination;
-
-	HASH_FIND(hh, addresses->shared, remote->address, remote->address_len, destination);
-	if (destination)
-		return destination_hold(destination);
-	destination = destination_new(addresses, remote);
-	if (!destination || addresses->threaded)
-		return destination;
-	HASH_ADD(hh, addresses->shared, names, remote->address_len, destination);
-	if (destination->hh.tbl)
-		return destination;
-	destination_free(destination);
-	return NULL;
-}
-
 struct destination *destination_hold(struct destination *destination)
 {
 	destination->references++;
@@ -302,7 +349,6 @@ void destination_release(struct destination *destination)
 	if (--destination->references)
 		return;
 	if (!addresses->threaded) {
-		HASH_DELETE(hh, addresses->shared, destination);
 		destination_free(destination);
 		return;
 	}

@@ -2,6 +2,7 @@
 
 #include "daemon/base/util.h"
 #include "daemon/drivers/fabric/endpoint.h"
+#include "daemon/drivers/fabric/interface.h"
 
 #include <errno.h>
 #include <rdma/fi_errno.h>
@@ -254,11 +255,19 @@ static int set_up(struct device *device, const struct device_plan *plan, const c
 	return join_wait_fds(device);
 }
 
+static uint32_t speed_of(const struct device_plan *plan)
+{
+	uint32_t mbps =
+		plan->provider->socket_addresses ? 0 : interface_port_speed_mbps(plan->name);
+
+	return mbps ?: provider_speed_mbps(plan->provider, plan->info);
+}
+
 int device_open(struct rail **rail, const struct device_plan *plan, struct driver_host *host,
 		const char **step)
 {
 	struct device *device = calloc(1, sizeof(*device));
-	uint32_t speed_mbps = provider_speed_mbps(plan->provider, plan->info);
+	uint32_t speed_mbps = speed_of(plan);
 
 	*step = "open it";
 	if (!device)

@@ -44,3 +44,19 @@ bool interface_of_device(char interface[IF_NAMESIZE], const char *device)
 {
 	return interface_of_gid(interface, device) || interface_of_card(interface, device);
 }
+
+uint32_t interface_port_speed_mbps(const char *device)
+{
+	char path[PATH_MAX], rate[64];
+
+	snprintf(path, sizeof(path), DEVICES "/%s/ports/1/rate", device);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return 0;
+
+	/* Such as "2.5 Gb/sec (1X SDR)". */
+	double gbps = fgets(rate, sizeof(rate), file) ? strtod(rate, NULL) : 0;
+	fclose(file);
+	return gbps > 0 && gbps < UINT32_MAX / 1000 ? (uint32_t)(gbps * 1000) : 0;
+}

@@ -248,7 +248,7 @@ START_TEST(an_endpoint_is_kept_until_its_end_is_reported)
 	run_until(endpoints_freed || connection->lingered > 10);
 	expect(endpoints_freed, 0);
 	dispatcher->changes = changes;
-	bell_ring(&adapter->bell);
+	doorbell_ring(&adapter->doorbell);
 	run_until(!adapter->counters.dapl_connections);
 	expect(endpoints_freed, 1);
 	sides_close_all();
