@@ -190,6 +190,46 @@ SHARING = [
     ),
 ]
 
+CONGESTION = [
+    Reading(
+        "the round trip grows from 0.1 to 0.9 ms",
+        "% of the rate, after 1 s",
+        "tests/net/congestion_bench longer_route",
+        r"(\d+)% of",
+        ">80",
+    ),
+    *(
+        Reading(
+            f"a 20 ms round trip with {name}",
+            "MB/s for xport / for CUBIC / ratio",
+            f"tests/net/congestion_bench {case}",
+            r"xport ([\d.]+) MB/s, CUBIC ([\d.]+) MB/s, ratio ([\d.]+)",
+            f"any any >{goal}",
+        )
+        for name, case, goal in (
+            ("5 ms of jitter each way", "jitter", 0.8),
+            ("reordering and 1% loss", "reordering_and_loss", 5),
+        )
+    ),
+    *(
+        Reading(
+            f"beside one CUBIC flow in a queue of {queue_ms} ms",
+            "% for xport, against the lower goal / the upper",
+            f"QUEUE_MS={queue_ms} tests/net/congestion_bench beside_cubic",
+            r"xport ((\d+))%",
+            ">30 <70",
+        )
+        for queue_ms in (1, 5, 20)
+    ),
+    Reading(
+        "beside another user's 500 bulk flows at 200 Mbit/s",
+        "ms for a 1 KiB round trip / % of the link for a stream",
+        "tests/net/congestion_bench crowded_link",
+        r"round trip ([\d.]+) ms, stream (\d+)%",
+        "<5 >40",
+    ),
+]
+
 DEAD_PEERS = [
     Reading(
         f"a stream beside {name}",
@@ -207,6 +247,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "two-hosts": TWO_HOSTS,
     "loss": LOSS,
     "sharing": SHARING,
+    "congestion": CONGESTION,
     "dead-peers": DEAD_PEERS,
     "sizes": [Sweep("local sizes"), Sweep("remote sizes"), Sweep("encrypted sizes")],
     "interfaces": INTERFACES,

@@ -33,7 +33,7 @@ def sh(*argv: object, **options: Any) -> str:
 def build(folder: Path) -> None:
     if not (folder / "build.ninja").exists():
         sh("meson", "setup", folder, PROJECT, "--buildtype=release", "-Dtests=true")
-    sh("ninja", "-C", folder, "bench", "tests/net/network_bench")
+    sh("ninja", "-C", folder, "bench", "tests/net/network_bench", "tests/net/congestion_bench")
 
 
 class Hosts:

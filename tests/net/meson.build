@@ -1,4 +1,12 @@
-net_rig = static_library('net_rig', 'pump.c', 'status.c', 'wire.c', dependencies: harness)
+net_rig = static_library(
+  'net_rig',
+  'crowd.c',
+  'pump.c',
+  'relay.c',
+  'status.c',
+  'wire.c',
+  dependencies: [harness, link],
+)
 
 foreach name, suites : {
   'crypto': [],
@@ -8,6 +16,7 @@ foreach name, suites : {
   'congestion': ['root'],
   'dead_peers': ['root'],
   'keys': ['root'],
+  'long_and_shared': ['root'],
   'paths': ['root'],
   'peers': ['root'],
   'rails': ['root'],
@@ -27,6 +36,14 @@ endforeach
 benchmark(
   'network',
   executable('network_bench', 'network_bench.c', link_with: net_rig, dependencies: harness),
+  depends: programs,
+  suite: ['net', 'root'],
+  timeout: 120,
+)
+
+benchmark(
+  'congestion',
+  executable('congestion_bench', 'congestion_bench.c', link_with: net_rig, dependencies: harness),
   depends: programs,
   suite: ['net', 'root'],
   timeout: 120,

@@ -112,7 +112,7 @@ static void run_echo(void *argument)
 	const struct echo *echo = argument;
 	struct xport *ep = node_open(echo->node, echo->port, NULL);
 	struct xport_addr from;
-	char message[256];
+	char message[KIB(1)];
 
 	for (ssize_t len; (len = xport_recv(ep, &from, message, sizeof(message), -1)) >= 0;)
 		expect(xport_send(ep, &from, message, len, -1), 0);
