@@ -14,6 +14,16 @@ simulation = declare_dependency(
 chaos = executable('sim-chaos', 'chaos.c', dependencies: simulation)
 test('chaos', chaos, args: ['1', '2000'], suite: 'sim', timeout: 600)
 
+crash = executable(
+  'sim-crash',
+  'crash.c',
+  'daemon.c',
+  'tripwire.c',
+  link_args: '-Wl,--wrap=mapping_open',
+  dependencies: [simulation, clients, libxportclient],
+)
+test('crash', crash, args: ['1', '50'], suite: ['sim', 'plain'], timeout: 600)
+
 scenes = executable(
   'sim-scenes',
   'congestion_test.c',

@@ -192,8 +192,9 @@ void node_start(struct node *node)
 
 	if (node->mesh)
 		return;
-	node->mesh = mesh_new(&node->settings, &node->home, node->program->start(node), node->id,
-			      &world->random);
+	struct stream_host *host = node->program->start(node);
+
+	node->mesh = mesh_new(&node->settings, &node->home, host, node->id, &world->random);
 	REQUIRE(world, !mesh_set_keys(node->mesh, node->keys ? node->keys->keys : &world->key,
 				      node->keys ? node->keys->count : 1));
 	for (unsigned i = 0; i < node->port_count; i++)
@@ -205,11 +206,16 @@ void node_start(struct node *node)
 
 void node_stop(struct node *node)
 {
-	struct packet *packet;
-
 	if (!node->mesh)
 		return;
 	mesh_free(node->mesh);
+	node_abandon(node);
+}
+
+void node_abandon(struct node *node)
+{
+	struct packet *packet;
+
 	node->mesh = NULL;
 	node->program->stop(node);
 	timers_set(&node->world->events, &node->turn.timer, NEVER);

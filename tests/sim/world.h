@@ -119,6 +119,8 @@ void port_offer(struct port *port, bool offered);
 struct ip port_alias(const struct port *port);
 void node_start(struct node *node);
 void node_stop(struct node *node);
+/* Stops a node that was cut off in the middle of a call, and so frees nothing of it. */
+void node_abandon(struct node *node);
 void node_wake(struct node *node);
 uint64_t node_counter(const struct node *node, const char *name);
 

@@ -1,0 +1,24 @@
+/* The daemon's own endpoints, flows, offers and ledger, as the program of a simulated node.
+ *
+ * Clients are the real library, in this process. The descriptor store and the network are
+ * stand-ins, and the C library's clock, random numbers and waits are replaced with the world's. A
+ * crash abandons the daemon's memory, so each world needs a process of its own. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+struct crash_plan {
+	uint64_t first_store; /* to the ledgers, counting from 1; 0: no crash */
+	unsigned more;	      /* crashes after that one, at stores that the seed picks */
+};
+
+/* Makes a world of two running daemons, with their sockets in the working directory. NULL if this
+ * processor cannot count stores. */
+struct world *daemons_open(uint64_t seed, struct crash_plan plan);
+/* Use this for world_run(). A daemon that crashes meanwhile is started again soon. */
+void daemons_run(uint64_t span_ns);
+
+const char *daemon_socket(const struct node *node);
+unsigned daemons_crash_count(void);
+/* The ledger's live records, and the descriptors that are stored for them. */
+unsigned daemon_leftovers(const struct node *node);
