@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { STEP = 1 << 20 };
+enum { STEP = 1 << 20, LARGE = 32 << 20 };
 /* A mapping starts this far before its region, and that part is never touched. mremap() moves it
  * away and stretches it into the next mapping, so a client needs no descriptor for the file. */
 enum { ANCHOR = PAGE_BYTES_MAX };
@@ -41,15 +41,23 @@ int region_anchor(struct region *region)
 	return region->base || !region->size ? 0 : -ENOMEM;
 }
 
+/* Leaving a mapping takes time for each of its pages, which the daemon's loop cannot spare. So
+ * while a region with a descriptor is large, it is mapped whole. */
+static bool is_large(const struct region *region, uint64_t end)
+{
+	return region->fd >= 0 && end > LARGE;
+}
+
 int region_grow(struct region *region, uint64_t end)
 {
 	uint64_t least = MIN(round_up_to(end, STEP), region->size);
-	uint64_t size = MIN(MAX(least, 2 * region->mapped), region->size);
+	uint64_t ample = is_large(region, least) ? region->size : 2 * region->mapped;
+	uint64_t size = MIN(MAX(least, ample), region->size);
 	struct old_mapping *old = region->mapped ? malloc(sizeof(*old)) : NULL;
 	uint8_t *base = old || !region->mapped ? map(region, size) : NULL;
 
 	/* Near a limit on address space, doubling may be too much. */
-	if (!base && old && size > least)
+	if (!base && (old || !region->mapped) && size > least)
 		base = map(region, size = least);
 	if (!base) {
 		free(old);
@@ -78,7 +86,8 @@ void region_shrink(struct region *region, uint64_t end)
 {
 	region_unmap_old(region);
 	end = round_up_to(end, STEP);
-	if (end < region->mapped && !munmap(region->base + end, region->mapped - end))
+	if (end < region->mapped && !is_large(region, end) &&
+	    !munmap(region->base + end, region->mapped - end))
 		region->mapped = end;
 }
 
