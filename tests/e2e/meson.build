@@ -45,6 +45,8 @@ e2e_tests = {
   'isolation': [],
   'key_value': [],
   'largest': ['plain'],
+  'limits': ['root', 'plain'],
+  'loss': [],
   'lost_store': [],
   'manners': [],
   'model': [],
