@@ -59,8 +59,7 @@ int clients_open(struct clients **opened, const struct config *config, struct ev
 	clients->config = *config;
 	clients->runtime = (struct runtime){ .config = &clients->config,
 					     .events = events,
-					     .ports = &clients->ports,
-					     .addresses = &clients->addresses };
+					     .ports = &clients->ports };
 
 	int r = restore_begin(&restore, &clients->runtime.ledger, store, contents)
 			?: build(clients, &restore);
@@ -78,6 +77,7 @@ static void show_addresses(struct clients *clients)
 {
 	clients->addresses_version = net_addresses_version(clients->net);
 	clients->addresses = net_own_addresses(clients->net);
+	clients->runtime.addresses = &clients->addresses;
 	endpoints_show_settings(clients->endpoints);
 }
 

@@ -294,8 +294,11 @@ static void show_settings(const struct endpoint *endpoint)
 {
 	store_relaxed(&endpoint->memory.segment->fbox_threshold,
 		      (uint32_t)endpoint->all->runtime->config->shm.fbox_threshold);
-	node_addresses_publish(&endpoint->memory.segment->addresses,
-			       endpoint->all->runtime->addresses);
+	/* A restored endpoint keeps the last daemon's meanwhile. With none, its next message to one
+	 * of them would start a second flow, and overtake the first. */
+	if (endpoint->all->runtime->addresses)
+		node_addresses_publish(&endpoint->memory.segment->addresses,
+				       endpoint->all->runtime->addresses);
 }
 
 struct endpoint *endpoint_open(struct endpoints *all, struct endpoint_record *record,

@@ -10,7 +10,7 @@ struct runtime {
 	struct quotas *quotas;
 	struct reclaim *reclaim;
 	struct ports *ports;
-	const struct node_addresses *addresses;
-	struct job_queue *closer; /* for clients' sockets */
-	uint64_t now_ns;	  /* when this turn began */
+	const struct node_addresses *addresses; /* NULL until the network is open */
+	struct job_queue *closer;		/* for clients' sockets */
+	uint64_t now_ns;			/* when this turn began */
 };

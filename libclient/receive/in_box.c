@@ -91,6 +91,7 @@ void in_boxes_note_release(struct in_boxes *boxes, struct in_box *box, uint64_t 
 	if (others_bytes - box->others_bytes > PRIVATE_CACHE_BYTES)
 		box->devoted_from = position;
 	box->others_bytes = others_bytes;
+	store_if_changed(&queue->reader_cpu, current_cpu());
 	store_if_changed(&queue->reader_is_devoted,
 			 position - box->devoted_from >= PRIVATE_CACHE_BYTES);
 	if (queue_writer_cares(queue, position))

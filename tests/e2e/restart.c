@@ -68,6 +68,31 @@ START_TEST(a_restart_under_load_loses_nothing)
 }
 END_TEST
 
+static void match_until_stopped(void *argument)
+{
+	struct endless *load = argument;
+	struct xport_addr self = addr_of(node_open(load->pair.from, PORT, NULL));
+	struct xport *ep = node_open(load->pair.from, 0, NULL);
+
+	for (; !load->stop; load->received++)
+		expect(xport_addr_match(ep, &load->pair.addr, &self), 1);
+}
+
+/* Or a send by that name would start a second flow, and overtake the first. */
+START_TEST(the_nodes_address_stays_a_local_name_throughout)
+{
+	struct endless *load = shared_memory(sizeof(*load));
+
+	load->pair = pair_started(WAY_DAEMON);
+	pid_t matcher = child_start(match_until_stopped, load);
+	eventually(load->received);
+	for (int i = 0; i < 8; i++)
+		node_restart(load->pair.from, SIGKILL);
+	load->stop = true;
+	child_wait(matcher);
+}
+END_TEST
+
 static void kill_daemons(struct pair *pair)
 {
 	node_kill(pair->from);
@@ -286,6 +311,7 @@ int main(int argc, char **argv)
 {
 	add_each_way(a_kill_under_load_loses_nothing);
 	add_each_way(a_restart_under_load_loses_nothing);
+	harness_add(the_nodes_address_stays_a_local_name_throughout);
 	add_each_way(backlogs_ports_and_incarnations_are_kept);
 	add_each_way(no_call_fails_during_an_outage);
 	/* With loss every pair is remote, and has no box. */
