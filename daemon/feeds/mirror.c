@@ -54,7 +54,10 @@ static int connect_stream(struct feed *feed, struct in_stream *stream)
 	mirror_forget(feed);
 	feed->mirror = mirror;
 	mirror->credit = MAX(load_relaxed(&file->record->arrived), mirror->writer.end.position);
-	in_stream_accept(stream, &(struct stream_accept){ .position = mirror->credit }, mirror);
+
+	struct stream_accept accept = { .incarnation = feed->name.mirror,
+					.position = mirror->credit };
+	in_stream_accept(stream, &accept, mirror);
 	feed_mark(feed, WORK_ROOM);
 	return 0;
 }

@@ -61,7 +61,9 @@ static void note_gap(struct subscriber *self, struct xport *ep, bool joined_at_e
 	uint64_t missed = subscription_state(ep, &self->feed->addr).last_gap;
 
 	/* The oldest message may be overwritten before a newcomer has read it. */
-	require(self->feed->max_lag_ms >= 0 || !joined_at_end, "a gap in a lossless feed");
+	require(self->feed->max_lag_ms >= 0 || !joined_at_end,
+		"subscriber %td of a lossless feed missed %" PRIu64 " from %" PRIu64,
+		self - self->feed->subscribers, missed, self->next);
 	require(missed && missed != XPORT_MISSED_UNKNOWN, "a gap of %" PRIu64, missed);
 	self->next += self->next ? missed : 0;
 	self->feed->gaps++;
