@@ -1,5 +1,6 @@
 #include "daemon/feeds/lease.h"
 
+#include "daemon/base/log.h"
 #include "daemon/feeds/mirror.h"
 #include "daemon/feeds/permit.h"
 #include "daemon/feeds/wire.h"
@@ -192,6 +193,8 @@ static void on_ended(void *flow, const struct stream_verdict *verdict)
 	int error = verdict->error ?: EPROTO;
 	bool is_lost = error == ECONNRESET || error == EHOSTUNREACH;
 
+	log_debug("feed %s %u/%u: a lease ended: %s", ip_format(&lease->feed->name.node).text,
+		  lease->feed->name.port, lease->feed->name.topic, strerror(error));
 	if (is_lost)
 		mirror_lose_source(lease->feed, error);
 	permit_revoke(&lease->record->permit, lease->feed, is_lost ? 0 : error);

@@ -1,5 +1,6 @@
 #include "daemon/feeds/replica.h"
 
+#include "daemon/base/log.h"
 #include "daemon/feeds/wire.h"
 #include "shm/clock.h"
 #include "shm/copy.h"
@@ -160,8 +161,10 @@ static void retire(struct replica *replica)
 	TAILQ_INSERT_TAIL(&replica->table->closing_replicas, replica, in_list);
 }
 
-static void cut(struct replica *replica)
+static void cut(struct replica *replica, const char *why)
 {
+	log_debug("feed %u/%u: %s lost its place: %s", replica->feed->name.port,
+		  replica->feed->name.topic, ip_format(&replica->record->to).text, why);
 	store_release(&replica->record->state, REPLICA_CUT);
 	close_stream(replica, ENDING_ABORTED);
 	replica->table->counters.feed_nodes_cut++;
@@ -180,7 +183,7 @@ static void send_more(struct replica *replica)
 	if (state_of(replica) != REPLICA_SENDING || (replica->stream && replica->is_closing))
 		return;
 	if (!file || log_file_has_lost(file, confirmed_of(replica))) {
-		cut(replica);
+		cut(replica, "overtaken");
 		return;
 	}
 	if (!replica->stream || !replica->is_accepted)
@@ -354,7 +357,7 @@ static void on_accepted(void *flow, const struct stream_accept *accept)
 
 	if (!file || accept->position < confirmed_of(replica) ||
 	    accept->position > file->end.position) {
-		cut(replica);
+		cut(replica, "it accepted at another position");
 		return;
 	}
 	replica->is_accepted = true;
@@ -393,7 +396,7 @@ static struct span on_bytes(void *flow, uint64_t position)
 	else if (file)
 		span = stage(replica, file, position);
 	if (!span.len)
-		cut(replica);
+		cut(replica, "overtaken");
 	return span;
 }
 
@@ -418,7 +421,7 @@ static void on_ended(void *flow, const struct stream_verdict *verdict)
 	if (file && !has_begun)
 		begin(replica, file, replica->record->start);
 	else
-		cut(replica);
+		cut(replica, strerror(verdict->error));
 }
 
 static void on_closed(void *flow)
