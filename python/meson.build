@@ -25,6 +25,7 @@ extension_sources = files(
   'extension/address.c',
   'extension/arguments.c',
   'extension/endpoint.c',
+  'extension/feed.c',
   'extension/fork_copy.c',
   'extension/handle.c',
   'extension/loan.c',

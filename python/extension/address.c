@@ -131,6 +131,13 @@ static PyObject *get_user(PyObject *self, void *unused)
 	return PyLong_FromUnsignedLong(user);
 }
 
+static PyObject *get_topic(PyObject *self, void *unused)
+{
+	uint16_t topic = xport_addr_topic(address_value(self));
+
+	return topic ? PyLong_FromLong(topic) : Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
 	{ "from_bytes", from_bytes, METH_O | METH_CLASS,
 	  "from_bytes($type, data, /)\n--\n\nThe address that bytes(address) gave." },
@@ -143,6 +150,7 @@ static PyGetSetDef properties[] = {
 	{ "port", get_port, NULL, "The port's number." },
 	{ "user", get_user, NULL,
 	  "The user's number, or None. For a sender, it is as the sender's daemon saw it." },
+	{ "topic", get_topic, NULL, "A feed's topic, or None." },
 	{ 0 },
 };
 

@@ -34,6 +34,9 @@ int64_t monotonic_ns(void);
 /* @seconds may be NULL or None. Returns false if it has raised. */
 bool timeout_from(PyObject *seconds, struct timeout *timeout);
 
+/* For the bytes of a call that may take long even if it need not wait. */
+#define HANDLE_SLOW SIZE_MAX
+
 /* A call of the library. It may run without the GIL, and several times. */
 typedef ssize_t handle_attempt(struct xport *ep, void *arguments, int timeout_ms);
 

@@ -3,7 +3,7 @@
 
 #include <Python.h>
 
-extern const PyMethodDef send_methods[], receive_methods[], peer_methods[];
+extern const PyMethodDef send_methods[], receive_methods[], peer_methods[], feed_methods[];
 
 /* Endpoint.__next__() */
 PyObject *receive_next(PyObject *self);

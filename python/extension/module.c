@@ -16,7 +16,7 @@ static struct PyModuleDef definition = {
 static bool fill(PyObject *module)
 {
 	static const PyMethodDef *const tables[] = { send_methods, receive_methods, peer_methods,
-						     NULL };
+						     feed_methods, NULL };
 
 	if (signals_init() < 0 || fork_copy_init() < 0)
 		return PyErr_NoMemory();

@@ -21,7 +21,18 @@ struct incoming {
 
 static PyObject *raise_for(PyObject *self, ssize_t error, const struct xport_addr *from)
 {
-	return raise_error(error, NULL);
+	struct xport_subscription_state state;
+	struct handle *handle = endpoint_handle(self);
+
+	if (error != -EOVERFLOW)
+		return raise_error(error, NULL);
+	if (handle_is_closed(handle) ||
+	    xport_subscription_state(handle_get(handle), from, &state) < 0)
+		state.last_gap = XPORT_MISSED_UNKNOWN;
+	return raise_value(value_new("FeedGap", "NN", address_new(from),
+				     state.last_gap == XPORT_MISSED_UNKNOWN
+					     ? Py_NewRef(Py_None)
+					     : PyLong_FromUnsignedLongLong(state.last_gap)));
 }
 
 static PyObject *size_and_sender(PyObject *self, ssize_t result, const struct xport_addr *from)
@@ -300,7 +311,7 @@ static PyObject *view(METHOD_PARAMETERS)
 		return NULL;
 
 	/* A message that came in pieces is copied together. */
-	ssize_t len = handle_call(in.handle, try_view, &in, XPORT_MESSAGE_MAX, &timeout);
+	ssize_t len = handle_call(in.handle, try_view, &in, HANDLE_SLOW, &timeout);
 	if (len < 0)
 		return raise_for(self, len, &in.from);
 
@@ -314,7 +325,7 @@ const PyMethodDef receive_methods[] = {
 	METHOD_ROW("recv", recv_bytes,
 		   "recv($self, timeout=None)\n--\n\n"
 		   "Receive the next message from any sender. Returns (bytes, sender).\n\n"
-		   "Every receive may also raise EventPending."),
+		   "Every receive may also raise EventPending, and for a subscriber FeedGap."),
 	METHOD_ROW("recv_into", recv_into,
 		   "recv_into($self, buffer, timeout=None)\n--\n\n"
 		   "Receive into a writable, contiguous buffer. Returns (size, sender).\n\n"

@@ -10,7 +10,7 @@ Each node runs the daemon xportd. xport(7) gives the model and its promises.
 from typing import TYPE_CHECKING
 
 from ._core import MESSAGE_MAX, Address, Endpoint, __version__
-from ._values import Event, EventPending, EventType, FlowState, Reservation
+from ._values import Event, EventPending, EventType, FeedGap, FlowState, Reservation, Subscriber, SubscriptionState
 
 if TYPE_CHECKING:
     from ._async import AsyncEndpoint
@@ -33,7 +33,10 @@ __all__ = [
     "Event",
     "EventPending",
     "EventType",
+    "FeedGap",
     "FlowState",
     "Reservation",
+    "Subscriber",
+    "SubscriptionState",
     "__version__",
 ]

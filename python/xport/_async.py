@@ -7,11 +7,11 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 from ._core import Address, Endpoint
-from ._values import Reservation
+from ._values import Reservation, Subscriber
 from ._waiting import RECEIVE, Waiting
 
 if TYPE_CHECKING:
-    from ._core import _Readable, _Writable
+    from ._core import _Place, _Readable, _Writable
 
 
 class AsyncEndpoint:
@@ -46,7 +46,7 @@ class AsyncEndpoint:
         self._waiting = Waiting(ep, spin)
         self._call = self._waiting.call
 
-        # These never wait, unless they are given a host name that is new to the endpoint.
+        # These wait only to look up a host name that is new to the endpoint, and publish() for the daemon.
         self.fileno = ep.fileno
         self.reset = ep.reset
         self.flow_state = ep.flow_state
@@ -57,6 +57,10 @@ class AsyncEndpoint:
         self.pause = ep.pause
         self.resume = ep.resume
         self.next_event = ep.next_event
+        self.publish = ep.publish
+        self.unpublish = ep.unpublish
+        self.unsubscribe = ep.unsubscribe
+        self.subscription_state = ep.subscription_state
 
     @property
     def address(self) -> Address:
@@ -142,3 +146,18 @@ class AsyncEndpoint:
     async def view(self, timeout: float | None = None) -> tuple[memoryview, Address]:
         """Borrow the next message where it lies, until the memoryview is released."""
         return await self._call(RECEIVE, timeout, self._ep.view)
+
+    async def subscribe(
+        self, feed: str | Address, start: _Place = "newest", resume: _Place = "newest", timeout: float | None = None
+    ) -> Address:
+        """Wait until all that is published from now on will be received."""
+        return await self._call((Endpoint.subscribe, feed), timeout, self._ep.subscribe, feed, start, resume)
+
+    async def await_subscribers(self, feed: str | Address, count: int = 1, timeout: float | None = None) -> int:
+        """Wait until a feed of this endpoint has `count` subscribers."""
+        key = (Endpoint.await_subscribers, feed, count)
+        return await self._call(key, timeout, self._ep.await_subscribers, feed, count)
+
+    async def subscribers(self, feed: str | Address, timeout: float | None = None) -> list[Subscriber]:
+        """Those that a feed of this endpoint has."""
+        return await self._call((Endpoint.subscribers, feed), timeout, self._ep.subscribers, feed)

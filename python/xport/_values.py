@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from typing import TYPE_CHECKING, NamedTuple
+import errno
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ._core import Address, Loan
@@ -35,8 +36,42 @@ class FlowState(NamedTuple):
     error: OSError | None
 
 
+class SubscriptionState(NamedTuple):
+    """A subscription's counts since it began, and why it failed."""
+
+    received: int
+    missed: int
+    gaps: int
+    has_publisher: bool
+    error: OSError | None
+
+
+class Subscriber(NamedTuple):
+    """One subscriber, as its publisher sees it. `lag` and `missed` count messages."""
+
+    address: Address
+    lag: int
+    missed: int
+    left_behind: bool
+
+
 class EventPending(OSError):
     """A receive found an event waiting. Take it with next_event(), and receive again."""
+
+
+class FeedGap(OSError):
+    """The subscriber fell behind `feed` and `missed` this many messages, or None if that is not known.
+
+    It is raised once for each gap, in its place among the messages. The next receive goes on.
+    """
+
+    def __init__(self, feed: Address, missed: int | None) -> None:
+        super().__init__(errno.EOVERFLOW, f"missed {'some' if missed is None else missed} messages of {feed}")
+        self.feed = feed
+        self.missed = missed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FeedGap, (self.feed, self.missed)
 
 
 class Reservation:

@@ -125,6 +125,19 @@ class Asyncio(Helpers, unittest.IsolatedAsyncioTestCase):
             with self.assertFails("EBADF"):
                 await asyncio.wait_for(task, PATIENCE)
 
+    async def test_a_feed(self):
+        subscribing = asyncio.create_task(self.b.subscribe(f"local:{self.a.address.port}/3"))
+        await asyncio.sleep(0.005)
+        feed = self.a.publish(3, log_bytes=65536, max_lag=0.05)
+        self.assertEqual(await self.a.await_subscribers(feed, timeout=PATIENCE), 1)
+        await asyncio.wait_for(subscribing, PATIENCE)
+        self.assertEqual(len(await asyncio.wait_for(self.a.subscribers(feed), PATIENCE)), 1)
+        async with asyncio.timeout(PATIENCE):
+            for _ in range(100):
+                await self.a.send(feed, bytes(4096))
+        with self.assertRaises(xport.FeedGap):
+            await self.b.recv(PATIENCE)
+
 
 class Loops(Helpers, unittest.TestCase):
     def test_an_endpoint_outlives_its_loop(self):

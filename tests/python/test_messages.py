@@ -205,7 +205,7 @@ class Errors(TestCase):
 class Addresses(TestCase):
     def test_they_are_values(self):
         address = xport.Address("10.0.0.2:7000")
-        self.assertEqual((str(address), address.port, address.user), ("10.0.0.2:7000", 7000, None))
+        self.assertEqual((str(address), address.port, address.user, address.topic), ("10.0.0.2:7000", 7000, None, None))
         self.assertEqual(eval(repr(address)), address)
         self.assertEqual(len({address, xport.Address("10.0.0.2:7000"), xport.Address("10.0.0.2:7001")}), 2)
         self.assertLess(address, xport.Address("10.0.0.2:7001"))

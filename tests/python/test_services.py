@@ -1,6 +1,7 @@
 """Callers' identity, events, pausing and feeds."""
 
 import os
+import pickle
 
 import xport
 from rig import FAR, NEAR, PATIENCE, TestCase, setUpModule  # noqa: F401
@@ -52,3 +53,49 @@ class Services(TestCase):
         self.assertEqual(self.b.recv(PATIENCE)[0], b"other")
         self.b.resume(sender)
         self.assertEqual(self.b.recv(PATIENCE)[0], b"held")
+
+
+class Feeds(TestCase):
+    def test_every_subscriber_gets_every_message(self):
+        feed = self.a.publish(5, max_lag=None)
+        self.assertEqual(feed.topic, 5)
+        far = self.endpoint(node=FAR)
+        names = {self.b: self.b.subscribe(feed, timeout=PATIENCE),
+                 far: far.subscribe(f"{NEAR}:{feed.port}/5", timeout=PATIENCE)}
+        self.assertEqual(self.a.await_subscribers(feed, 2, PATIENCE), 2)
+        self.assertIn(self.b.address.port, [each.address.port for each in self.a.subscribers(feed, PATIENCE)])
+        for number in range(100):
+            self.a.send(feed, bytes([number]) * 100 * number)
+        for ep, name in names.items():
+            for number in range(100):
+                self.assertEqual(ep.recv(PATIENCE), (bytes([number]) * 100 * number, name))
+            self.assertEqual(ep.subscription_state(name), (100, 0, 0, True, None))
+            ep.unsubscribe(name)
+        self.a.unpublish(feed)
+        with self.assertFails("ENOTCONN"):
+            self.b.subscription_state(feed)
+
+    def test_a_gap_is_raised_once_with_its_size(self):
+        for topic, receive in enumerate([self.b.recv, self.b.view, self.b.recv_batch, self.b.peek], 1):
+            feed = self.a.publish(topic, log_bytes=65536, max_lag=0)
+            self.b.subscribe(feed, resume="oldest", timeout=PATIENCE)
+            for number in range(1000):
+                self.a.send(feed, number.to_bytes(1000, "little"))
+            with self.assertRaises(xport.FeedGap) as caught:
+                receive(timeout=PATIENCE)
+            gap = pickle.loads(pickle.dumps(caught.exception))
+            self.assertEqual((gap.feed, gap.missed), (feed, int.from_bytes(self.b.recv(PATIENCE)[0], "little")))
+            self.b.unsubscribe(feed)
+
+    def test_a_late_subscriber_may_start_from_the_oldest(self):
+        feed = self.a.publish(1)
+        self.a.send(feed, b"early")
+        self.assertRaisesRegex(ValueError, "'newest' or 'oldest'", self.b.subscribe, feed, start="first")
+        self.b.subscribe(feed, start="oldest", timeout=PATIENCE)
+        self.assertEqual(self.b.recv(PATIENCE)[0], b"early")
+
+    def test_a_subscriber_waits_for_its_publisher(self):
+        name = f"local:{self.a.address.port}/9"
+        self.assertRaises(TimeoutError, self.b.subscribe, name, timeout=0.03)
+        self.a.publish(9)
+        self.assertEqual(self.b.subscribe(name, timeout=PATIENCE), xport.Address(name))
