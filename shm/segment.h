@@ -58,8 +58,7 @@ struct out_slot {
 	word64 receiver; /* its incarnation, once open */
 	word64 receiver_consumed;
 	word32 receiver_uid, message_max;
-	word32 window;	    /* the backlog that keeps the path busy */
-	word32 give_up_box; /* it is idle, and another flow wants one */
+	word32 window; /* the backlog that keeps the path busy */
 
 	OWN_LINE struct grant box_grant;
 	struct queue queue;
@@ -113,8 +112,16 @@ struct segment {
 	struct slot_pair first_slots[SEGMENT_FIRST_SLOTS]; /* use segment_slot() */
 };
 
+/* How the daemon takes an idle box back with no help from its sender. It marks the box, and a while
+ * later takes it if the mark is still there, all has been read, and no send is under way. A sender
+ * *claims* the box before each send, and clears the mark if it then sees one. Neither fences: the
+ * while is half a second. */
+enum box_recall { BOX_IN_USE, BOX_MARKED, BOX_TAKEN };
+
 struct box {
 	word32 accepted; /* the receiver has mapped it */
+	word32 recall;
+	OWN_LINE_PAIR word64 claimed; /* beyond the tail while a send is under way */
 	struct queue queue;
 };
 

@@ -4,6 +4,7 @@
 #include "daemon/base/util.h"
 #include "daemon/config/config.h"
 #include "daemon/memory/reclaim.h"
+#include "shm/clock.h"
 #include "shm/wakeup.h"
 
 #include <errno.h>
@@ -11,10 +12,8 @@
 
 #define IDLE_NS MSEC(500)
 #define SEARCH_EVERY_NS MSEC(100)
-/* A box takes its three parties some 60 us to set up. The flows of an all-to-all exchange earn
- * theirs in the same round, which would stall for all of them. */
-#define GRANT_EVERY_NS USEC(300)
-enum { GRANTS_AT_ONCE = 2 };
+/* A box with more pages than this is trimmed before it is taken back. */
+#define TAKE_BYTES_MAX MIB(8)
 
 /* What a box can count on with no daemon to ask. It gets the rest of its size while it is busy. */
 #define FLOOR_BYTES MIB(1)
@@ -29,7 +28,7 @@ struct fast_box {
 	struct send_pool pool;
 	struct reclaimable reclaimable;
 	struct box_end *sender, *receiver;
-	uint64_t seen_tail, seen_ns;
+	uint64_t marked_ns;
 };
 
 static uint64_t floor_of(const struct box_record *record)
@@ -40,6 +39,11 @@ static uint64_t floor_of(const struct box_record *record)
 static struct out_slot *slot_of(const struct box_end *sender)
 {
 	return &endpoint_slot(sender->endpoint, sender->at->slot)->out;
+}
+
+static bool is_taken(const struct fast_box *box)
+{
+	return load_relaxed(&box->shared->recall) == BOX_TAKEN;
 }
 
 static bool mark_live(struct send_pool *pool, struct pool *live)
@@ -99,7 +103,7 @@ static struct fast_box *box_open(struct boxes *all, struct box_record *record, i
 				  .user = user_hold(runtime->quotas, record->uid),
 				  .fd = fd,
 				  .reclaimable = { runtime->reclaim, &reclaim_ops },
-				  .seen_ns = runtime->now_ns };
+				  .marked_ns = clock_now_ns() };
 	if (!box->user || mapping_open(&box->mapping, fd, BOX_HEAD_BYTES, BOX_HEAD_BYTES) < 0) {
 		user_drop(box->user);
 		free(box);
@@ -178,7 +182,8 @@ void box_leave(struct box_end *end)
 	/* A receiver that was killed could not say so, and its sender may never leave the quick
 	 * path. One that closed without having mapped the box leaves the verdict to the slot. */
 	struct queue *queue = &box->shared->queue;
-	if (end == box->receiver && load_relaxed(&queue->reader_need_wakeup) != WAKEUP_CLOSED) {
+	if (end == box->receiver && !is_taken(box) &&
+	    load_relaxed(&queue->reader_need_wakeup) != WAKEUP_CLOSED) {
 		store_relaxed(&queue->reader_error, ECONNRESET);
 		store_release(&queue->reader_need_wakeup, WAKEUP_CLOSED);
 	}
@@ -214,8 +219,27 @@ bool box_is_starved(const struct box_end *end)
 	return end->box && send_pool_is_starved(&end->box->pool);
 }
 
+/* For one that has been taken. Its sender may keep it mapped for ever, so its pages go now. */
+static void dissolve(struct fast_box *box)
+{
+	struct box_end *sender = box->sender, *receiver = box->receiver;
+	uint64_t from = 0;
+
+	while (pool_grant_shed(&box->pool.grant, &from, MIN(box->record->granted, TAKE_BYTES_MAX)))
+		;
+	if (receiver) {
+		channel_post(endpoint_channel(receiver->endpoint), RING_IN_SLOT,
+			     receiver->at->slot);
+		box_leave(receiver);
+	}
+	channel_post(endpoint_channel(sender->endpoint), RING_OUT_SLOT, sender->at->slot);
+	box_leave(sender);
+}
+
 void box_serve(struct box_end *sender)
 {
+	if (sender->box && is_taken(sender->box))
+		dissolve(sender->box); /* the last daemon died as it took it */
 	if (!sender->box)
 		return;
 	send_pool_serve(&sender->box->pool);
@@ -291,30 +315,31 @@ static bool box_new(struct boxes *all, const struct outbound_record *flow, struc
 		box_leave(receiver);
 		return false;
 	}
-
-	uint64_t *next_ns = &all->next_grant_ns[record->uid % BOX_PACERS];
-	*next_ns = MAX(*next_ns, runtime->now_ns - (GRANTS_AT_ONCE - 1) * GRANT_EVERY_NS) +
-		   GRANT_EVERY_NS;
 	all->counters->fast_boxes_granted++;
 	return true;
 }
 
-/* Returns whether its sender has now been asked to give it up. */
-static bool recall_if_idle(struct fast_box *box)
+/* See enum box_recall. Returns whether it is gone. */
+static bool take_if_idle(struct fast_box *box)
 {
-	uint64_t now_ns = box->all->runtime->now_ns, tail = load_relaxed(&box->shared->queue.tail);
-	const struct box_end *sender = box->sender;
+	struct boxes *all = box->all;
+	struct box *shared = box->shared;
+	uint32_t recall = BOX_IN_USE;
 
-	if (tail != box->seen_tail) {
-		box->seen_tail = tail;
-		box->seen_ns = now_ns;
-	}
-	if (now_ns - box->seen_ns < IDLE_NS || !sender || box_backlog(sender) ||
-	    load_relaxed(&slot_of(sender)->give_up_box))
+	if (!box->sender || !load_relaxed(&shared->accepted))
 		return false;
-	store_relaxed(&slot_of(sender)->give_up_box, 1);
-	channel_post(endpoint_channel(sender->endpoint), RING_OUT_SLOT, sender->at->slot);
-	box->all->counters->fast_boxes_recalled++;
+	if (atomic_compare_exchange_strong(&shared->recall, &recall, BOX_MARKED)) {
+		box->marked_ns = clock_now_ns();
+		/* The flow must earn its next box. */
+		store_relaxed(&slot_of(box->sender)->wants_box, 0);
+	}
+	if (clock_now_ns() - box->marked_ns < IDLE_NS || box->pool.grant.active > TAKE_BYTES_MAX ||
+	    load_acquire(&shared->claimed) > load_acquire(&shared->queue.tail) ||
+	    box_backlog(box->sender) ||
+	    !atomic_compare_exchange_strong(&shared->recall, &recall, BOX_TAKEN))
+		return false;
+	dissolve(box);
+	all->counters->fast_boxes_recalled++;
 	return true;
 }
 
@@ -327,16 +352,15 @@ static void recall_one(struct box_set *set, uint64_t now_ns)
 		return;
 	set->searched_ns = now_ns;
 	LIST_FOREACH(end, &set->ends, in_set)
-		if (recall_if_idle(end->box))
+		if (take_if_idle(end->box))
 			return;
 }
 
 bool box_may_request(const struct boxes *all, const struct box_end *sender)
 {
 	struct user *user = endpoint_user(sender->endpoint);
-	uint64_t next_ns = all->next_grant_ns[endpoint_record(sender->endpoint)->uid % BOX_PACERS];
 
-	if (sender->box || all->runtime->now_ns < MAX(sender->retry_ns, next_ns) ||
+	if (sender->box || all->runtime->now_ns < sender->retry_ns ||
 	    endpoint_has_exited(sender->endpoint) || quota_is_tight(user, RESOURCE_BOXES))
 		return false;
 	if (quota_spare(user, RESOURCE_SEND_BYTES) >=

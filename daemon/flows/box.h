@@ -5,13 +5,10 @@
 #include "daemon/endpoints/endpoint.h"
 #include "daemon/flows/counters.h"
 
-enum { BOX_PACERS = 64 };
-
-/* Its owner sets the first two fields, and zeroes the rest. */
+/* What every box uses. Its owner fills it in. */
 struct boxes {
 	const struct runtime *runtime;
 	struct flow_counters *counters;
-	uint64_t next_grant_ns[BOX_PACERS]; /* by uid */
 };
 
 /* The boxes of one endpoint in one direction. Starts zeroed. */
@@ -33,7 +30,7 @@ struct box_end {
 
 /* Whether to go on to box_request(). Cheap enough for each turn of a busy flow. */
 bool box_may_request(const struct boxes *all, const struct box_end *sender);
-/* The flow gets a box now, or an idle flow is asked to give one up. */
+/* The flow gets a box now, or an idle flow is to lose one. */
 void box_request(struct boxes *all, const struct outbound_record *flow, struct box_end *sender,
 		 struct box_end *receiver);
 /* Either end may be NULL. */

@@ -15,7 +15,7 @@
 	X(flow_delivered_bytes, TOTAL, "Bytes put in a client's queue, boxes aside")               \
 	X(relayed_bytes, TOTAL, "Bytes that the daemon copied between local clients")              \
 	X(fast_boxes_granted, TOTAL, "Fast boxes offered to local flows")                          \
-	X(fast_boxes_recalled, TOTAL, "Idle fast boxes asked back for a busier flow")
+	X(fast_boxes_recalled, TOTAL, "Idle fast boxes taken back for a busier flow")
 
 struct flow_counters {
 	FLOW_COUNTERS(COUNTER_FIELD)

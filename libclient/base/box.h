@@ -21,6 +21,12 @@ void box_end_close(struct box_end *end);
 /* Wakes the other end if @need_wakeup asks for it, and returns whether it did. */
 bool box_end_wake(struct box_end *end, const word32 *need_wakeup);
 
+/* The daemon has taken it back, with nothing in it. The flow goes on by its slots. */
+static inline bool box_is_taken(const struct box_end *end)
+{
+	return load_acquire(&end->shared->recall) == BOX_TAKEN;
+}
+
 static inline struct queue *box_queue(const struct box_end *end)
 {
 	return &end->shared->queue;

@@ -9,10 +9,11 @@ enum { PRIVATE_CACHE_BYTES = 1 << 20 };
 struct in_box {
 	struct box_end end;
 	struct arena arena;
-	uint64_t others_bytes; /* released of other flows, when it last released of this one */
-	uint64_t devoted_from; /* the position when much else was last read */
-	uint64_t closed_at;    /* our position then */
-	unsigned streak;       /* messages since it last prepared to sleep */
+	struct reader slot_reader; /* as it was at the switch */
+	uint64_t others_bytes;	   /* released of other flows, when it last released of this one */
+	uint64_t devoted_from;	   /* the position when much else was last read */
+	uint64_t closed_at;	   /* our position then */
+	unsigned streak;	   /* messages since it last prepared to sleep */
 	bool hot, closed;
 	LIST_ENTRY(in_box) in_all;
 };
@@ -41,8 +42,20 @@ void in_box_free(struct in_box *box)
 
 void in_box_start_reader(struct in_box *box, struct reader *reader, const word64 *granted)
 {
+	box->slot_reader = *reader;
+	box->slot_reader.readable = 0;
 	reader_init(reader, box_queue(&box->end), &box->arena, 0, true);
 	reader->granted = granted;
+}
+
+void in_box_leave_if_taken(struct in_box **box, struct reader *reader)
+{
+	if (!*box || !box_is_taken(&(*box)->end))
+		return;
+	if (reader->polls_headers)
+		*reader = (*box)->slot_reader;
+	in_box_free(*box);
+	*box = NULL;
 }
 
 void in_box_close(struct in_box *box, int error, uint64_t position)

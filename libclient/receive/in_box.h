@@ -18,6 +18,8 @@ struct in_box *in_box_open(struct in_boxes *boxes, struct waiter *waiter,
 void in_box_free(struct in_box *box);
 /* @granted is the daemon's word on how much of the box its sender may use. */
 void in_box_start_reader(struct in_box *box, struct reader *reader, const word64 *granted);
+/* If the daemon has taken *@box back, frees it and returns @reader to the slot. */
+void in_box_leave_if_taken(struct in_box **box, struct reader *reader);
 /* Tells the sender that we stop, with a positive errno or 0. What it has written beyond our
  * @position may still be read. */
 void in_box_close(struct in_box *box, int error, uint64_t position);

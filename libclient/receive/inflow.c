@@ -205,6 +205,7 @@ static int inflow_peek(struct source *source, struct record *record)
 		receiver_make_unready(flow->all->receiver, source);
 		return -EAGAIN;
 	}
+	in_box_leave_if_taken(&flow->box, &source->reader);
 	if (ended && flow->box)
 		close_box(flow, 0);
 
@@ -311,6 +312,8 @@ void inflows_take_box(struct inflows *inflows, const Control__BoxOffer *offer,
 {
 	struct inflow *flow = inflow_at(inflows, offer->slot);
 
+	if (flow)
+		in_box_leave_if_taken(&flow->box, &flow->source.reader);
 	if (flow && !flow->box && load_relaxed(&flow->slot->use.serial) == offer->serial)
 		flow->box = in_box_open(&inflows->boxes, inflows->waiter, offer, datagram);
 }

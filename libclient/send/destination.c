@@ -101,21 +101,11 @@ void destinations_close(struct destinations *destinations)
 	failures_clear(&destinations->failures);
 }
 
-/* False: the flow has ended well or has a successor, and must not be touched again. */
+/* False: the flow has ended well, and must not be touched again. */
 static bool review(struct destinations *destinations, struct outflow *flow)
 {
-	enum outflow_verdict verdict = outflow_review(flow, is_default(flow));
-
-	if (verdict == OUTFLOW_STAYS)
+	if (outflow_review(flow, is_default(flow)) == OUTFLOW_STAYS)
 		return true;
-	if (verdict == OUTFLOW_YIELDS_BOX) {
-		struct outflow *successor = outflow_succeed(flow, is_default(flow));
-		if (!successor)
-			return true;
-		list(flow->listing.destination, successor);
-		if (is_default(flow))
-			flow->listing.destination->by_default = successor;
-	}
 	forget(destinations, flow);
 	return false;
 }

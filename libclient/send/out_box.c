@@ -48,6 +48,21 @@ struct write_limits out_box_limits(const struct out_box *box)
 	};
 }
 
+bool out_box_keep(const struct out_box *box)
+{
+	uint32_t recall = BOX_MARKED;
+
+	return out_box_claim(box) ||
+	       atomic_compare_exchange_strong(&box->end.shared->recall, &recall, BOX_IN_USE) ||
+	       recall != BOX_TAKEN;
+}
+
+/* An empty box stays claimed, since its receiver may have yet to read of the switch to it. */
+void out_box_unclaim(const struct out_box *box)
+{
+	store_relaxed(&box->end.shared->claimed, MAX(box->writer.position, 1));
+}
+
 void out_boxes_arm(struct out_boxes *boxes)
 {
 	struct out_box *box;

@@ -28,8 +28,20 @@ struct out_box *out_box_open(struct out_boxes *boxes, struct waiter *waiter,
 void out_box_free(struct out_box **box);
 /* Leaves the backlog zero where the ordinary limit is best. */
 struct write_limits out_box_limits(const struct out_box *box);
+/* Claims it, even if the daemon has marked it. False: it has been taken. */
+bool out_box_keep(const struct out_box *box);
+/* For a send that wrote nothing after all. */
+void out_box_unclaim(const struct out_box *box);
 /* Asks every receiver to ring when it gives room back. */
 void out_boxes_arm(struct out_boxes *boxes);
+
+/* A send is about to write. False: see out_box_keep(). */
+static inline bool out_box_claim(const struct out_box *box)
+{
+	store_relaxed(&box->end.shared->claimed, box->writer.position + 1);
+	fence_compiler();
+	return load_relaxed(&box->end.shared->recall) == BOX_IN_USE;
+}
 
 static inline bool out_box_is_accepted(const struct out_box *box)
 {

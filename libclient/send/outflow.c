@@ -122,14 +122,21 @@ void outflow_free(struct outflow *flow)
 	free(flow);
 }
 
+void outflow_leave_box(struct outflow *flow)
+{
+	out_box_free(&flow->box);
+	flow->writer = &flow->slot_writer;
+	flow->switched = false;
+	flow->sent_before_counting = flow->sent;
+	flow->quick_below = 0;
+}
+
 /* Lets go of whatever a closed flow no longer needs, itself included. */
 static void collect(struct outflow *flow)
 {
 	if (flow->reserved)
 		return;
-	out_box_free(&flow->box);
-	flow->writer = &flow->slot_writer;
-	flow->switched = false;
+	outflow_leave_box(flow);
 	if (flow->slot && (attachment_is_lost(flow->attachment) || !slot_in_use(&flow->slot->use)))
 		free_slot(flow);
 	if (!flow->slot && flow->released)
@@ -225,6 +232,8 @@ enum outflow_verdict outflow_review(struct outflow *flow, bool is_default)
 {
 	if (flow->closed)
 		return OUTFLOW_STAYS;
+	if (flow->box && box_is_taken(&flow->box->end))
+		outflow_leave_box(flow);
 
 	const struct out_slot *slot = flow->slot;
 	uint32_t state = load_acquire(&slot->state);
@@ -245,24 +254,7 @@ enum outflow_verdict outflow_review(struct outflow *flow, bool is_default)
 		return conclude(flow, is_default, 0, all_read);
 	if (attachment_is_lost(flow->attachment))
 		return conclude(flow, is_default, 0, !outflow_unconfirmed(flow));
-	if (flow->switched && load_relaxed(&slot->give_up_box) && !flow->reserved &&
-	    all_was_read(flow, 0))
-		return OUTFLOW_YIELDS_BOX;
 	return OUTFLOW_STAYS;
-}
-
-struct outflow *outflow_succeed(struct outflow *flow, bool is_default)
-{
-	struct xport_addr to = flow->to;
-	struct outflow *successor;
-
-	to.incarnation = is_default ? 0 : flow->receiver;
-	if (outflow_open(flow->all, &to, &successor) < 0)
-		return NULL;
-	successor->to = flow->to;
-	successor->sent = successor->sent_before_slot = successor->confirmed = flow->sent;
-	close_slot(flow, CLOSING_RETIRE);
-	return successor;
 }
 
 struct outflow *outflows_take_event(struct outflows *flows, uint32_t index)
@@ -399,6 +391,8 @@ int outflow_end_reservation(struct outflow *flow, size_t reserved, const size_t 
 		return -EMSGSIZE;
 	if (len)
 		outflow_publish(flow, *len);
+	else if (flow->switched)
+		out_box_unclaim(flow->box);
 	/* Or an idle flow would keep the whole fragment. A short commit leaves it for the next. */
 	if (reserved > RESERVED_KEPT_MAX && (!len || *len > reserved / 2) &&
 	    writer_seal(flow->writer))

@@ -55,7 +55,7 @@ struct outflow {
 	struct out_slot *slot;
 	uint32_t index;
 	struct out_box *box;
-	uint64_t sent_before_slot;
+	uint64_t sent_before_counting;
 	uint64_t confirmed, mark_sent, mark_position;
 	struct flush_mark flush_mark;
 	struct listing listing;
@@ -66,7 +66,6 @@ struct outflow {
 enum outflow_verdict {
 	OUTFLOW_STAYS,	    /* it runs on, or has a failure to report */
 	OUTFLOW_ENDED_WELL, /* release it */
-	OUTFLOW_YIELDS_BOX, /* another flow wants its idle box: see outflow_succeed() */
 };
 
 void outflows_init(struct outflows *flows, const struct connection *connection,
@@ -91,8 +90,8 @@ void outflow_release(struct outflow *flow);
 void outflow_free(struct outflow *flow);
 /* Learns what has become of the flow. @is_default: the port's plain address leads to it. */
 enum outflow_verdict outflow_review(struct outflow *flow, bool is_default);
-/* Opens a flow that carries on unnoticed from @flow, which has then ended well. May give NULL. */
-struct outflow *outflow_succeed(struct outflow *flow, bool is_default);
+/* Lets go of a box that has been taken back, and counts sends toward another. */
+void outflow_leave_box(struct outflow *flow);
 void outflow_fail(struct outflow *flow, int error);
 
 /* What is sent from now on is for @incarnation alone, or with 0 for any holder of the port. */
@@ -130,11 +129,12 @@ int outflow_check_len(struct outflow *flow, size_t len);
 /* Tells the reader of what was just published, unless it polls. */
 void outflow_tell(struct outflow *flow);
 
-/* Whether a message of @len can go in without outflow_make_room(). */
+/* Whether a message of @len can go in without outflow_make_room(). If so, it must. */
 static inline bool outflow_has_room(const struct outflow *flow, size_t len)
 {
 	return likely(len < flow->quick_below) && likely(record_size(len) <= flow->writer->room) &&
-	       likely(load_relaxed(&flow->writer->queue->reader_need_wakeup) != WAKEUP_CLOSED);
+	       likely(load_relaxed(&flow->writer->queue->reader_need_wakeup) != WAKEUP_CLOSED) &&
+	       (!flow->switched || likely(out_box_claim(flow->box)));
 }
 
 static inline uint8_t *outflow_payload(const struct outflow *flow)

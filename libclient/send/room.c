@@ -71,7 +71,7 @@ static int make_room(struct outflow *flow, const struct room_request *request)
 /* The last record on the old path announces the switch, which keeps the order. */
 static void switch_to_box(struct outflow *flow)
 {
-	if (make_room(flow, &(struct room_request){ 0 }) < 0)
+	if (make_room(flow, &(struct room_request){ 0 }) < 0 || !out_box_keep(flow->box))
 		return;
 	store_relaxed(&flow->slot->pin, flow->box->receiver);
 	store_release(&flow->slot->pinned_until, UINT64_MAX);
@@ -85,7 +85,7 @@ static void switch_to_box(struct outflow *flow)
 /* Returns whether every send must come by here until the matter is settled. */
 static bool pursue_box(struct outflow *flow, size_t len)
 {
-	if (flow->box && out_box_is_closed(flow->box))
+	if (flow->box && (out_box_is_closed(flow->box) || box_is_taken(&flow->box->end)))
 		out_box_free(&flow->box);
 	if (flow->box && out_box_is_accepted(flow->box))
 		switch_to_box(flow);
@@ -94,7 +94,7 @@ static bool pursue_box(struct outflow *flow, size_t len)
 	if (load_relaxed(&flow->slot->wants_box))
 		return false;
 	/* The daemon's copy of a large message costs as much as that of many small ones. */
-	uint64_t sends = flow->sent - flow->sent_before_slot + 1 + len / BYTES_PER_SEND;
+	uint64_t sends = flow->sent - flow->sent_before_counting + 1 + len / BYTES_PER_SEND;
 	if (sends < load_relaxed(&flow->attachment->segment->fbox_threshold))
 		return true;
 	store_relaxed(&flow->slot->wants_box, 1);
@@ -107,6 +107,8 @@ int outflow_make_room(struct outflow *flow, const struct room_request *request)
 		outflow_fail(flow, flow->deferred_error);
 	if (flow->error)
 		return flow->error;
+	if (flow->switched && !out_box_keep(flow->box))
+		outflow_leave_box(flow);
 
 	struct out_slot *slot = flow->slot;
 	bool pursuing = !flow->switched && pursue_box(flow, request->len);
@@ -120,6 +122,8 @@ int outflow_make_room(struct outflow *flow, const struct room_request *request)
 		outflow_unconfirmed(flow);
 
 	r = make_room(flow, request);
+	if (r < 0 && flow->switched)
+		out_box_unclaim(flow->box);
 	if (r < 0)
 		return r;
 	if (request->len > load_relaxed(&slot->largest))

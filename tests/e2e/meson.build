@@ -33,6 +33,7 @@ e2e_tests = {
   'addresses': [],
   'bad_input': [],
   'callers': ['root'],
+  'boxes': [],
   'calls': [],
   'chaos': [],
   'delivery': [],
