@@ -225,6 +225,7 @@ static void open_stream(struct replica *replica, const struct log_file *file)
 				  : NULL;
 	replica->is_accepted = replica->is_closing = false;
 	replica->checkpoint = record->start;
+	replica->fed = offer.position;
 	replica->staged_to = 0;
 	if (!replica->stream)
 		feed_retry(replica->feed);
@@ -362,7 +363,7 @@ static void on_accepted(void *flow, const struct stream_accept *accept)
 	}
 	replica->is_accepted = true;
 	replica->is_abandoned = false;
-	replica->fed = accept->position;
+	replica->fed = MAX(replica->fed, accept->position);
 	on_confirmed(replica, accept->position);
 }
 
