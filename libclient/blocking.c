@@ -3,8 +3,9 @@
 
 #include <sched.h>
 
-/* A program's own loop reads the clock once in so many turns. */
-enum { POLLS_PER_CLOCK = 256 };
+/* A program's own loop looks at who is on its core, and reads the clock, once in so many turns. */
+enum { POLLS_PER_LOOK = 8, POLLS_PER_CLOCK = 256 };
+enum { NAP_NS = 1000000 };
 
 /* Asks to be woken. The caller then looks once more. */
 static void arm(struct xport *ep)
@@ -182,21 +183,49 @@ int xport_interrupt(struct xport *ep)
 	return 0;
 }
 
+/* Until a message comes or a flow has room, but not for long: the program may poll other things. */
+static void nap(struct xport *ep, uint64_t now_ns)
+{
+	struct record record = { 0 };
+
+	sender_count_waiting(&ep->sender, 1);
+	arm(ep);
+
+	uint32_t wake_count = waiter_wake_count(&ep->waiter);
+	if (endpoint_peek(ep, &record) == -EAGAIN && wake_count == waiter_wake_count(&ep->waiter))
+		waiter_sleep(&ep->waiter, now_ns, now_ns + NAP_NS);
+	sender_count_waiting(&ep->sender, -1);
+}
+
+__attribute__((noinline)) static void give_way(struct xport *ep)
+{
+	const struct wait_policy *policy = &ep->waiter.policy;
+	struct own_loop *loop = &ep->own_loop;
+	bool is_shared = observe(ep, false).partner_on_core || policy->core_is_shared;
+
+	if (!is_shared && !loop->is_contended && ep->yield_calls % POLLS_PER_CLOCK)
+		return;
+
+	uint64_t now_ns = clock_now_ns();
+	enum wait_step step = wait_policy_next_in_loop(policy, loop, is_shared, now_ns);
+	if (step == WAIT_POLL)
+		return;
+	say_whether_waiting(ep, true);
+	if (step == WAIT_YIELD)
+		yield(ep, &loop->progress, now_ns);
+	else
+		nap(ep, now_ns);
+	say_whether_waiting(ep, false);
+}
+
 int xport_yield(struct xport *ep)
 {
 	int r = endpoint_enter(ep);
 
 	if (r < 0)
 		return r;
-
-	const struct wait_policy *policy = &ep->waiter.policy;
-	if (observe(ep, false).partner_on_core || policy->core_is_shared ||
-	    (++ep->yield_calls % POLLS_PER_CLOCK == 0 &&
-	     wait_policy_yield_is_due(policy, &ep->own_loop, clock_now_ns()))) {
-		say_whether_waiting(ep, true);
-		yield(ep, &ep->own_loop, clock_now_ns());
-		say_whether_waiting(ep, false);
-	}
+	if (++ep->yield_calls % POLLS_PER_LOOK == 0 || ep->own_loop.is_contended)
+		give_way(ep);
 	endpoint_leave(ep);
 	return 0;
 }

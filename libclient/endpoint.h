@@ -25,9 +25,9 @@ struct xport {
 	struct xport_options options;
 	struct access_list allowed;
 
-	/* blocking.c's, for a program that polls in a loop of its own. */
-	struct wait_progress own_loop;
-	unsigned empty_polls, yield_calls;
+	/* For a program that polls in a loop of its own. */
+	struct own_loop own_loop;
+	unsigned empty_polls, quick_polls, yield_calls;
 };
 
 /* Takes the lock, unless @ep cannot be used. */

@@ -5,6 +5,7 @@
 
 /* A receive that finds the connection ended sooner than this was not blocked when it ended. */
 enum { BLOCKED_AFTER_NS = 10000000 };
+enum { QUICK_POLLS_MAX = 16 };
 
 static int wait_for_message(struct xport *ep, struct record *record, int timeout_ms)
 {
@@ -76,6 +77,15 @@ __attribute__((noinline)) static ssize_t recv_from_feed(struct xport *ep, struct
 	return likely(len >= 0) ? len : recv_slowly(ep, from, buf, cap, timeout_ms);
 }
 
+/* The shorter an empty poll, the sooner a loop of them sees a message. Now and then one goes the
+ * long way, for whatever is not checked here. */
+static inline bool finds_nothing_quickly(struct xport *ep)
+{
+	return receiver_has_lone_box(&ep->receiver) && ep->connection.attachment &&
+	       !event_ring_pending(&connection_segment(&ep->connection)->to_client) &&
+	       !events_pending(&ep->events) && ++ep->quick_polls % QUICK_POLLS_MAX;
+}
+
 ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap, int timeout_ms)
 {
 	struct seat *seat =
@@ -92,6 +102,10 @@ ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t 
 		header = receiver_poll_lone_box(receiver,
 						&connection_segment(&ep->connection)->to_client,
 						sender_activity(&ep->sender));
+	if (!header && timeout_ms == XPORT_POLL && finds_nothing_quickly(ep)) {
+		seat_leave(seat);
+		return -EAGAIN;
+	}
 	if (unlikely(!header || !receiver_is_quick(receiver, header, cap))) {
 		seat_leave(seat);
 		return recv_slowly(ep, from, buf, cap, timeout_ms);

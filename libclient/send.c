@@ -76,8 +76,8 @@ static int enter_with_room(struct xport *ep, const struct xport_addr *to, size_t
 	return r;
 }
 
-static void gather_into_flow(struct outflow *flow, const struct iovec *parts, size_t count,
-			     size_t len)
+static inline void gather_into_flow(struct outflow *flow, const struct iovec *parts, size_t count,
+				    size_t len)
 {
 	uint8_t *payload = outflow_payload(flow);
 
@@ -109,6 +109,16 @@ int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iove
 			return -EMSGSIZE;
 		len += parts[i].iov_len;
 	}
+
+	struct seat *seat =
+		ep && to && timeout_valid(timeout_ms) ? lock_take_biased(&ep->lock) : NULL;
+	struct outflow *flow = seat ? sender_quick_flow(&ep->sender, to, len) : NULL;
+	if (likely(flow))
+		gather_into_flow(flow, parts, count, len);
+	if (seat)
+		seat_leave(seat);
+	if (likely(flow))
+		return 0;
 
 	int r = enter_with_room(ep, to, len, false, timeout_ms, &target);
 	if (r < 0)

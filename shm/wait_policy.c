@@ -16,6 +16,7 @@ enum {
 enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
 enum { YIELD_EVERY_NS = 30000 };
+enum { WORK_BETWEEN_POLLS_NS = 1000 };
 enum { YIELDS_AMONG_PEERS = 8, FUTILE_YIELDS_MAX = 3 };
 
 /* This many turns with work from clients, each soon after the last, make a stream. */
@@ -62,6 +63,24 @@ enum wait_step wait_policy_next(const struct wait_policy *policy, const struct w
 	if (wait_policy_crowded(policy, now_ns) || wait->futile_yields >= FUTILE_YIELDS_MAX)
 		return WAIT_SLEEP;
 	return WAIT_YIELD;
+}
+
+/* On a crowded core a sleep ends sooner than a yield. But only a program that does nothing else
+ * can afford either: one that computes between its polls must not be held up at each. */
+enum wait_step wait_policy_next_in_loop(const struct wait_policy *policy, struct own_loop *loop,
+					bool is_shared, uint64_t now_ns)
+{
+	bool is_crowded = !wait_policy_spins_forever(policy) && wait_policy_crowded(policy, now_ns);
+
+	loop->is_contended = is_shared || is_crowded;
+	if (!is_crowded)
+		return is_shared || wait_policy_yield_is_due(policy, &loop->progress, now_ns)
+			       ? WAIT_YIELD
+			       : WAIT_POLL;
+	if (now_ns - loop->polled_ns > WORK_BETWEEN_POLLS_NS)
+		loop->progress.polls_from_ns = now_ns;
+	loop->polled_ns = now_ns;
+	return now_ns - loop->progress.polls_from_ns >= SPIN_MIN_NS ? WAIT_SLEEP : WAIT_POLL;
 }
 
 /* Polling that keeps failing only takes the core from others. It is worth trying again once a wait

@@ -36,6 +36,13 @@ struct wait_progress {
 	unsigned yields, futile_yields;
 };
 
+/* A client that polls in a loop of its own, and calls in after each empty poll. */
+struct own_loop {
+	struct wait_progress progress;
+	uint64_t polled_ns;
+	bool is_contended; /* others want the core, so each turn needs a decision */
+};
+
 /* What a client can see of those that it waits for. Any of it may be out of date. */
 struct wait_hints {
 	bool partner_on_core;
@@ -56,6 +63,9 @@ enum wait_step wait_policy_next(const struct wait_policy *policy, const struct w
 /* For a client that polls in a loop of its own, while its partner runs elsewhere. */
 bool wait_policy_yield_is_due(const struct wait_policy *policy, const struct wait_progress *wait,
 			      uint64_t now_ns);
+/* @is_shared: a partner is on this core. WAIT_SLEEP has to be a short one. */
+enum wait_step wait_policy_next_in_loop(const struct wait_policy *policy, struct own_loop *loop,
+					bool is_shared, uint64_t now_ns);
 /* Learns from a yield that lasted from @before_ns to @after_ns. @peers is 0 if the waiter has one
  * partner, and otherwise at least 1: how many of them ran. */
 void wait_policy_note_yield(struct wait_policy *policy, struct wait_progress *wait,

@@ -86,6 +86,13 @@ static inline bool receiver_has_view(const struct receiver *receiver)
 	return receiver->viewed;
 }
 
+/* Whether one box is the only ready source, so that a zero at its cursor means no message. */
+static inline bool receiver_has_lone_box(const struct receiver *receiver)
+{
+	return receiver->ready_count == 1 && receiver->turn && receiver->current->reader.readable &&
+	       receiver->current->reader.polls_headers;
+}
+
 /* Where one box is the only ready source, polls it alone for a moment, or until @ring has an event.
  * Returns a header or zero. @sent changes whenever the endpoint sends. */
 uint64_t receiver_poll_lone_box(struct receiver *receiver, const struct event_ring *ring,

@@ -187,6 +187,38 @@ START_TEST(a_crowded_loop_sleeps_with_slack_and_naps_through_a_stream)
 }
 END_TEST
 
+/* Returns how long a program's own loop runs, with turns of @turn_ns, until it sleeps or yields. */
+static uint64_t loop_until_it_gives_way(struct client *client, uint64_t turn_ns,
+					enum wait_step *step)
+{
+	struct own_loop loop = { 0 };
+	uint64_t start_ns = client->now_ns;
+
+	while ((*step = wait_policy_next_in_loop(&client->policy, &loop, true, client->now_ns)) ==
+		       WAIT_POLL &&
+	       client->now_ns - start_ns < US(500))
+		client->now_ns += turn_ns;
+	return client->now_ns - start_ns;
+}
+
+START_TEST(on_a_crowded_core_only_an_idle_loop_gives_way_and_by_sleeping)
+{
+	struct client client = client_with(SPIN_ADAPTIVE);
+	enum wait_step step;
+
+	ck_assert_uint_eq(loop_until_it_gives_way(&client, 100, &step), 0);
+	ck_assert_int_eq(step, WAIT_YIELD);
+	client.hints.partner_on_core = true;
+	client.yield_ns = SLICE_NS;
+	while (!wait_policy_crowded(&client.policy, client.now_ns))
+		time_to_sleep(&client);
+	ck_assert_uint_eq(loop_until_it_gives_way(&client, 100, &step), US(10));
+	ck_assert_int_eq(step, WAIT_SLEEP);
+	loop_until_it_gives_way(&client, US(5), &step);
+	ck_assert_int_eq(step, WAIT_POLL);
+}
+END_TEST
+
 void add_wait_policy_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_fixed_spin_is_kept_to, 0, 3);
@@ -196,6 +228,7 @@ void add_wait_policy_tests(TCase *tests)
 	tcase_add_test(tests, a_competing_process_is_yielded_to_ever_more_rarely);
 	tcase_add_loop_test(tests, one_slow_yield_or_a_round_of_peers_is_no_competitor, 0, 2);
 	tcase_add_loop_test(tests, fast_doorbells_ask_for_yields_before_sleep, 0, 2);
+	tcase_add_test(tests, on_a_crowded_core_only_an_idle_loop_gives_way_and_by_sleeping);
 	tcase_add_test(tests, an_idle_loop_polls_offers_its_core_and_sleeps);
 	tcase_add_test(tests, a_crowded_loop_sleeps_with_slack_and_naps_through_a_stream);
 }
