@@ -11,10 +11,11 @@ import costs
 from contest import PERCENTILES, Contest
 from costs import Cost
 from daemon_cpu import DaemonCpu
+from mpi_cases import MPI_PROGRAMS, HpcChallenge
 from readings import Reading
 from sizes import KIB, MIB, Sweep
 
-Case = Contest | Sweep | Cost | Reading | DaemonCpu
+Case = Contest | HpcChallenge | Sweep | Cost | Reading | DaemonCpu
 
 MPI = "vader ucx"
 NO_BOXES = ("shm.fbox_max=0",)
@@ -254,6 +255,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "patterns": PATTERNS,
     "delays": DELAYS,
     "daemon": DAEMON,
+    "mpi": MPI_PROGRAMS,
     "costs": COSTS,
 }
 

@@ -15,11 +15,10 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from mpirun import MPI_TRANSPORTS, mpirun
 from results import Result
 from rig import PATIENCE_S, Failure, Hosts, Process, finish
 
-MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_oob_tcp_if_include": "lo"}
-UCX = {"OMPI_MCA_pml": "ucx", "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any", "UCX_TLS": "sm,self"}
 PERCENTILES = "p50_us p99_us p999_us"
 UNITS = {
     "p50_us": "µs, p50",
@@ -43,8 +42,7 @@ class Transport:
 
 TRANSPORTS = {
     "xport": Transport("xport"),
-    "vader": Transport("mpi", env=MPI | {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader"}),
-    "ucx": Transport("mpi", env=MPI | UCX | {"OMPI_MCA_btl": "self"}),
+    **{name: Transport("mpi", env=env) for name, env in MPI_TRANSPORTS.items()},
     "unix": Transport("socket"),
     "unix-epoll": Transport("socket", "epoll"),
     "tcp": Transport("socket"),
@@ -156,7 +154,7 @@ class Contest:
         program = hosts.program(transport.wire)
         options = {"cwd": tempfile.mkdtemp(dir=hosts.folder), "stdout": subprocess.PIPE}
         if transport.wire == "mpi":
-            return [hosts.start(0, "mpirun", "-np", 2, "--bind-to", "core", program, env=env, **options)]
+            return [mpirun(hosts, self.remote, program, env, **options)]
         return [
             hosts.start(side * self.remote, program, core=self._core(side), env=env | {"SIDE": side}, **options)
             for side in (0, 1)

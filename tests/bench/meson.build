@@ -23,7 +23,7 @@ foreach name, needed : wires
     )
   endif
 endforeach
-bench_programs += [scenes, get_variable('fabric_driver', [])]
+bench_programs += [scenes, get_variable('fabric_driver', []), get_variable('fabric_provider', [])]
 bench_programs += [import('fs').copyfile('wires/python.py'), get_variable('python_package', [])]
 alias_target('bench', bench_programs)
 
