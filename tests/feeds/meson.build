@@ -10,6 +10,7 @@ foreach name : ['calls', 'chaos', 'failures']
     c_args: '-DTICKER="@0@"'.format(ticker.full_path()),
     dependencies: feed_rig,
   )
+  e2e_programs += {'feed ' + name: program}
   test('feed ' + name, program, depends: programs + [ticker], suite: 'e2e', timeout: 900)
   if name == 'calls'
     test(

@@ -3,12 +3,12 @@ foreach name : ['arm64', 'glibc-2.28']
 endforeach
 
 old_kernel = executable('old-kernel', 'old_kernel.c')
-foreach name : ['delivery', 'restart']
+foreach name : ['delivery', 'feed calls', 'restart']
   test(
     name + ' as on Linux 4.18',
     old_kernel,
     args: e2e_programs[name],
-    depends: programs,
+    depends: [programs, ticker],
     suite: ['old-kernel', 'plain', 'slow'],
     timeout: 900,
   )
