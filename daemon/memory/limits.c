@@ -12,7 +12,8 @@ static uint64_t read_limit(const char *mount, const char *group, const char *nam
 {
 	char path[PATH_MAX], text[32], *end;
 
-	snprintf(path, sizeof(path), "%s%s/%s", mount, group, name);
+	if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, name) >= (int)sizeof(path))
+		return UINT64_MAX;
 
 	FILE *file = fopen(path, "re");
 	if (!file)
@@ -78,6 +79,11 @@ uint64_t limit_of_control_group(void)
 uint64_t limit_of_node_memory(void)
 {
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+uint64_t limit_of_mappings(void)
+{
+	return read_limit("/proc/sys", "/vm", "max_map_count");
 }
 
 uint64_t limit_of_descriptors(void)

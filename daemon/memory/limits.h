@@ -8,3 +8,5 @@
 uint64_t limit_of_control_group(void);
 uint64_t limit_of_node_memory(void);
 uint64_t limit_of_descriptors(void);
+/* vm.max_map_count; as for the control group where it cannot be read. */
+uint64_t limit_of_mappings(void);

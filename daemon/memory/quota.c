@@ -42,8 +42,11 @@ static const struct {
 	uint32_t costs[CAPACITY_COUNT];
 } resources[RESOURCE_COUNT] = {
 	[RESOURCE_CONNECTIONS] = { "connections", NULL, EAGAIN, { 1, KIB(8) } },
-	[RESOURCE_ENDPOINTS] = { "endpoints", "quota.endpoints", EUSERS, { 1, KIB(32) } },
-	[RESOURCE_SOCKETS] = { .costs = { 1 } },
+	[RESOURCE_ENDPOINTS] = { "endpoints",
+				 "quota.endpoints",
+				 EUSERS,
+				 { 1, KIB(32), [CAPACITY_MAPPINGS] = 2 } },
+	[RESOURCE_SOCKETS] = { .costs = { 1, [CAPACITY_MAPPINGS] = 2 } },
 	[RESOURCE_OUT_FLOWS] = { "outgoing flows", "quota.flows", ETOOMANYREFS, { 0, 1536 } },
 	[RESOURCE_OFFERS] = { "waiting flows", NULL, ENOBUFS, { 0, 768 } },
 	[RESOURCE_IN_FLOWS] = { "incoming flows",
@@ -51,8 +54,11 @@ static const struct {
 				ETOOMANYREFS,
 				{ [CAPACITY_IN_STATE] = KIB(8) } },
 	[RESOURCE_IN_SLOTS] = { .costs = { [CAPACITY_IN_STATE] = KIB(3) } },
-	[RESOURCE_BOXES] = { "fast boxes", NULL, ENOBUFS, { 1, KIB(16) } },
-	[RESOURCE_LOGS] = { "logs of feeds", NULL, ENOBUFS, { 1, KIB(16) } },
+	[RESOURCE_BOXES] = { "fast boxes", NULL, ENOBUFS, { 1, KIB(16), [CAPACITY_MAPPINGS] = 1 } },
+	[RESOURCE_LOGS] = { "logs of feeds",
+			    NULL,
+			    ENOBUFS,
+			    { 1, KIB(16), [CAPACITY_MAPPINGS] = 2 } },
 	[RESOURCE_SEND_BYTES] = { "memory for sending",
 				  "quota.memory",
 				  EDQUOT,
@@ -72,7 +78,7 @@ struct quotas {
 	struct user *users;
 	struct account account;
 	uint64_t capacities[CAPACITY_COUNT];
-	uint64_t group_limit, refreshed_ns;
+	uint64_t group_limit, mappings_limit, refreshed_ns;
 	bool group_is_bound; /* and not the node's memory */
 	uint64_t starved, reserve_bytes;
 	uint64_t log_period_end_ns;
@@ -98,6 +104,7 @@ void quotas_refresh(struct quotas *quotas)
 		return;
 	quotas->refreshed_ns = now_ns;
 	quotas->group_limit = limit_of_control_group() ?: quotas->group_limit;
+	quotas->mappings_limit = limit_of_mappings() ?: quotas->mappings_limit;
 
 	uint64_t of_group = quotas->group_limit - MIN(quotas->group_limit / 2, OWN_BYTES);
 	uint64_t of_node = limit_of_node_memory() / 8 * 7, descriptors = limit_of_descriptors();
@@ -106,6 +113,8 @@ void quotas_refresh(struct quotas *quotas)
 	for (enum capacity capacity = 0; capacity < CAPACITY_COUNT; capacity++)
 		quotas->capacities[capacity] =
 			MIN(of_group, of_node) / 16 * sixteenths_of_memory[capacity];
+	quotas->capacities[CAPACITY_MAPPINGS] =
+		quotas->mappings_limit - quotas->mappings_limit / 32;
 	/* The rest are for the network, and for root to ask what is wrong. */
 	quotas->capacities[CAPACITY_DESCRIPTORS] =
 		descriptors - MIN(descriptors / 2, OWN_DESCRIPTORS + descriptors / 64);
@@ -117,7 +126,9 @@ struct quotas *quotas_new(const struct config *config)
 
 	if (!quotas)
 		return NULL;
-	*quotas = (struct quotas){ .config = config, .group_limit = UINT64_MAX };
+	*quotas = (struct quotas){ .config = config,
+				   .group_limit = UINT64_MAX,
+				   .mappings_limit = UINT64_MAX };
 	quotas_refresh(quotas);
 	if (quotas->group_is_bound)
 		log_info("keeping within a memory limit of %" PRIu64 " MiB",
@@ -300,6 +311,8 @@ static const char *bound_name(const struct quotas *quotas, enum resource resourc
 		return resources[resource].setting ?: "the daemon";
 	if (bound == CAPACITY_DESCRIPTORS)
 		return "its part of the daemon's limit on open files";
+	if (bound == CAPACITY_MAPPINGS)
+		return "its part of vm.max_map_count";
 	return quotas->group_is_bound ? "its part of the daemon's memory limit"
 				      : "its part of the node's memory";
 }

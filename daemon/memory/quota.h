@@ -32,10 +32,12 @@ enum resource {
  * messages could use up the very memory that they need to be delivered. */
 enum capacity {
 	CAPACITY_DESCRIPTORS,
-	CAPACITY_STATE, /* bytes, as are the rest: the daemon's own, for all but incoming flows */
+	CAPACITY_STATE, /* bytes, as are the next three: the daemon's own, for all but incoming
+			   flows */
 	CAPACITY_IN_STATE,
 	CAPACITY_SEND,
 	CAPACITY_RECEIVE,
+	CAPACITY_MAPPINGS,
 	CAPACITY_COUNT,
 };
 

@@ -178,6 +178,21 @@ START_TEST(the_lower_of_memory_max_and_memory_high_counts)
 }
 END_TEST
 
+START_TEST(a_user_leaves_some_of_the_daemons_mappings_for_others)
+{
+	struct pair pair = pair_for_everyone(WAY_DAEMON);
+
+	/* Only this daemon is shown the lower limit. */
+	shell("echo 200 >count");
+	pair.to->wrapper = "unshare -m sh -c 'mount --bind count /proc/sys/vm/max_map_count && "
+			   "exec \"$@\"' sh";
+	pair_start(&pair);
+	expect(perform(flood, (struct deed){ &pair, GREEDY, 64, .count = 100 })->result, -ENOMEM);
+	require(node_logged(pair.to, "vm.max_map_count"), "the limit is not named");
+	expect_service(&pair, MODEST, 64);
+}
+END_TEST
+
 START_TEST(a_user_who_takes_every_descriptor_leaves_some_for_others)
 {
 	struct pair pair = pair_for_everyone(WAY_DAEMON);
@@ -272,8 +287,10 @@ int main(int argc, char **argv)
 	} else {
 		puts("skipped in part: no control group can be given a memory limit here");
 	}
-	if (!shell_status("grep -q ^0:: /proc/self/cgroup && unshare -m true"))
+	if (!shell_status("grep -q ^0:: /proc/self/cgroup && unshare -m true")) {
 		harness_add_loop(the_lower_of_memory_max_and_memory_high_counts, 2);
+		harness_add(a_user_leaves_some_of_the_daemons_mappings_for_others);
+	}
 	harness_add(a_user_who_takes_every_descriptor_leaves_some_for_others);
 	harness_add_loop(unread_messages_of_another_user_do_not_stall_the_receivers_other_jobs, 2);
 	harness_add(a_sender_that_holds_its_share_keeps_no_other_from_the_port);
