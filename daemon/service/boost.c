@@ -4,6 +4,7 @@
 #include "daemon/base/util.h"
 #include "daemon/config/config.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -13,13 +14,21 @@
 #define USUAL_WEIGHT 100.0
 #define WEIGHT_PER_LEVEL 1.25
 
+/* The kernel takes one unprivileged change in 100 ms, and instances may start together. */
+enum { AUTOGROUP_TRIES = 10, AUTOGROUP_PAUSE_US = 100000 };
+
 void boost_autogroup(const struct config *config)
 {
 	if (getsid(0) != getpid())
 		return;
 
 	AUTO_CLOSE int group = open("/proc/self/autogroup", O_WRONLY | O_CLOEXEC);
-	if (group < 0 || dprintf(group, "%d", -(int)config->daemon.boost) < 0)
+	int r = -1;
+
+	for (int i = 0; group >= 0 && i < AUTOGROUP_TRIES; i++, usleep(AUTOGROUP_PAUSE_US))
+		if ((r = dprintf(group, "%d", -(int)config->daemon.boost)) >= 0 || errno != EAGAIN)
+			break;
+	if (r < 0)
 		log_debug("daemon.boost: cannot set the autogroup's nice value: %m");
 }
 

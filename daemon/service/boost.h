@@ -4,7 +4,7 @@
 
 struct config;
 
-/* Sets the nice value of the autogroup, if this process leads its session. */
+/* Sets the nice value of the autogroup, if this process leads its session. It may wait. */
 void boost_autogroup(const struct config *config);
 /* For root: sets the CPUWeight of the systemd unit @unit. A failure is only logged. */
 void boost_unit(const char *unit, const struct config *config);

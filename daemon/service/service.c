@@ -57,9 +57,8 @@ static void start_timer(struct service *service, struct event *timer, event_call
 	event_add(timer, &period);
 }
 
-static void apply_process_settings(const struct config *config)
+static void apply_log_level(const struct config *config)
 {
-	boost_autogroup(config);
 	log_set_level(LOG_ERR + (int)config->daemon.log_level);
 }
 
@@ -88,6 +87,7 @@ static void load_settings(struct job *job)
 	AUTO_FREE struct config *next = malloc(sizeof(*next));
 
 	if (next && options_load(service->options, next)) {
+		boost_autogroup(next);
 		service->reload.next = next;
 		next = NULL;
 	}
@@ -111,7 +111,7 @@ static void apply_settings(struct job *job)
 		log_error("reload failed; the old settings stay");
 		return;
 	}
-	apply_process_settings(&service->config);
+	apply_log_level(&service->config);
 	log_info("reloaded");
 }
 
@@ -273,7 +273,8 @@ int service_run(const struct options *options)
 	}
 	if (!options_load(options, &service.config))
 		return EX_CONFIG;
-	apply_process_settings(&service.config);
+	apply_log_level(&service.config);
+	boost_autogroup(&service.config);
 	raise_limit(RLIMIT_NOFILE);
 	raise_limit(RLIMIT_MEMLOCK);
 	descriptors_reserve();

@@ -66,6 +66,19 @@ START_TEST(the_descriptor_limit_is_raised)
 }
 END_TEST
 
+START_TEST(boost_counts_for_a_session_of_its_own_and_leaves_another_alone)
+{
+	const char *before = shell("cat /proc/self/autogroup");
+	struct node *node = node_new();
+
+	node->wrapper = _i ? "setsid" : NULL;
+	node_set(node, "daemon.boost=7");
+	node_start(node);
+	ck_assert_str_eq(strstr(shell("cat /proc/%d/autogroup", node->pid), "nice"),
+			 _i ? "nice -7\n" : strstr(before, "nice"));
+}
+END_TEST
+
 static void reload(const struct node *node, const char *settings, const char *outcome)
 {
 	shell("printf '%s' >x.conf; : >'%s'", settings, node->log);
@@ -156,6 +169,8 @@ int main(int argc, char **argv)
 	harness_add_loop(each_command_line_has_its_status_and_words, COUNT_OF(commands));
 	harness_add(a_second_daemon_is_refused_and_disturbs_nothing);
 	harness_add(the_descriptor_limit_is_raised);
+	if (!geteuid() && !shell_status("grep -qs nice /proc/self/autogroup"))
+		harness_add_loop(boost_counts_for_a_session_of_its_own_and_leaves_another_alone, 2);
 	harness_add(a_reload_applies_a_good_file_and_ignores_a_bad_one);
 	harness_add(a_stop_waits_for_delivery_and_takes_the_keeper_along);
 	harness_add(a_stop_logs_what_it_gives_up);
