@@ -96,7 +96,7 @@ static void hold_crowd(void *unused)
 
 	getrlimit(RLIMIT_NOFILE, &limit);
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-	for (uint16_t port = OTHER_PORT; port < OTHER_PORT + CROWD; port++) {
+	for (int port = OTHER_PORT; port < OTHER_PORT + CROWD; port++) {
 		struct xport_addr to = node_addr(node, MAX(port - 1, OTHER_PORT));
 
 		expect(xport_send(node_open(node, port, NULL), &to, "", 0, PATIENCE_MS), 0);

@@ -72,6 +72,15 @@ static int take_answer(int socket)
 	return datagram.fds[0];
 }
 
+/* A later query has been answered, so the daemon has not merely been slow. */
+static bool is_kept_waiting(const struct node *node, int socket)
+{
+	if (!control_await(socket, 100))
+		return false;
+	close(control_query(node->socket, "", 0, PATIENCE_MS));
+	return control_await(socket, 100) < 0;
+}
+
 /* Messages pass while an attach waits for the keeper, and whoever was told that it had attached
  * outlives the daemon. */
 START_TEST(a_stopped_keeper_holds_up_only_attaching)
@@ -83,7 +92,7 @@ START_TEST(a_stopped_keeper_holds_up_only_attaching)
 	int waiting;
 
 	kill(keeper, SIGSTOP);
-	for (; !control_await(waiting = ask_to_attach(node), 500); attached++)
+	for (; !is_kept_waiting(node, waiting = ask_to_attach(node)); attached++)
 		close(take_answer(waiting));
 	pass_message(&bystander);
 	require(!node_logged(node, "starting another"), "the message waited for a new keeper");

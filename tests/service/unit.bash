@@ -11,7 +11,7 @@ key_count_is() {
 }
 
 keeper_pid() {
-    systemctl show --value -p MainPID "${1:-xport-keeper}.service"
+    systemctl show --value -p MainPID xport-keeper.service
 }
 
 stored_count() {
