@@ -57,6 +57,8 @@ SLOW_PATH void failure_drop_record(struct transport *transport, struct peer *pee
 	/* Any receive might have been waiting for that message. */
 	if (error == -FI_ENOMEM && transport->reporting.rx)
 		cq_overrun(transport->reporting.rx);
-	if (peer)
-		failure_end_peer(transport, peer, error);
+	if (!peer)
+		return;
+	peer->has_gap = true;
+	failure_end_peer(transport, peer, error);
 }

@@ -63,7 +63,7 @@ static inline bool take_record(struct transport *transport, const struct xport_a
 	struct record record;
 	int r;
 
-	if (unlikely(!peer || peer->is_gone))
+	if (unlikely(!peer || peer->has_gap))
 		r = peer ? 0 : -FI_ENOMEM;
 	else if (unlikely(!decode(bytes, len, &record)))
 		r = -EPROTO;

@@ -10,7 +10,8 @@ struct peer {
 	struct xport_addr addr; /* never changes, so that all goes by one flow and stays in order */
 	uint64_t holder;	/* its incarnation; for a plain address, 0 until it has sent */
 	int error;		/* nothing more can be sent to it */
-	bool is_gone;		/* nothing more is expected of it either */
+	bool is_gone;		/* nothing may wait for it either */
+	bool has_gap; /* a record of its was dropped, so later ones would be out of order */
 	bool is_local;
 
 	/* The outbox's. */
