@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <limits.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,12 @@ enum flag_id {
 	DURATION,
 	TIMEOUT,
 	QUIET,
+	LOG,
+	MAX_LAG,
+	WAIT,
+	OLDEST,
+	FOLLOW,
+	COUNT,
 	SOCKET,
 	HELP,
 	VERSION,
@@ -42,6 +49,12 @@ static const struct flag {
 	[DURATION] = { "duration", "TIME", "length of each measurement (1s)" },
 	[TIMEOUT] = { "timeout", "TIME", "how long to wait for the other side (10s)" },
 	[QUIET] = { "quiet", NULL, "show no progress" },
+	[LOG] = { "log", "SIZE", "how much of the feed is kept (4 MiB)" },
+	[MAX_LAG] = { "max-lag", "TIME", "wait for a slow subscriber, or 0, or forever (1s)" },
+	[WAIT] = { "wait", "N", "wait for N subscribers first" },
+	[OLDEST] = { "oldest", NULL, "start, and go on after a gap, at the oldest message" },
+	[FOLLOW] = { "follow", NULL, "wait for the next publisher when one has gone" },
+	[COUNT] = { "count", "N", "stop after N messages" },
 	[SOCKET] = { "socket", "PATH", "the daemon's socket ($XPORT_SOCKET, or the system's)" },
 	[HELP] = { "help", NULL, "show this help" },
 	[VERSION] = { "version", NULL, "show the version" },
@@ -55,7 +68,7 @@ static const struct command {
 	const char *help, *example;
 } commands[] = {
 	{ "status", "", run_status, 0, 0, TAKES(JSON),
-	  "show health, rails, peers, endpoints and stuck flows", "status" },
+	  "show health, rails, peers, endpoints, feeds and stuck flows", "status" },
 	{ "stats", "", run_stats, 0, 0,
 	  TAKES(JSON) | TAKES(PROMETHEUS) | TAKES(WATCH) | TAKES(INTERVAL), "show every counter",
 	  "stats --watch" },
@@ -65,6 +78,10 @@ static const struct command {
 	  "recv 7000 > copy.tar" },
 	{ "send", "ADDRESS [FILE]", run_send, 1, 2, TAKES(QUIET) | TAKES(TIMEOUT),
 	  "send a file or standard input to `xportctl recv`", "send node2:7000 data.tar" },
+	{ "publish", "PORT/TOPIC", run_publish, 1, 1, TAKES(LOG) | TAKES(MAX_LAG) | TAKES(WAIT),
+	  "publish each line of standard input on a feed", "publish 7000/1 < prices.txt" },
+	{ "subscribe", "ADDRESS", run_subscribe, 1, 1, TAKES(OLDEST) | TAKES(FOLLOW) | TAKES(COUNT),
+	  "print each message of a feed as a line", "subscribe node2:7000/1" },
 	{ "bench", "[HOST[:PORT] | --listen [PORT]]", run_bench, 0, 1,
 	  TAKES(JSON) | TAKES(LISTEN) | TAKES(SIZE) | TAKES(DURATION) | TAKES(TIMEOUT),
 	  "measure round trip, message rate and bandwidth", "bench node2 --size 4KiB" },
@@ -92,7 +109,7 @@ static void print_help(const struct command *command)
 	}
 	puts("Usage: xportctl COMMAND [OPTION]... [OPERAND]...\n\nCommands:");
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
-		printf("  %-8s%s\n", commands[i].name, commands[i].help);
+		printf("  %-11s%s\n", commands[i].name, commands[i].help);
 	print_flags(EVERYWHERE);
 	puts("\nExamples:");
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -109,6 +126,45 @@ static int read_time(const char *const *given, enum flag_id id, uint64_t *ns)
 		return EXIT_OK;
 	return fail(EXIT_USAGE, "--%s: \"%s\" is not a time from 1ms to 24h, such as 500ms or 5s",
 		    flags[id].name, given[id]);
+}
+
+static int read_count(const char *const *given, enum flag_id id, uint64_t *count)
+{
+	char *end;
+
+	if (!given[id])
+		return EXIT_OK;
+	*count = strtoull(given[id], &end, 10);
+	if (*end || !*count || *count > INT_MAX)
+		return fail(EXIT_USAGE, "--%s: \"%s\" is not a number from 1 to %d", flags[id].name,
+			    given[id], INT_MAX);
+	return EXIT_OK;
+}
+
+static int read_max_lag(const char *const *given, int *ms)
+{
+	const char *text = given[MAX_LAG] ?: "";
+	uint64_t ns = NS_PER_S;
+
+	if (!strcmp(text, "forever") || !strcmp(text, "0")) {
+		*ms = *text == '0' ? 0 : -1;
+		return EXIT_OK;
+	}
+
+	int code = read_time(given, MAX_LAG, &ns);
+	*ms = (int)(ns / NS_PER_MS);
+	return code;
+}
+
+static int read_feed_flags(struct invocation *invocation, const char *const *given)
+{
+	invocation->oldest = given[OLDEST];
+	invocation->follow = given[FOLLOW];
+	if (given[LOG] && !parse_size(given[LOG], &invocation->log_bytes))
+		return fail(EXIT_USAGE, "--log: \"%s\" is not a size, such as 16MiB", given[LOG]);
+	return read_max_lag(given, &invocation->max_lag_ms)
+		       ?: read_count(given, WAIT, &invocation->subscribers)
+		       ?: read_count(given, COUNT, &invocation->count);
 }
 
 static int read_flags(struct invocation *invocation, const char *const *given)
@@ -131,7 +187,8 @@ static int read_flags(struct invocation *invocation, const char *const *given)
 			    given[SIZE]);
 	return read_time(given, INTERVAL, &invocation->interval_ns)
 		       ?: read_time(given, DURATION, &invocation->duration_ns)
-		       ?: read_time(given, TIMEOUT, &invocation->timeout_ns);
+		       ?: read_time(given, TIMEOUT, &invocation->timeout_ns)
+		       ?: read_feed_flags(invocation, given);
 }
 
 /* Fills @given with each flag's value, "" for one that has none, and moves operands to the end. */

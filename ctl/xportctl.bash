@@ -7,12 +7,12 @@ _xportctl() {
 
 	case $prev in
 	--socket) _filedir && return ;;
-	--size | --duration | --interval | --timeout) return ;;
+	--size | --duration | --interval | --timeout | --log | --max-lag | --wait | --count) return ;;
 	esac
 	for word in "${words[@]:1:cword-1}"; do
 		if [[ $skip ]]; then
 			skip=''
-		elif [[ $word == --@(socket|size|duration|interval|timeout) ]]; then
+		elif [[ $word == --@(socket|size|duration|interval|timeout|log|max-lag|wait|count) ]]; then
 			skip=yes
 		elif [[ $word != -?* ]]; then
 			[[ $command ]] && ((++operands))
@@ -28,7 +28,7 @@ _xportctl() {
 	else
 		case $command:$operands in
 		ping:0 | bench:0) _known_hosts_real -- "$cur" ;;
-		send:0) compopt -o nospace && _known_hosts_real -c -- "$cur" ;;
+		send:0 | subscribe:0) compopt -o nospace && _known_hosts_real -c -- "$cur" ;;
 		send:1 | keygen:0) _filedir ;;
 		esac
 		return

@@ -145,6 +145,7 @@ struct report_sources clients_report_sources(const struct clients *clients, stru
 	return (struct report_sources){ .config = &clients->config,
 					.net = net,
 					.endpoints = clients->endpoints,
+					.feeds = clients->feeds,
 					.quotas = clients->runtime.quotas,
 					.visit_counters = visit_counters,
 					.context = clients };

@@ -24,7 +24,6 @@ struct log_head {
 	OWN_LINE_PAIR word64 overwritten; /* bytes before this position may be gone */
 	word64 oldest;			  /* a record that starts at or after that */
 	word64 sequence;		  /* a recent one, to complete those in headers */
-	word32 writer_cpu;
 
 	/* For each chunk before `marked`, a record that starts in it or soon after. */
 	OWN_LINE_PAIR word64 marked;

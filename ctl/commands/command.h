@@ -8,8 +8,9 @@
 
 struct invocation {
 	const char *operands[2]; /* NULL where left out */
-	bool json, prometheus, watch, listen, quiet;
-	uint64_t size; /* 0 if left out */
+	bool json, prometheus, watch, listen, quiet, oldest, follow;
+	uint64_t size, log_bytes, subscribers, count; /* 0 if left out */
+	int max_lag_ms;
 	uint64_t interval_ns, duration_ns, timeout_ns;
 };
 
@@ -18,6 +19,8 @@ int run_status(const struct invocation *invocation);
 int run_stats(const struct invocation *invocation);
 int run_send(const struct invocation *invocation);
 int run_recv(const struct invocation *invocation);
+int run_publish(const struct invocation *invocation);
+int run_subscribe(const struct invocation *invocation);
 int run_ping(const struct invocation *invocation);
 int run_bench(const struct invocation *invocation);
 int run_keygen(const struct invocation *invocation);

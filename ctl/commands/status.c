@@ -2,6 +2,7 @@
 #include "ctl/commands/query.h"
 #include "ctl/output/capacities.h"
 #include "ctl/output/endpoints.h"
+#include "ctl/output/feeds.h"
 #include "ctl/output/health.h"
 #include "ctl/output/json.h"
 #include "ctl/output/owner.h"
@@ -281,6 +282,7 @@ int run_status(const struct invocation *invocation)
 	if (code)
 		return code;
 	sort(report->endpoints, report->n_endpoints, by_port);
+	sort_feeds(report->feeds, report->n_feeds);
 	sort(report->peers, report->n_peers, by_address);
 	sort(report->senders, report->n_senders, by_port_and_uid);
 	sort(report->users, report->n_users, by_uid);
@@ -294,6 +296,7 @@ int run_status(const struct invocation *invocation)
 		print_peers(report);
 		print_users(report);
 		print_endpoints(report);
+		print_feeds(report->feeds, report->n_feeds);
 		print_notes(report);
 		print_stuck_flows(report);
 	}

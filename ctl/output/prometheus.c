@@ -1,5 +1,6 @@
 #include "ctl/output/prometheus.h"
 #include "ctl/output/capacities.h"
+#include "ctl/output/feeds.h"
 #include "ctl/output/health.h"
 #include "ctl/output/owner.h"
 #include "ctl/output/terminal.h"
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct peer_metric {
 	const char *name;
@@ -139,6 +141,51 @@ static void print_user_metric(const Report__Report *report, const struct user_me
 	}
 }
 
+enum feed_metric { FEED_MESSAGES, FEED_READERS, FEED_LAG, FEED_GAPS, FEED_METRICS };
+
+static const struct {
+	const char *name, *help;
+} feed_metrics[FEED_METRICS] = {
+	[FEED_MESSAGES] = { "topic_messages", "Messages that the feed has carried" },
+	[FEED_READERS] = { "topic_subscribers", "The feed's subscribers" },
+	[FEED_LAG] = { "topic_lag_messages", "How far its slowest subscriber is behind" },
+	[FEED_GAPS] = { "topic_gaps", "The gaps that its present subscribers have had" },
+};
+
+/* Another node's feed may be mirrored twice, for subscribers that start at different places. */
+static uint64_t with_feed(uint64_t so_far, const Report__Feed *feed, enum feed_metric metric)
+{
+	switch (metric) {
+	case FEED_MESSAGES:
+		return feed->messages > so_far ? feed->messages : so_far;
+	case FEED_LAG:
+		return feed->worst_lag > so_far ? feed->worst_lag : so_far;
+	case FEED_READERS:
+		return so_far + feed->subscribers;
+	default:
+		return so_far + feed->gaps;
+	}
+}
+
+/* @feeds are sorted. */
+static void print_feed_metric(Report__Feed *const *feeds, size_t count, enum feed_metric metric)
+{
+	bool gauge = metric != FEED_MESSAGES;
+	uint64_t value = 0;
+
+	print_heading(feed_metrics[metric].name, gauge, feed_metrics[metric].help);
+	for (size_t i = 0; i < count; i++) {
+		struct feed_text name = feed_text(feeds[i]);
+
+		value = with_feed(value, feeds[i], metric);
+		if (i + 1 < count && !strcmp(name.text, feed_text(feeds[i + 1]).text))
+			continue;
+		print_name(feed_metrics[metric].name, gauge);
+		printf("{feed=\"%s\"} %" PRIu64 "\n", name.text, value);
+		value = 0;
+	}
+}
+
 static void print_value(const char *name, bool gauge, const char *help, uint64_t value)
 {
 	print_heading(name, gauge, help);
@@ -177,6 +224,9 @@ void print_prometheus(const Report__Report *report)
 		print_user_metric(report, &user_metrics[i], false);
 		print_user_metric(report, &user_metrics[i], true);
 	}
+	sort_feeds(report->feeds, report->n_feeds);
+	for (int metric = 0; metric < FEED_METRICS && report->n_feeds; metric++)
+		print_feed_metric(report->feeds, report->n_feeds, metric);
 	if (report->n_peers)
 		print_peers(report->peers, report->n_peers);
 }

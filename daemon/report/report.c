@@ -89,6 +89,7 @@ static int begin_status(struct reporter *reporter, uid_t uid)
 {
 	report_add_network(&reporter->out);
 	report_add_users(&reporter->out, uid);
+	report_add_feeds(&reporter->out, uid);
 	endpoint_writer_begin(&reporter->endpoints, &reporter->out, uid);
 	reporter->lists_endpoints = true;
 	return begin_peers(reporter, (struct ip){ { 0 } });
@@ -117,6 +118,7 @@ static int begin_stats(struct reporter *reporter, uid_t uid)
 	out->sources->visit_counters(out->sources->context, &writer.visitor);
 	net_visit_counters(out->sources->net, &writer.visitor);
 	report_add_users(out, uid);
+	report_add_feeds(out, uid);
 	add_node(reporter, 0);
 	return begin_peers(reporter, (struct ip){ { 0 } });
 }

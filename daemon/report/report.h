@@ -9,6 +9,7 @@
 #include <stdbool.h>
 
 struct config;
+struct feeds;
 struct net;
 struct quotas;
 struct reporter;
@@ -17,6 +18,7 @@ struct report_sources {
 	const struct config *config;
 	struct net *net;
 	struct endpoints *endpoints;
+	struct feeds *feeds;
 	struct quotas *quotas;
 	const int *keeper_error; /* or NULL */
 	/* Visits every counter but the network's. */

@@ -11,6 +11,7 @@ import costs
 from contest import PERCENTILES, Contest
 from costs import Cost
 from daemon_cpu import DaemonCpu
+from feed_cases import FEED_CASES
 from mpi_cases import MPI_PROGRAMS, HpcChallenge
 from readings import Reading
 from sizes import KIB, MIB, Sweep
@@ -254,6 +255,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "interfaces": INTERFACES,
     "patterns": PATTERNS,
     "delays": DELAYS,
+    "feeds": FEED_CASES,
     "daemon": DAEMON,
     "mpi": MPI_PROGRAMS,
     "costs": COSTS,

@@ -23,6 +23,18 @@ foreach name, needed : wires
     )
   endif
 endforeach
+foreach name : ['xport', 'zeromq']
+  if wires[name].found()
+    bench_programs += executable(
+      'feed_' + name,
+      'feed.c',
+      'wires' / 'feed_' + name + '.c',
+      include_directories: root,
+      link_with: workload,
+      dependencies: wires[name],
+    )
+  endif
+endforeach
 bench_programs += [scenes, get_variable('fabric_driver', []), get_variable('fabric_provider', [])]
 bench_programs += [import('fs').copyfile('wires/python.py'), get_variable('python_package', [])]
 alias_target('bench', bench_programs)

@@ -3,7 +3,7 @@ feed_rig = declare_dependency(
   dependencies: pair,
 )
 
-foreach name : ['calls', 'chaos', 'failures']
+foreach name : ['calls', 'chaos', 'failures', 'tools']
   program = executable(
     'feed_' + name,
     name + '.c',
