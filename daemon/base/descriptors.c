@@ -5,33 +5,39 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
 
 /* Two for each port, at 8 bytes of kernel memory each. */
 enum { RESERVED_MAX = 1 << 17 };
 
-static void on_alarm(int signal)
+static void on_tick(int signal)
 {
 }
 
 void close_promptly(int fd)
 {
-	/* There is one timer for the whole process. */
-	static pthread_mutex_t timer_lock = PTHREAD_MUTEX_INITIALIZER;
-	const struct timeval tick = timeval_of(MSEC(1));
-	sigset_t alarm, usual;
+	const struct timespec period = { .tv_nsec = (long)MSEC(1) };
+	struct sigevent to_this_thread = { .sigev_notify = SIGEV_THREAD_ID,
+					   .sigev_signo = SIGRTMIN };
+	sigset_t tick;
+	timer_t timer;
 
-	sigemptyset(&alarm);
-	sigaddset(&alarm, SIGALRM);
-	pthread_mutex_lock(&timer_lock);
-	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_RESTART },
+	sigemptyset(&tick);
+	sigaddset(&tick, SIGRTMIN);
+	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = on_tick, .sa_flags = SA_RESTART },
 		  NULL);
-	pthread_sigmask(SIG_UNBLOCK, &alarm, &usual);
-	setitimer(ITIMER_REAL, &(struct itimerval){ tick, tick }, NULL);
-	close(fd);
-	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
-	pthread_sigmask(SIG_SETMASK, &usual, NULL);
-	pthread_mutex_unlock(&timer_lock);
+	pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
+	to_this_thread._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+
+	bool is_timed = !timer_create(CLOCK_MONOTONIC, &to_this_thread, &timer);
+	if (is_timed)
+		timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
+	close_if_valid(&fd);
+	if (is_timed)
+		timer_delete(timer);
 }
 
 void descriptors_reserve(void)

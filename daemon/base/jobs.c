@@ -103,7 +103,7 @@ static void on_finished(evutil_socket_t fd, short what, void *argument)
 	channel_take(&queue->finished, queue, finish_job);
 }
 
-/* The thread takes no signal but the one for close_promptly(), which the loop must not take. */
+/* The thread starts with every signal blocked, so that the process's go to the loop. */
 static int start_thread(struct job_queue *queue)
 {
 	pthread_attr_t attributes;
@@ -115,7 +115,6 @@ static int start_thread(struct job_queue *queue)
 	pthread_sigmask(SIG_SETMASK, &all, &usual);
 
 	int error = pthread_create(&queue->thread, &attributes, run_thread, queue);
-	sigaddset(&usual, SIGALRM);
 	pthread_sigmask(SIG_SETMASK, &usual, NULL);
 	pthread_attr_destroy(&attributes);
 	return -error;

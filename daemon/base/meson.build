@@ -1,4 +1,4 @@
-base_needs = [libevent, dependency('threads')]
+base_needs = [libevent, dependency('threads'), cc.find_library('rt')]
 
 daemon_base = declare_dependency(
   link_with: static_library(
