@@ -41,9 +41,13 @@ void congestion_init(struct congestion *congestion, uint32_t packet_len)
 
 void congestion_set_packet_len(struct congestion *congestion, uint32_t packet_len)
 {
-	/* Packets that were too large for the path say nothing of its load. */
-	if (packet_len < congestion->packet_len)
+	/* Packets that were too large for the path say nothing of its load. Its delay stands. */
+	if (packet_len < congestion->packet_len) {
+		struct delay delay = congestion->delay;
+
 		congestion_init(congestion, packet_len);
+		congestion->delay = delay;
+	}
 	congestion->packet_len = packet_len;
 }
 
@@ -96,7 +100,7 @@ static void follow_epochs(struct congestion *congestion, const struct rtt *rtt, 
 	if (!began_ns)
 		return;
 	if (congestion->has_lost ||
-	    (congestion->is_full &&
+	    ((congestion->is_full || congestion->is_heavy) &&
 	     (delay_may_hide_queue(&congestion->delay, rtt) || has_random_loss(congestion))))
 		probe_delay(congestion, began_ns);
 	else
@@ -111,7 +115,9 @@ static void leave_startup(struct congestion *congestion, uint64_t now_ns)
 
 static void cut_window(struct congestion *congestion, const struct round *round, double floor)
 {
-	double sent = (double)(round->acked_bytes + round->lost_bytes);
+	/* The window may have been in use only in part. But reordering can cut a round short. */
+	double sent = MAX((double)(round->acked_bytes + round->lost_bytes),
+			  rate(congestion) * (double)round->min_rtt_ns);
 
 	congestion->loss_bound = MAX(loss_cut * MIN(congestion->window, sent), floor);
 	congestion->rounds_since_cut = 0;
@@ -152,13 +158,14 @@ static void respond_to_loss(struct congestion *congestion, const struct round *r
 {
 	/* The round after a cut still settles what was sent before it. */
 	bool may_cut = congestion->rounds_since_cut;
+	double window = congestion->window / congestion->packet_len;
 
 	if (may_cut && !delay_probe(&congestion->delay)->is_on &&
-	    loss_take_heavy(&congestion->loss))
+	    loss_take_heavy(&congestion->loss, window))
 		on_heavy_loss(congestion, round, now_ns);
 	else if (may_cut && round->lost_bytes &&
 		 delay_shows_queue(&congestion->delay, round->min_rtt_ns) &&
-		 loss_take_excess(&congestion->loss, congestion->window / congestion->packet_len))
+		 loss_take_excess(&congestion->loss, window))
 		on_overflow(congestion, round);
 	else
 		raise_loss_bound(congestion);
@@ -179,6 +186,7 @@ static void end_round(struct congestion *congestion, uint64_t marker_ns, uint64_
 	struct round round = bandwidth_end_round(&congestion->bandwidth, marker_ns,
 						 delay_queued_rtt_ns(&congestion->delay), now_ns);
 
+	congestion->is_heavy = round.rate * (float)round.min_rtt_ns > INITIAL_WINDOW_BYTES;
 	delay_on_round(&congestion->delay, round.min_rtt_ns);
 	respond_to_loss(congestion, &round, now_ns);
 	switch (congestion->phase) {
@@ -236,9 +244,12 @@ static void take_sample(struct congestion *congestion, const struct ack_sample *
 			uint64_t now_ns)
 {
 	const struct rtt *rtt = sample->rtt;
+	uint64_t base_ns = delay_base_rtt_ns(&congestion->delay);
 
 	follow_epochs(congestion, rtt, now_ns);
 	delay_on_sample(&congestion->delay, rtt, sample->sent_ns, sample->peer_clock_ns, now_ns);
+	if (delay_base_rtt_ns(&congestion->delay) < base_ns / 2)
+		loss_forget_unloaded(&congestion->loss);
 	congestion->has_queue = delay_shows_queue(&congestion->delay, rtt->latest_ns);
 	if (bandwidth_on_sample(&congestion->bandwidth, sample->sent_ns, rtt->latest_ns))
 		end_round(congestion, sample->sent_ns, now_ns);
@@ -249,9 +260,7 @@ void congestion_on_ack(struct congestion *congestion, const struct ack_sample *s
 {
 	/* A sender that is short of data, or of room in its device, may still overfill the path. */
 	congestion->is_full =
-		congestion->holds_back ||
-		(congestion->has_queue &&
-		 (double)sample->bytes_in_flight > MAX(bdp(congestion), INITIAL_WINDOW_BYTES));
+		congestion->holds_back || (congestion->has_queue && congestion->is_heavy);
 	bandwidth_on_acked(&congestion->bandwidth, sample->acked_bytes, now_ns);
 	if (sample->rtt)
 		take_sample(congestion, sample, now_ns);

@@ -22,7 +22,6 @@ struct ack_sample {
 	uint64_t sent_ns;      /* of the sampled packet */
 	uint32_t peer_clock_ns;
 	uint64_t acked_bytes;
-	uint64_t bytes_in_flight; /* what is left */
 };
 
 struct congestion {
@@ -44,6 +43,7 @@ struct congestion {
 
 	bool holds_back;	 /* data is waiting for the window or for pacing */
 	bool is_full, has_queue; /* the path, at the last ACK */
+	bool is_heavy;		 /* the last round kept more than an initial window in flight */
 	bool has_lost;		 /* since the last probe of the delay */
 };
 

@@ -68,7 +68,8 @@ static void sample_probe(struct delay *delay, uint64_t rtt_ns, uint64_t sent_ns)
 void delay_on_sample(struct delay *delay, const struct rtt *rtt, uint64_t sent_ns,
 		     uint32_t peer_clock_ns, uint64_t now_ns)
 {
-	sample_base(delay, rtt->latest_ns, now_ns);
+	/* With the ACK delay, which a peer that was kept from its core overstates. */
+	sample_base(delay, now_ns - sent_ns, now_ns);
 	delay->epochs_ns[0] = MIN(delay->epochs_ns[0], rtt->latest_ns);
 	delay->clocks[CLOCK_THEIRS].offset_ns = peer_clock_ns - (uint32_t)now_ns;
 	if (!delay->probe.is_on)
@@ -83,9 +84,9 @@ void delay_on_round(struct delay *delay, uint64_t min_rtt_ns)
 }
 
 /* A power of two, so that a longer period still ends together with shorter ones. */
-static uint64_t period_ns(const struct delay *delay, const struct rtt *rtt)
+static uint64_t period_ns(const struct rtt *rtt)
 {
-	uint64_t ns = delay->epochs_in_doubt ? PERIOD_MIN_NS : 2 * PERIOD_MIN_NS;
+	uint64_t ns = PERIOD_MIN_NS;
 
 	while (ns < MIN(ROUND_TRIPS_PER_PERIOD * rtt_current_ns(rtt), PERIOD_MAX_NS))
 		ns *= 2;
@@ -112,7 +113,7 @@ uint64_t delay_advance(struct delay *delay, const struct rtt *rtt, uint64_t now_
 		if (now_ns < delay->clocks[i].due_ns || LEAST(delay->epochs_ns) == NEVER)
 			continue;
 		/* The period is chosen only now, so that all in one queue choose alike. */
-		uint64_t ended_ns = advance_clock(&delay->clocks[i], period_ns(delay, rtt), now_ns);
+		uint64_t ended_ns = advance_clock(&delay->clocks[i], period_ns(rtt), now_ns);
 
 		began_ns = MAX(began_ns, ended_ns);
 	}
@@ -153,12 +154,24 @@ bool delay_may_hide_queue(const struct delay *delay, const struct rtt *rtt)
 	return delay->epochs_in_doubt || rtt->smoothed_ns > unqueued_rtt_ns(delay);
 }
 
-/* The queue of a bursty TCP sender dips now and then. The probes show what it usually is. */
+static uint64_t minus(uint64_t a, uint64_t b)
+{
+	return a - MIN(a, b);
+}
+
 uint64_t delay_min_rtt_ns(const struct delay *delay)
 {
-	uint64_t probed_ns = MAX(LEAST(delay->probes_ns), RESUME_QUEUE_NS) - RESUME_QUEUE_NS;
+	uint64_t least_ns = LEAST(delay->epochs_ns);
+	/* Among many senders, who meets the queue of their resuming is chance, and must not set
+	 * shares. */
+	uint64_t chance_ns = MIN(minus(LEAST(delay->rounds_ns), least_ns) / 4, RESUME_QUEUE_NS);
+	uint64_t unloaded_ns =
+		MAX(minus(least_ns, chance_ns), MIN(least_ns, delay_base_rtt_ns(delay)));
+	/* The queue of a bursty TCP sender dips now and then. The probes show what it usually is.
+	 */
+	uint64_t probed_ns = minus(LEAST(delay->probes_ns), RESUME_QUEUE_NS);
 
-	return MAX(MAX(LEAST(delay->epochs_ns), probed_ns), RTT_FLOOR_NS);
+	return MAX(MAX(unloaded_ns, probed_ns), RTT_FLOOR_NS);
 }
 
 uint64_t delay_base_rtt_ns(const struct delay *delay)
@@ -168,7 +181,7 @@ uint64_t delay_base_rtt_ns(const struct delay *delay)
 
 uint64_t delay_queued_rtt_ns(const struct delay *delay)
 {
-	return LEAST(delay->epochs_ns) + 2 * delay->jitter_ns;
+	return LEAST(delay->epochs_ns) + 2 * minus(delay->jitter_ns, RESUME_QUEUE_NS);
 }
 
 /* A standing queue is steady. Delay that comes and goes is jitter, or a host waiting for a core. */

@@ -5,6 +5,8 @@
 enum {
 	/* Taken as delivered, so that the first loss does not read as a rate of 100%. */
 	PRIOR_PACKETS = 8,
+	/* Fewer may be chance, or reordering that has yet to be recognised. */
+	HEAVY_PACKETS_MIN = 6,
 	RECENT_PACKETS = 128,
 	UNLOADED_PACKETS = 1024,
 };
@@ -43,9 +45,10 @@ double loss_random_rate(const struct loss *loss)
 	return MIN(rate_of(loss->unloaded), random_rate_max);
 }
 
-bool loss_take_heavy(struct loss *loss)
+bool loss_take_heavy(struct loss *loss, double window)
 {
-	if (rate_of(loss->recent) <= MIN(heavy_rate + 2 * loss_random_rate(loss), random_rate_max))
+	if (loss->recent.lost < MIN(HEAVY_PACKETS_MIN, window / 3) ||
+	    rate_of(loss->recent) <= MIN(heavy_rate + 2 * loss_random_rate(loss), random_rate_max))
 		return false;
 	loss->recent = (struct loss_count){ 0 };
 	loss->excess = 0;

@@ -101,14 +101,12 @@ enum ack_result recovery_on_ack(struct recovery *recovery, const struct frame *a
 	if (outcome.rtt_ns)
 		rtt_sample(&recovery->rtt, outcome.rtt_ns);
 	sent_list_detect_losses(&lane->sent, &recovery->rtt, now_ns, &tally.observer);
-	congestion_on_ack(
-		&recovery->congestion,
-		&(struct ack_sample){ .rtt = outcome.rtt_ns ? &recovery->rtt : NULL,
-				      .sent_ns = outcome.sent_ns,
-				      .peer_clock_ns = (uint32_t)ack->ack.clock_ns,
-				      .acked_bytes = tally.acked_bytes,
-				      .bytes_in_flight = recovery_bytes_in_flight(recovery) },
-		now_ns);
+	congestion_on_ack(&recovery->congestion,
+			  &(struct ack_sample){ .rtt = outcome.rtt_ns ? &recovery->rtt : NULL,
+						.sent_ns = outcome.sent_ns,
+						.peer_clock_ns = (uint32_t)ack->ack.clock_ns,
+						.acked_bytes = tally.acked_bytes },
+			  now_ns);
 	if (!lane->sent.count)
 		lane->unanswered_ns = 0;
 	else if (outcome.is_new)
