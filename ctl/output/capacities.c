@@ -18,6 +18,8 @@ struct capacity capacity_of(const Report__Node *node, size_t index)
 		  true, node->in_state_bytes },
 		{ "descriptors", "node_descriptors", "node_descriptors_limit", false,
 		  node->descriptors },
+		{ "memory mappings", "node_mappings", "node_mappings_limit", false,
+		  node->mappings },
 	};
 
 	return capacities[index];

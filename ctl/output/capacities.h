@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum { CAPACITY_COUNT = 5 };
+enum { CAPACITY_COUNT = 6 };
 
 struct capacity {
 	const char *name, *metric, *limit_metric;

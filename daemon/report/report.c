@@ -61,6 +61,7 @@ static void add_node(struct reporter *reporter, uint32_t endpoints)
 	node.receive_bytes = usage_of(usages, quotas, CAPACITY_RECEIVE);
 	node.state_bytes = usage_of(usages, quotas, CAPACITY_STATE);
 	node.in_state_bytes = usage_of(usages, quotas, CAPACITY_IN_STATE);
+	node.mappings = usage_of(usages, quotas, CAPACITY_MAPPINGS);
 	part.node = &node;
 	report_add(&reporter->out, &part);
 }
