@@ -9,7 +9,7 @@ void event_ring_post(struct event_ring *ring, enum ring_event_kind kind, uint32_
 
 	if (waiting >= EVENT_RING_SIZE - 1) {
 		/* Pairs with the fence in event_ring_take(): if the ring is still full after this,
-		 * the taker's look at everything is yet to come, and will see our news. */
+		 * the taker's look at everything is yet to come, and will see our change. */
 		fence_full();
 		if (posted - load_acquire(&ring->taken) >= EVENT_RING_SIZE)
 			return;

@@ -1,4 +1,4 @@
-/* A ring that tells the other side which flows have news, so that idle flows cost no polling.
+/* A ring that tells the other side which slots have changed, so that idle flows cost no polling.
  * One poster, one taker, and all state in the ring: either may be replaced at any moment. It never
  * refuses: the item that fills it says "look at everything". */
 #pragma once
