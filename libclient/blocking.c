@@ -149,7 +149,7 @@ int wait_more(struct xport *ep, struct wait *wait)
 	return 0;
 }
 
-ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
+void wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
 {
 	bool polls = wait->timeout_ms == XPORT_POLL;
 
@@ -162,12 +162,11 @@ ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result)
 		say_whether_waiting(ep, false);
 	}
 	if (result != -EAGAIN)
-		return result;
+		return;
 	if (!polls && descriptor_is_open(&ep->waiter.descriptor))
 		arm_descriptor(ep);
 	else if (!polls || ++ep->empty_polls % POLLS_PER_CLOCK == 0)
 		connection_check(&ep->connection, clock_now_ns());
-	return result;
 }
 
 uint64_t wait_elapsed_ns(const struct wait *wait)

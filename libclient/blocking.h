@@ -25,6 +25,6 @@ static inline bool timeout_waits(int timeout_ms)
 
 /* Polls, yields or sleeps once. Returns 0 to try again, -EAGAIN when the time is up, or -EINTR. */
 int wait_more(struct xport *ep, struct wait *wait);
-/* Ends a wait whose call returns @result, and gives that back. -EAGAIN arms the descriptor. */
-ssize_t wait_end(struct xport *ep, const struct wait *wait, ssize_t result);
+/* Ends a wait whose call returns @result. -EAGAIN arms the descriptor. */
+void wait_end(struct xport *ep, const struct wait *wait, ssize_t result);
 uint64_t wait_elapsed_ns(const struct wait *wait);

@@ -33,7 +33,8 @@ static int wait_on_publication(struct xport *ep, const struct xport_addr *feed, 
 		struct publication *publication = publications_find(&ep->feeds.publications, feed);
 		r = publication ? try(publication, argument) : -ENOTCONN;
 	} while (r == -EAGAIN && !(r = wait_more(ep, &wait)));
-	return (int)wait_end(ep, &wait, r);
+	wait_end(ep, &wait, r);
+	return r;
 }
 
 static int unpublish(struct xport *ep, const struct xport_addr *feed)
@@ -149,7 +150,8 @@ static int await_publisher(struct xport *ep, const struct xport_addr *feed, int 
 		subscription_remove(subscription);
 	else if (subscription)
 		subscription->was_answered = true;
-	return (int)wait_end(ep, &wait, r);
+	wait_end(ep, &wait, r);
+	return r;
 }
 
 int xport_subscribe(struct xport *ep, const struct xport_addr *feed,

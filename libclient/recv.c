@@ -23,7 +23,8 @@ static int wait_for_message(struct xport *ep, struct record *record, int timeout
 		if ((r = wait_more(ep, &wait)))
 			break;
 	}
-	return (int)wait_end(ep, &wait, r);
+	wait_end(ep, &wait, r);
+	return r;
 }
 
 /* Gives up the lock for a call that returns @result. A gap is reported once, here. */
@@ -58,7 +59,8 @@ __attribute__((noinline)) static ssize_t recv_slowly(struct xport *ep, struct xp
 						     void *buf, size_t cap, int timeout_ms)
 {
 	struct record record = { 0 };
-	ssize_t r = buf || !cap ? enter_with_message(ep, from, &record, timeout_ms) : -EINVAL;
+	ssize_t r =
+		ep && (buf || !cap) ? enter_with_message(ep, from, &record, timeout_ms) : -EINVAL;
 
 	if (r < 0)
 		return r;
@@ -233,7 +235,8 @@ int xport_next_event(struct xport *ep, struct xport_event *event)
 		return r;
 	/* A sender is found to be gone by looking for its next message. */
 	endpoint_peek(ep, &record);
-	r = (int)wait_end(ep, &(struct wait){ 0 }, events_take(&ep->events, event) ? 0 : -EAGAIN);
+	r = events_take(&ep->events, event) ? 0 : -EAGAIN;
+	wait_end(ep, &(struct wait){ 0 }, r);
 	endpoint_leave(ep);
 	return r;
 }

@@ -50,7 +50,8 @@ static int find_room(struct xport *ep, const struct xport_addr *to, size_t len,
 		if (!wait.progress.start_ns)
 			return 0;
 	}
-	return (int)wait_end(ep, &wait, r);
+	wait_end(ep, &wait, r);
+	return r;
 }
 
 /* On success the lock is held, and the target has room. */

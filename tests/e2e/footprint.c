@@ -27,9 +27,18 @@ START_TEST(a_client_runs_under_a_limit_on_address_space)
 }
 END_TEST
 
+/* Of segments alone, since the C library maps 64 MiB whenever a thread first allocates. */
 static uint64_t address_space(const struct node *node)
 {
-	return KIB(process_status(node->pid, "VmSize"));
+	char *lines = shell("grep memfd:xport-segment /proc/%d/maps", node->pid);
+	uint64_t bytes = 0;
+
+	for (char *line; *(line = strsep(&lines, "\n"));) {
+		uint64_t start = strtoull(line, &line, 16);
+
+		bytes += strtoull(line + 1, NULL, 16) - start;
+	}
+	return bytes;
 }
 
 START_TEST(an_idle_endpoint_costs_the_daemon_few_addresses)
@@ -44,8 +53,10 @@ START_TEST(an_idle_endpoint_costs_the_daemon_few_addresses)
 
 	before = address_space(pair.from);
 	pair_use_sizes(&pair, MIB(48), MIB(48));
-	pair_pass(&pair, 1);
-	ck_assert_uint_ge(address_space(pair.from), before + 2 * MIB(48));
+	pair_send(&pair, 1);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	ck_assert_uint_ge(address_space(pair.from), before + MIB(40));
+	pair_drain(&pair);
 	eventually(address_space(pair.from) <= before + MIB(16));
 	pair_pass(&pair, 1);
 }
