@@ -13,6 +13,7 @@ from costs import Cost
 from daemon_cpu import DaemonCpu
 from feed_cases import FEED_CASES
 from mpi_cases import MPI_PROGRAMS, HpcChallenge
+from python_cases import PYTHON
 from readings import Reading
 from sizes import KIB, MIB, Sweep
 
@@ -259,6 +260,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "daemon": DAEMON,
     "mpi": MPI_PROGRAMS,
     "costs": COSTS,
+    "python": PYTHON,
 }
 
 # The chart's panels, row by row.
