@@ -5,6 +5,8 @@
 
 #define FIRST_RETRY_NS MSEC(4)
 
+enum { PROMPT_TRIES_MAX = 3, FALSE_ALARMS_MAX = 2 };
+
 /* The meter's accounts. Pings and calls after a restart are nobody's. Live connections have their
  * own, so that no backlog of new ones holds up their keys. */
 enum { ACCOUNT_NOBODY, ACCOUNT_CONNECTED, ACCOUNT_FIRST_UID };
@@ -107,7 +109,6 @@ void connect_run(struct link *link, uint64_t pause_max_ns, struct alarm *alarm)
 	struct link_table *table = link->table;
 	struct dial *dial = &link->dial;
 
-	dial->is_on = true;
 	if (meter_holds(&dial->turn) || !alarm_due(alarm, dial->retry_ns))
 		return;
 	if (meter_admit(table->meter, &dial->turn, account_of(link), dial->tries, alarm->now_ns))
@@ -146,21 +147,37 @@ static void absorb_twin(struct link *link, const struct handshake_result *result
 	link_merge(twin, link);
 }
 
+static void learn_from_welcome(struct link *link, const struct handshake_result *result)
+{
+	const struct connection *connection = link->connection;
+	/* Data is kept off an excluded device whatever its size, and where hellos are lost too,
+	 * size is not the cause. */
+	bool shows_size =
+		link->dial.tries <= PROMPT_TRIES_MAX &&
+		!((result->ours.features | result->theirs.features) & GREETING_HOME_EXCLUDED);
+	bool is_soon = connection->keyed_ns &&
+		       link->table->now_ns < connection->keyed_ns + 4 * connect_pause_ns(link);
+
+	link->fruitless = shows_size && !connection_works(connection) ? link->fruitless + 1 : 0;
+	link->false_alarms = is_soon && connection->unanswered_ns && handshake_is_rekey(result)
+				     ? MIN(link->false_alarms + 1, FALSE_ALARMS_MAX)
+				     : 0;
+}
+
 static void take_welcome(struct link *link, struct handshake_result *result,
 			 const struct noise_keys *keys)
 {
 	struct link_table *table = link->table;
 	bool has_session = hello_finish(link->dial.hello, keys, result);
 
+	if (link->connection)
+		learn_from_welcome(link, result);
 	link->dial.hello = NULL;
 	meter_refund(table->meter, account_of(link), MAX(link->dial.tries, 1));
 	link_stop_dialling(link);
 	link_touch(link);
 	if (!has_session)
 		return;
-	/* Data is kept off an excluded device whatever its size. */
-	if (!((result->ours.features | result->theirs.features) & GREETING_HOME_EXCLUDED))
-		link->fruitless += link->connection && !connection_works(link->connection);
 	if (handshake_is_rekey(result)) {
 		link_rekey(link, result);
 		link->wants_keys = false;

@@ -39,7 +39,6 @@ struct link_table {
 
 /* This node's attempt at a handshake. */
 struct dial {
-	bool is_on;
 	bool has_prevailed; /* over a hello that crossed it */
 	bool has_moved;	    /* the link's own address is no longer this host's */
 	unsigned tries;
@@ -61,11 +60,12 @@ struct link {
 	struct in_streams in;
 
 	struct dial dial;
-	uint64_t user;	     /* whom the meter charges for a connection */
-	uint64_t serial;     /* the handshaker's, when the connection began */
-	uint64_t calling_ns; /* since when it has waited for a connection, or 0 */
-	uint64_t idle_ns;    /* since when nobody has wanted it, or 0 */
-	unsigned fruitless;  /* welcomes in a row, with no larger packet crossing */
+	uint64_t user;	       /* whom the meter charges for a connection */
+	uint64_t serial;       /* the handshaker's, when the connection began */
+	uint64_t calling_ns;   /* since when it has waited for a connection, or 0 */
+	uint64_t idle_ns;      /* since when nobody has wanted it, or 0 */
+	unsigned fruitless;    /* welcomes in a row, with no larger packet crossing */
+	unsigned false_alarms; /* rekeys in quick succession, up to a limit */
 	bool wants_keys, wants_connection;
 	bool dial_asked, ping_asked, was_pinged;
 	uint64_t dial_until_ns, ping_until_ns;

@@ -13,6 +13,8 @@ enum {
 #define PING_NS SEC(2)
 /* Silence that may mean a restart, which only a hello can tell. */
 #define SUSPICION_NS MSEC(10)
+/* A hello that is no longer needed is kept this long, in case the silence returns. */
+#define SPARE_HELLO_NS SEC(1)
 /* Between hellos that only keep the status of an idle link true. */
 #define IDLE_RETRY_NS SEC(1)
 
@@ -79,21 +81,31 @@ static bool is_wanted(struct link *link, struct alarm *alarm)
 	return wanted;
 }
 
+/* A peer that is heard has not restarted, and one that keeps proving so is asked less often: if it
+ * is overloaded, handshakes make that worse. */
+static uint64_t suspicion_ns(const struct link *link)
+{
+	const struct connection *connection = link->connection;
+	uint64_t timeout_ns = link->table->settings.peer_timeout_ns;
+	uint64_t silent_ns = MIN(MAX(connection->unanswered_ns, connection->heard_ns),
+				 connection->unanswered_ns + keepalive_pause_ns(timeout_ns));
+
+	return MAX(silent_ns + SUSPICION_NS + 3 * rtt_timeout_ns(connection_rtt(connection)),
+		   connection->keyed_ns + connect_pause_ns(link));
+}
+
+/* It stays true until the hello is answered, so it must not ask for another turn. */
 static bool is_due_a_hello(const struct link *link, struct alarm *alarm)
 {
 	const struct mesh_settings *settings = &link->table->settings;
-	const struct connection *connection = link->connection;
+	const struct session *session = link->connection->session;
+	uint64_t due_ns = MIN(session->born_ns + settings->rekey_interval_ns,
+			      link->connection->unanswered_ns ? suspicion_ns(link) : NEVER);
 
-	if (connection->session->wear >= settings->rekey_bytes ||
-	    alarm_due(alarm, connection->session->born_ns + settings->rekey_interval_ns))
+	if (session->wear >= settings->rekey_bytes || due_ns <= alarm->now_ns)
 		return true;
-	if (!connection->unanswered_ns)
-		return false;
-	uint64_t suspicion_ns = SUSPICION_NS + 3 * rtt_timeout_ns(connection_rtt(connection));
-
-	return alarm_due(alarm,
-			 MAX(connection->unanswered_ns + suspicion_ns,
-			     connection->keyed_ns + retry_pause_ns(settings->peer_timeout_ns)));
+	alarm_due(alarm, due_ns);
+	return false;
 }
 
 static void run_connected(struct link *link, bool wanted, struct alarm *alarm)
@@ -105,9 +117,10 @@ static void run_connected(struct link *link, bool wanted, struct alarm *alarm)
 		link->fruitless = 0;
 	/* A link that nobody wants does not call by itself: it would wake a peer that dropped it.
 	 */
-	if (link->dial.is_on || link->wants_keys || link->wants_connection ||
-	    (wanted && is_due_a_hello(link, alarm)))
+	if (link->wants_keys || link->wants_connection || (wanted && is_due_a_hello(link, alarm)))
 		connect_run(link, retry_pause_ns(timeout_ns), alarm);
+	else if (link->dial.hello && alarm_due(alarm, link->dial.retry_ns + SPARE_HELLO_NS))
+		link_stop_dialling(link);
 	if (link->connection->session->wear >= WEAR_MAX) {
 		link_end_connection(link, 0);
 		alarm->rang = true;

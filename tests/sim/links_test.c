@@ -1,4 +1,5 @@
 /* Links from their first hello to their end: timeouts, restarts, addresses and small messages. */
+#include "proto/packet.h"
 #include "tests/sim/scene.h"
 
 #include <errno.h>
@@ -286,6 +287,32 @@ START_TEST(a_dead_rack_costs_few_hellos_and_few_wake_ups)
 }
 END_TEST
 
+/* As when it is overloaded: its packets and its welcomes come, but no ACK does. */
+static bool drop_packets_to_far(struct world *unused, struct packet *packet)
+{
+	return packet->bytes[0] < PACKET_FRAMES ||
+	       !ip_equal(&packet->to, &far->ports[0].rail.info.ip);
+}
+
+START_TEST(a_peer_that_cannot_keep_up_is_left_room_to_recover)
+{
+	scene_open(2, lan);
+	world_start(world);
+	struct flow *ping = start_ping_pong(40);
+
+	world_run(world, MSEC(5));
+	world->tap = drop_packets_to_far;
+	world_run(world, SEC(10));
+
+	uint64_t before = near->ports[0].packets_out + far->ports[0].packets_out;
+
+	world_run(world, SEC(10));
+	ck_assert_uint_le(near->ports[0].packets_out + far->ports[0].packets_out - before, 100);
+	world->tap = NULL;
+	ck_assert_uint_gt(bytes_within(ping, SEC(2)), 0);
+}
+END_TEST
+
 START_TEST(a_healed_partition_shows_on_an_idle_link)
 {
 	scene_open(2, lan);
@@ -331,5 +358,6 @@ TCase *links_case(void)
 		hellos_that_cross_on_a_long_path_settle_at_once, rekeys_that_cross_leave_no_gap,
 		a_path_too_narrow_for_data_fails_its_flows, links_to_nowhere_do_not_pile_up,
 		a_dead_rack_costs_few_hellos_and_few_wake_ups,
+		a_peer_that_cannot_keep_up_is_left_room_to_recover,
 		a_healed_partition_shows_on_an_idle_link, a_flow_waits_for_its_node_to_start);
 }

@@ -7,6 +7,8 @@
 #define SEARCH_AGAIN_NS SEC(10)
 #define DORMANT_AFTER_NS MSEC(20)
 
+enum { PINGS_PER_STEP = 4, PING_STEPS_MAX = 8, DOUBLINGS_MAX = 16 };
+
 struct path_observer {
 	struct sent_observer observer;
 	struct path *path;
@@ -98,7 +100,7 @@ void path_fall_silent(struct path *path)
 	path->silent = true;
 	path->carries = false;
 	path->awaited = false;
-	path->pinged_ns = 0;
+	path->pinged_ns = path->pings = path->prompted_pings = 0;
 	path->owner->changed = true;
 }
 
@@ -206,25 +208,33 @@ static void run_channel_timers(struct path *path, enum channel channel, uint64_t
 	}
 }
 
-/* Less often the longer the link has had no use for it. */
+/* Less often the longer it has been silent or had no use, since a peer that is only overloaded
+ * must be left room to recover. A packet from the peer brings the next ping forward. */
 static void ping_while_silent(struct path *path, bool leads, uint64_t peer_timeout_ns,
 			      struct alarm *alarm)
 {
 	uint64_t idle_ns = path->pinged_ns - MIN(path->owner->data_ns, path->pinged_ns);
+	uint64_t keepalive_ns = keepalive_pause_ns(peer_timeout_ns);
 	uint64_t interval_ns = retry_pause_ns(peer_timeout_ns);
+	bool is_prompted = path->heard_ns > path->pinged_ns;
 
+	if (!path->awaited)
+		interval_ns *= MIN(1 + path->pings / PINGS_PER_STEP, PING_STEPS_MAX);
 	if (!leads && !path->awaited) {
 		if (!path_owner_has_streams(path->owner) || (path->polled && idle_ns > SEC(1)))
 			return;
-		interval_ns =
-			MAX(interval_ns, MIN(idle_ns / 4, keepalive_pause_ns(peer_timeout_ns)));
+		interval_ns = MAX(interval_ns, MIN(idle_ns / 4, keepalive_ns));
 	}
-	if (path->heard_ns > path->pinged_ns)
-		interval_ns = MIN(interval_ns, rtt_timeout_ns(recovery_rtt(&path->recovery)));
+	interval_ns = MIN(interval_ns, keepalive_ns);
+	if (is_prompted)
+		interval_ns = MIN(interval_ns, rtt_timeout_ns(recovery_rtt(&path->recovery))
+						       << path->prompted_pings);
 	if (!alarm_due(alarm, alarm_align(path->pinged_ns + interval_ns, interval_ns / 4)))
 		return;
 	lose_all(path);
 	path->pinged_ns = alarm->now_ns;
+	path->pings++;
+	path->prompted_pings += is_prompted && path->prompted_pings < DOUBLINGS_MAX;
 	recovery_set_ping_due(&path->recovery, CHANNEL_DATA, true);
 }
 

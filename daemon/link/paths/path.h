@@ -46,6 +46,7 @@ struct path {
 	bool awaited; /* by mesh_ping() */
 
 	uint64_t heard_ns, pinged_ns, searched_ns;
+	unsigned pings, prompted_pings; /* since it fell silent */
 	uint64_t rank;
 	const char *barred; /* which setting keeps data off it, in words; or NULL */
 	const struct rail *rail;
