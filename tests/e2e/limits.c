@@ -270,7 +270,7 @@ START_TEST(a_sender_that_holds_its_share_keeps_no_other_from_the_port)
 	expect_flood(pair.rx, deed);
 
 	/* Its share does not lower the size of one message. */
-	eventually(node_counter(pair.to, "pool_receive_bytes") < MIB(2));
+	eventually((expect_silence(pair.rx), !node_counter(pair.to, "flows_in")));
 	perform(send_one, (struct deed){ &pair, GREEDY, MIB(20) });
 }
 END_TEST
