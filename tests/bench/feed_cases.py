@@ -100,8 +100,8 @@ FEED_CASES = [
         "feed of 1 KiB messages, bytes on the wire", "x payload", wire_bytes, "under 1.1", lambda many, _: many[0] < 1.1
     ),
     FeedCase("feed, cost of a send", "µs", send_cost, "within 2x", lambda many, one: many[0] < 2 * one[0], 3),
-    FeedCase("feed local at 100,000/s to 8, p50 / p99", "µs", delay([8]), "ahead of zeromq", is_ahead, 3),
-    FeedCase("feed remote at 100,000/s to 8, p50 / p99", "µs", delay([0, 8]), "ahead of zeromq", is_ahead, 3),
+    FeedCase("feed local at 100,000/s to 8, p50 / p99", "µs", delay([8]), "ahead of zeromq", is_ahead, 7),
+    FeedCase("feed remote at 100,000/s to 8, p50 / p99", "µs", delay([0, 8]), "ahead of zeromq", is_ahead, 7),
     FeedCase("feed of 64 B to 1,000 subscribers", "million deliveries/s", deliveries([1000], [100], 200_000)),
     FeedCase("feed of 64 B to 63 nodes", "million deliveries/s", deliveries([0] + [1] * 63, [0] + [1] * 6, 200_000)),
 ]

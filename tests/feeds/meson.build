@@ -3,12 +3,12 @@ feed_rig = declare_dependency(
   dependencies: pair,
 )
 
-foreach name : ['calls', 'chaos', 'failures', 'tools']
+foreach name : ['calls', 'chaos', 'failures', 'isolation', 'tools']
   program = executable(
     'feed_' + name,
     name + '.c',
     c_args: '-DTICKER="@0@"'.format(ticker.full_path()),
-    dependencies: feed_rig,
+    dependencies: [feed_rig, shm],
   )
   e2e_programs += {'feed ' + name: program}
   test('feed ' + name, program, depends: programs + [ticker], suite: 'e2e', timeout: 900)
