@@ -3,10 +3,10 @@
 #include "provider/api/posting.h"
 #include "provider/transfer/initiator.h"
 
-static ssize_t post(struct fid_ep *fid, const struct iovec *parts, size_t count, fi_addr_t addr,
+static ssize_t post(struct fid_ep *fid, const struct iovec *parts, size_t count, fi_addr_t peer,
 		    uint64_t address, uint64_t key, uint64_t data, uint64_t flags, void *context)
 {
-	struct rma_request request = { .addr = addr,
+	struct rma_request request = { .addr = peer,
 				       .address = address,
 				       .key = key,
 				       .data = data,

@@ -25,7 +25,8 @@ fi_addr_t av_find(const struct av *av, struct xport *xport, const struct xport_a
 	struct av_entry *entry = NULL;
 
 	if (from->incarnation)
-		HASH_FIND(hh, av->by_identity, &identity, sizeof(identity), entry);
+		HASH_FIND_BYHASHVALUE(hh, av->by_identity, &identity, sizeof(identity),
+				      identity_hash(identity), entry);
 	if (entry)
 		return entry->index;
 	for (size_t i = 0; av->plain_count && i < av->count; i++)
@@ -61,7 +62,8 @@ static int add(struct av *av, const uint8_t *name, fi_addr_t *index)
 	if (!entry)
 		return -FI_ENOMEM;
 	*entry = (struct av_entry){ addr, identity_of(&addr), av->first_free };
-	HASH_ADD(hh, av->by_identity, identity, sizeof(entry->identity), entry);
+	HASH_ADD_BYHASHVALUE(hh, av->by_identity, identity, sizeof(entry->identity),
+			     identity_hash(entry->identity), entry);
 	if (!entry->hh.tbl) {
 		free(entry);
 		return -FI_ENOMEM;
@@ -76,6 +78,7 @@ static int add(struct av *av, const uint8_t *name, fi_addr_t *index)
 
 static void drop(struct av *av, struct av_entry *entry)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds the entry. */
 	HASH_DEL(av->by_identity, entry);
 	av->entries[entry->index] = NULL;
 	av->first_free = MIN(av->first_free, entry->index);

@@ -5,16 +5,10 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-/* An incarnation is random, so it is its own hash. */
-static unsigned hash_of(struct identity identity)
-{
-	return (unsigned)identity.incarnation;
-}
-
 static bool enter(struct peers *peers, struct peer *peer)
 {
 	HASH_ADD_BYHASHVALUE(hh, peers->by_identity, identity, sizeof(peer->identity),
-			     hash_of(peer->identity), peer);
+			     identity_hash(peer->identity), peer);
 	return peer->hh.tbl;
 }
 
@@ -23,7 +17,7 @@ static struct peer *with_identity(const struct peers *peers, struct identity ide
 	struct peer *peer;
 
 	HASH_FIND_BYHASHVALUE(hh, peers->by_identity, &identity, sizeof(identity),
-			      hash_of(identity), peer);
+			      identity_hash(identity), peer);
 	return peer;
 }
 
@@ -97,6 +91,7 @@ void peers_release(struct peers *peers, struct peer *peer)
 		LL_DELETE2(peers->plain, peer, next_plain);
 	xport_unwatch(peers->xport, &peer->addr);
 	xport_reset(peers->xport, &peer->addr);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds the peer. */
 	HASH_DEL(peers->by_identity, peer);
 	free(peer);
 }
