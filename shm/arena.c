@@ -103,6 +103,16 @@ int arena_back(struct arena *arena, struct extent extent)
 	return 0;
 }
 
+void arena_release(struct arena *arena, struct extent extent)
+{
+	uint64_t page = (uint64_t)getpagesize(), from = round_up_to(extent.offset, page);
+	uint64_t end = extent_end(extent) & ~(page - 1);
+
+	if (from < end)
+		madvise(arena_at(arena, from), end - from, MADV_REMOVE);
+	arena_forget(arena, extent);
+}
+
 void arena_forget(struct arena *arena, struct extent extent)
 {
 	uint64_t end = MIN(extent_end(extent) / BLOCK_BYTES, arena->backed_words * WORD_BITS);

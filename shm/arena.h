@@ -26,6 +26,8 @@ int arena_reach(struct arena *arena, struct extent extent);
 int arena_back(struct arena *arena, struct extent extent);
 /* The pages of @extent may have been taken away. */
 void arena_forget(struct arena *arena, struct extent extent);
+/* Takes away the pages of @extent, which has been reached. */
+void arena_release(struct arena *arena, struct extent extent);
 
 /* For an offset that has been reached. The address stays good until one of the calls below. */
 static inline uint8_t *arena_at(const struct arena *arena, uint64_t offset)

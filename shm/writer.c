@@ -8,6 +8,7 @@
 enum { OVERLAP_SIZE_MAX = 64 << 20 };
 /* Growth is asked for this far ahead, so that sends seldom wait for it. */
 enum { ASK_AHEAD = 256 << 10 };
+enum { PREPARE_STEP = 1 << 20 };
 enum { FAST_STREAM_NS_PER_BYTE = 6 };
 
 int allocator_init(struct allocator *allocator, struct arena arena, struct grant *grant)
@@ -83,8 +84,10 @@ static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t l
 	}
 	allocator_want(allocator,
 		       MIN(extent_end(*extent) + (size > ASK_AHEAD ? 0 : ASK_AHEAD), ceiling));
-	if (extent_end(*extent) > load_acquire(&grant->granted))
+	if (extent_end(*extent) > load_acquire(&grant->granted)) {
+		allocator->ungranted = *extent;
 		return -ENOBUFS;
+	}
 	if (trims != allocator->trims)
 		arena_forget(&allocator->arena, (struct extent){ 0, allocator->arena.size });
 	allocator->trims = trims;
@@ -94,11 +97,33 @@ static int allocator_take(struct allocator *allocator, uint64_t size, uint64_t l
 	return pool_take(&allocator->pool, *extent);
 }
 
+bool allocator_prepare(struct allocator *allocator)
+{
+	const struct grant *grant = allocator->grant;
+	struct extent extent = allocator->ungranted;
+	uint64_t at = extent.offset, end = extent_end(extent), granted;
+
+	if (extent.size < PREPARE_STEP || arena_reach(&allocator->arena, extent) < 0)
+		return false;
+	while ((granted = load_acquire(&grant->granted)) < end && at < end &&
+	       !load_relaxed(&grant->starved) &&
+	       !arena_back(&allocator->arena, (struct extent){ at, MIN(PREPARE_STEP, end - at) }))
+		at = MIN(at + PREPARE_STEP, end);
+	if (granted >= end)
+		return true;
+
+	/* No quota counts these. */
+	uint64_t from = MAX(granted, extent.offset);
+	if (from < at)
+		arena_release(&allocator->arena, (struct extent){ from, at - from });
+	return false;
+}
+
 static void allocator_enter(struct allocator *allocator)
 {
 	struct grant *grant = allocator->grant;
 
-	allocator->trim = (struct extent){ 0 };
+	allocator->trim = allocator->ungranted = (struct extent){ 0 };
 	if (grant_enter(&grant->allocating, &grant->trimming))
 		return;
 

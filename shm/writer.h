@@ -16,6 +16,7 @@ struct allocator {
 	struct grant *grant;
 	uint32_t trims;
 	struct extent trim;	   /* what the daemon may be taking away just now */
+	struct extent ungranted;   /* the latest that lay beyond the grant */
 	uint64_t lap_at, taken_ns; /* the end of the last fragment taken, and when that was */
 	bool asked;		   /* the grant has a request that the daemon must be told of */
 };
@@ -49,6 +50,10 @@ static inline bool allocator_take_request(struct allocator *allocator)
 	allocator->asked = false;
 	return asked;
 }
+
+/* For when the daemon has just been asked for more. Gets the pages of a large fragment that was
+ * refused, which takes longer than an answer does, and returns whether it has been granted. */
+bool allocator_prepare(struct allocator *allocator);
 
 void writer_init(struct writer *writer, struct queue *queue, struct allocator *allocator);
 /* Frees every fragment. The reader must have stopped. */

@@ -62,9 +62,12 @@ static int make_room(struct outflow *flow, const struct room_request *request)
 	/* An empty box is in one piece, and so takes the most with no help from the daemon. */
 	if (r == -ENOBUFS && flow->switched && writer_seal(writer))
 		outflow_tell(flow);
-	if (allocator_take_request(writer->allocator))
+	if (allocator_take_request(writer->allocator)) {
 		attachment_tell(flow->attachment, flow->switched ? RING_OUT_SLOT : RING_POOL,
 				flow->index);
+		if (r == -ENOBUFS && allocator_prepare(writer->allocator))
+			r = writer_make_room(writer, size, &limits);
+	}
 	return r == -ENOBUFS && flow->switched ? -EAGAIN : r;
 }
 

@@ -4,6 +4,30 @@
 
 #include <poll.h>
 
+START_TEST(a_running_daemon_grants_a_huge_message_within_its_send)
+{
+	struct pair pair = pair_connected(_i);
+
+	pair_use_sizes(&pair, MIB(200), MIB(200));
+	expect(checked_try_send(&pair.sent, pair.tx, &pair.addr, 0), 0);
+	pair_drain(&pair);
+}
+END_TEST
+
+START_TEST(a_send_that_a_stopped_daemon_cannot_grant_keeps_no_pages)
+{
+	struct pair pair = pair_connected(_i);
+	uint64_t before_kib = process_status(getpid(), "RssShmem");
+
+	pair_use_sizes(&pair, MIB(64), MIB(64));
+	child_pause(pair.from->pid);
+	expect(checked_try_send(&pair.sent, pair.tx, &pair.addr, 0), -EAGAIN);
+	ck_assert_uint_le(process_status(getpid(), "RssShmem"), before_kib + MIB(17) / 1024);
+	child_resume(pair.from->pid);
+	pair_pass(&pair, 1);
+}
+END_TEST
+
 START_TEST(a_first_large_message_is_taken_at_once)
 {
 	static const size_t lens[] = { 2000000, MIB(8) };
@@ -125,6 +149,8 @@ END_TEST
 
 int main(int argc, char **argv)
 {
+	add_each_way(a_running_daemon_grants_a_huge_message_within_its_send);
+	add_each_way(a_send_that_a_stopped_daemon_cannot_grant_keeps_no_pages);
 	add_each_way(a_first_large_message_is_taken_at_once);
 	harness_add_loop(a_box_runs_on_at_any_size_that_it_has_carried, 3);
 	add_each_way(a_hot_queue_interrupts_no_other_core);
