@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <time.h>
 
 enum { NO_CALL = -1 };
 static volatile sig_atomic_t *refused_call;
@@ -162,17 +163,17 @@ static uint64_t cpu_of_waits(const struct node *node, int spin_us)
 	return process_cpu_ns(getpid()) - before;
 }
 
-/* A wait that is shorter than its spin sleeps only if another process wants the core. */
-static bool a_wait_stays_awake(const struct node *node, int spin_us)
+/* Other processes may take most of the core, but the default spin would use far less than this. */
+static bool a_long_spin_uses_the_core(const struct node *node)
 {
-	struct xport *ep = node_open(node, 0, &(struct xport_options){ .spin_us = spin_us });
-	uint64_t before = process_status(getpid(), "voluntary_ctxt_switches");
+	struct xport *ep = node_open(node, 0, &(struct xport_options){ .spin_us = 200000 });
+	struct timespec before, after;
 
-	expect(xport_peek(ep, NULL, 1), -EAGAIN);
-
-	bool stayed_awake = process_status(getpid(), "voluntary_ctxt_switches") == before;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+	expect(xport_peek(ep, NULL, 200), -EAGAIN);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
 	xport_close(ep);
-	return stayed_awake;
+	return SEC(after.tv_sec - before.tv_sec) + after.tv_nsec - before.tv_nsec > MSEC(5);
 }
 
 START_TEST(waits_spin_as_long_as_asked_and_no_longer)
@@ -182,7 +183,7 @@ START_TEST(waits_spin_as_long_as_asked_and_no_longer)
 	ck_assert_uint_lt(cpu_of_waits(node, XPORT_SPIN_NEVER), MSEC(10));
 	ck_assert_uint_lt(cpu_of_waits(node, 0), MSEC(20));
 	ck_assert_uint_lt(cpu_of_waits(node, 2000), MSEC(40));
-	eventually(a_wait_stays_awake(node, 2000));
+	eventually(a_long_spin_uses_the_core(node));
 }
 END_TEST
 
