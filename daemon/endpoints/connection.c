@@ -21,6 +21,7 @@ struct connection {
 	Control__Request *message;
 	struct request request;
 	unsigned attach_tries;
+	bool has_waited;
 	int answer_fd;
 	uint64_t answer_bytes;
 	TAILQ_ENTRY(connection) in_all, in_answered;
@@ -141,6 +142,12 @@ static enum request_step serve_query(struct request *request)
 	struct connection *connection = CONTAINER_OF(request, struct connection, request);
 	struct query_handler *handler = connection->all->handler;
 	const ProtobufCBinaryData *query = &connection->message->query;
+
+	/* A signal that was sent before the query is heard in the next turn, and comes first. */
+	if (!connection->has_waited) {
+		connection->has_waited = true;
+		return REQUEST_GOES_ON;
+	}
 
 	int r = handler->answer(handler, request->uid, query->data, query->len);
 	if (r == -EINPROGRESS || r == -EAGAIN)

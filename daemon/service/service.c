@@ -192,13 +192,17 @@ static void on_watchdog(int fd, short what, void *argument)
 	job_queue_submit(service->jobs, &service->keepalive.job);
 }
 
-/* Signals that come during the start wait for the loop. */
+/* Signals that come during the start wait for the loop. In each turn they go before other events,
+ * so that a query which follows SIGHUP waits for the reload. */
 static bool catch_signals(struct service *service)
 {
 	signal(SIGPIPE, SIG_IGN);
+	if (event_base_priority_init(service->events, 2) < 0)
+		return false;
 	for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
 		evsignal_assign(&service->signals[i], service->events, handled_signals[i],
 				on_signal, service);
+		event_priority_set(&service->signals[i], 0);
 		if (event_add(&service->signals[i], NULL) < 0)
 			return false;
 	}

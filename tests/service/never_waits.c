@@ -226,6 +226,24 @@ START_TEST(a_reload_that_waits_for_its_file_holds_up_no_message)
 }
 END_TEST
 
+/* `systemctl reload` counts on it. The daemon finds the signal and the query at the same time. */
+START_TEST(a_query_that_follows_the_signal_waits_for_the_reload)
+{
+	struct node *node = node_start(node_new());
+
+	child_pause(node->pid);
+	kill(node->pid, SIGHUP);
+
+	int socket = send_request(control_connect(node->socket), "", 0, -1);
+	int log = open(node->log, O_RDONLY | O_CLOEXEC);
+	char lines[KIB(4)] = "";
+	child_resume(node->pid);
+	take_answer(socket);
+	ck_assert_int_gt(read(log, lines, sizeof(lines) - 1), 0);
+	ck_assert_ptr_nonnull(strstr(lines, "reloaded"));
+}
+END_TEST
+
 static void come_and_go(void *node)
 {
 	struct xport *endpoints[50] = { 0 };
@@ -288,6 +306,7 @@ int main(int argc, char **argv)
 	harness_add_loop(a_lingering_socket_holds_up_nobody, 3);
 	harness_add(a_log_that_nobody_reads_holds_up_nobody);
 	harness_add(a_reload_that_waits_for_its_file_holds_up_no_message);
+	harness_add(a_query_that_follows_the_signal_waits_for_the_reload);
 	harness_add(a_report_in_slices_lists_each_lasting_endpoint_once);
 	harness_add(a_client_cannot_keep_reports);
 	return harness_run(argc, argv);
