@@ -52,6 +52,6 @@ fabric_provider = shared_module(
   dependencies: [libxportclient, provider_needs, dependency('threads')],
   install: true,
   install_dir: get_option('libdir') / 'libfabric',
-  install_rpath: '$ORIGIN/..',
+  install_rpath: system_prefix ? '' : '$ORIGIN/..',
 )
 install_man('../man/fi_xport.7')

@@ -71,5 +71,5 @@ MPI_PROGRAMS: list[Contest | HpcChallenge] = [
     contest("remote MPI stream 64 KiB", "fan-out", 64 * KIB, "gb_s", TCP, 1.5),
     contest("remote MPI stream 1 MiB", "fan-out", MIB, "gb_s", TCP, 0.5),
     contest("remote MPI stream 64 KiB, 1% loss", "fan-out", 64 * KIB, "gb_s", TCP, 4, loss=1, seconds=0.3),
-    HpcChallenge("remote HPC Challenge", 1500),
+    HpcChallenge("remote HPC Challenge", 600),
 ]

@@ -15,6 +15,8 @@ def mca(**parameters: str) -> dict[str, str]:
 
 UCX = mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any", btl="self")
 OFI = mca(pml="cm", mtl="ofi", btl="self")
+# UCX finds its interfaces in /sys, which shows those of the namespace that mounted it.
+OWN_SYSFS = "mount -t sysfs sysfs /sys"
 # The environment that selects each transport.
 MPI_TRANSPORTS = {
     "mpi-xport": OFI | mca(mtl_ofi_provider_include="xport"),
@@ -37,7 +39,8 @@ def mpirun(hosts: Hosts, remote: bool, program: Path | str, env: Mapping[str, ob
     agent.write_text(
         f"shift; export XPORT_SOCKET={hosts.folder}/xportd1.sock\n"
         f"exec nsenter --net=/proc/{hosts.holders[1].pid}/ns/net taskset -c {hosts.cores[1]} "
-        'unshare --uts sh -c "hostname far; $*"\n'
+        f'unshare --uts --mount sh -c "{OWN_SYSFS}; hostname far; $*"\n'
     )
     places = ["--host", ",".join(hosts.addresses), "--bind-to", "none", "--mca", "plm_rsh_agent", f"sh {agent}"]
-    return hosts.start(0, *command, *places, program, core=0, env=env, **options)
+    near = ["unshare", "--mount", "sh", "-c", f'{OWN_SYSFS}; exec "$@"', "sh"]
+    return hosts.start(0, *near, *command, *places, program, core=0, env=env, **options)
