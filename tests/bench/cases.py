@@ -244,6 +244,19 @@ DEAD_PEERS = [
     for name, case in (("250 dead hosts", "dead_rack"), ("20,000 unused addresses", "unused_addresses"))
 ]
 
+STALLS = [
+    Reading(name, "ms", f"tests/bench/stalls {case}", rf"(?s){skipped}longest +([\d.]+) ms", "<10")
+    for name, case, skipped in (
+        ("a bystander's stall, with nothing else", "nothing", ""),
+        ("during 1,000 attaches a second", "attaches", ""),
+        ("during xportctl status with 5,000 endpoints", "status", ""),
+        ("while 5,000 endpoints end at once", "exits", ""),
+        ("during a local message of 1 GiB", "large_message", ""),
+        ("during a remote message of 1 GiB", "large_message", "longest.*"),
+        ("with the keeper stopped", "stopped_keeper", ""),
+    )
+]
+
 GROUPS: dict[str, Sequence[Case]] = {
     "one-host": ONE_HOST,
     "encrypted": ENCRYPTED,
@@ -259,8 +272,9 @@ GROUPS: dict[str, Sequence[Case]] = {
     "feeds": FEED_CASES,
     "daemon": DAEMON,
     "mpi": MPI_PROGRAMS,
-    "costs": COSTS,
     "python": PYTHON,
+    "stalls": STALLS,
+    "costs": COSTS,
 }
 
 # The chart's panels, row by row.
@@ -271,4 +285,13 @@ HEADLINES = [
     "encrypted stream 32 B",
     "encrypted stream 64 KiB",
     "remote stream 64 KiB, 1% loss",
+]
+# The table that opens docs/performance.md.
+SUMMARY = [
+    *HEADLINES,
+    "local stream 1 MiB",
+    "remote stream 1 MiB",
+    "remote MPI stream 32 B",
+    "local message after a 5 ms pause",
+    "local 64 to 1, 32 B at 50,000/s",
 ]

@@ -37,9 +37,8 @@ foreach name : ['xport', 'zeromq']
 endforeach
 bench_programs += [scenes, get_variable('fabric_driver', []), get_variable('fabric_provider', [])]
 bench_programs += [import('fs').copyfile('wires/python.py'), get_variable('python_package', [])]
+bench_programs += executable('stalls', 'stalls.c', histogram_source, dependencies: harness)
 alias_target('bench', bench_programs)
 
 test('smoke', find_program('smoke'), args: meson.project_build_root(), depends: bench_programs,
   suite: ['bench', 'root', 'plain'], timeout: 600)
-
-executable('stalls', 'stalls.c', histogram_source, dependencies: harness)

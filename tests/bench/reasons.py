@@ -1,11 +1,14 @@
 """Why a rival can win. The first pattern found in a case's name gives its reason."""
 
 REASONS = {
+    r"^remote MPI": "Open MPI's TCP polls its socket within the rank. xport hands each message to a daemon on the "
+    "same core, and copies it through a queue on each side.",
+    r"^local MPI": "The provider adds libfabric's calls and matching to a fast box, and copies a large message twice.",
     r"scheduled apart": "Across scheduling groups a yield hands the core over only once the caller has used its share.",
     r"beside a bulk": "A small message waits for the daemon to finish a burst, and behind it in the one UDP socket.",
-    r"busy cores": "A program and its daemon must both win a core from the stranger. TCP wakes one process.",
+    r"busy cores": "A program and its daemon must both win a core from the competing process. TCP wakes one process.",
     r"after a .* pause": "Everything has gone to sleep by then. A socket wakes one process, with one call on each "
-    "side. xport rings a bell, goes through epoll, and between nodes wakes both daemons too.",
+    "side. xport rings a doorbell, goes through epoll, and between nodes wakes both daemons too.",
     r"never spinning|under epoll": "A sleeper is woken through a socket and epoll, which costs more than a socket.",
     r"^remote round trip 32": "Spinning TCP has no daemon to hand over to, and never gives its core away.",
     r"^remote.* at [\d,]+/s|^remote.*flat out": "The daemon shares one core with all its programs, and a message waits "
