@@ -52,7 +52,7 @@ int run_publish(const struct invocation *invocation)
 {
 	struct xport_feed_options options = { sizeof(options), invocation->log_bytes,
 					      invocation->max_lag_ms };
-	struct xport_addr feed;
+	struct xport_addr feed = { 0 };
 	struct call call;
 
 	int code =

@@ -98,12 +98,12 @@ int mirror_take_offer(struct feed *feed, struct in_stream *stream, uint64_t node
 		      const struct stream_offer *offer, uid_t payer)
 {
 	const struct log_file *last = feed_last_log(feed);
-	const struct flow_key *source = last ? &last->record->source : NULL;
+	struct flow_key source = last ? last->record->source : (struct flow_key){ 0 };
 	int r = 0;
 
-	if (!source || source->node_id != node_id || source->flow_id < offer->flow_id)
+	if (!last || source.node_id != node_id || source.flow_id < offer->flow_id)
 		r = begin_log(feed, node_id, offer, payer);
-	else if (source->flow_id != offer->flow_id || !log_file_is_open(last))
+	else if (source.flow_id != offer->flow_id || !log_file_is_open(last))
 		r = -ECONNRESET;
 	if (!r)
 		r = connect_stream(feed, stream);

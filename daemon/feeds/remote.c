@@ -120,6 +120,7 @@ void remotes_take_offer(struct remotes *all, struct in_stream *stream, const str
 	struct flow_key key = { node_id, offer->flow_id };
 	struct remote *remote;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it cannot read a word as bytes. */
 	HASH_FIND(hh, all->by_key, &key, sizeof(key), remote);
 	if (!remote && !offer->resumes)
 		remote = remote_new(all, from, key, offer);

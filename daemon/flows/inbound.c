@@ -410,7 +410,8 @@ static void on_arrived(void *flow, uint64_t position)
 
 	inbound->all->counters->flow_delivered_bytes += position - sink_published(&inbound->sink);
 	sink_publish(&inbound->sink, position);
-	/* A false length may never be reached, and the reader must then find that out. */
+	/* Wake the reader at the end of the credit too: a corrupt header may make it await a
+	 * position that never comes. */
 	if (position >= MIN(load_relaxed(&inbound->slot->queue.awaited), inbound->sink.credit))
 		announce_arrival(inbound);
 	grant_credit(inbound);

@@ -72,7 +72,7 @@ static bool answer_watch(const struct offer *offer, const struct receiver *recei
 		refuse(offer, ECONNRESET);
 	else if (passes_access_check(offer, watched->sender->flows.endpoint) &&
 		 !watcher_accept(watched, offer->ops, offer->stream, &offer->from, terms))
-		refuse(offer, ENOMEM);
+		refuse(offer, ENOBUFS);
 	return true;
 }
 

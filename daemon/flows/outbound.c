@@ -212,7 +212,8 @@ static int clear_messages(struct outbound *outbound)
 					    ? source_need(source, confirmed).start
 					    : confirmed;
 
-	int r = source_pass_within(source, &outbound->cleared, outbound->record->message_max);
+	int r = source_pass_within(source, &outbound->cleared, confirmed,
+				   outbound->record->message_max);
 	if (r == -EAGAIN)
 		source_poll_again(outbound->all->polls, &outbound->poll);
 	/* What came before the large message is delivered first. */
@@ -246,7 +247,7 @@ static void request_box(struct outbound *outbound)
 }
 
 /* Hands the stream what is new. Returns a positive errno. */
-static int feed(struct outbound *outbound)
+static int extend_stream(struct outbound *outbound)
 {
 	uint64_t pin = pin_of(outbound);
 	uint32_t user = load_relaxed(&outbound->slot->user);
@@ -292,7 +293,9 @@ static int carry_on(struct outbound *outbound)
 	if (state_of(outbound) == OUTBOUND_DORMANT && outbound->stream && !outbound->stream_closing)
 		close_stream(outbound);
 	if (outbound->stream)
-		return outbound->stream_accepted && !outbound->stream_closing ? feed(outbound) : 0;
+		return outbound->stream_accepted && !outbound->stream_closing
+			       ? extend_stream(outbound)
+			       : 0;
 	if (outbound->is_paused)
 		return 0;
 	return state_of(outbound) == OUTBOUND_DORMANT ? wake_dormant(outbound)

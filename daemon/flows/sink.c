@@ -7,7 +7,7 @@
 enum { HOLD_MIN = 512 << 10 };
 /* Pages are found a step at a time, so that a huge message does not hold up the loop. */
 enum { BACKING_STEP = 1 << 20, BACKING_AHEAD = 16 << 20 };
-/* Entries of the table that grants ahead leave for needs. */
+/* Fragments kept free for explicit requests, so that credit ahead cannot block a large message. */
 enum { ENTRIES_FOR_NEEDS = 8 };
 /* A message moves into a fragment of its own if at most this share of it has to be copied. */
 enum { MOVE_SHARE = 16 };
@@ -289,7 +289,7 @@ static void grant_ahead(struct sink *sink, uint64_t consumed)
 }
 
 /* Raises the credit over reserved memory. Returns false if the kernel has no pages for it. */
-static bool back(struct sink *sink)
+static bool populate_credit(struct sink *sink)
 {
 	struct arena *arena = &sink->allocator->arena;
 	uint64_t limit = MIN(sink->credit + BACKING_STEP, sink_published(sink) + BACKING_AHEAD);
@@ -313,7 +313,7 @@ uint64_t sink_grant(struct sink *sink, bool may_take_more)
 	sink->starved = !meet_need(sink, consumed, may_take_more);
 	if (sink->grants_ahead && !sink->starved)
 		grant_ahead(sink, consumed);
-	sink->starved |= !back(sink);
+	sink->starved |= !populate_credit(sink);
 	return sink->credit;
 }
 

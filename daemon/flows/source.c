@@ -77,7 +77,8 @@ void source_abandon(struct source *source)
 	publish_done(source);
 }
 
-int source_pass_within(const struct source *source, uint64_t *position, uint32_t len_max)
+int source_pass_within(const struct source *source, uint64_t *position, uint64_t confirmed,
+		       uint32_t len_max)
 {
 	for (int i = 0; i < RECORDS_PER_PASS; i++) {
 		if (*position == source->tail)
@@ -90,7 +91,7 @@ int source_pass_within(const struct source *source, uint64_t *position, uint32_t
 		uint32_t len = record_len_of(load_relaxed((const word64 *)span.bytes));
 		if (record_size(len) > span.len)
 			return -EPROTO;
-		if (len > len_max)
+		if (len > len_max && *position + record_size(len) > confirmed)
 			return -EMSGSIZE;
 		*position += record_size(len);
 	}

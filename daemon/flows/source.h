@@ -45,6 +45,8 @@ void source_release(struct source *source, uint64_t position);
 /* Gives everything back unsent. */
 void source_abandon(struct source *source);
 
-/* Moves *@position, where a record starts, past messages of up to @len_max. Returns 0 at the tail,
- * -EAGAIN after a bounded amount of work, -EMSGSIZE at a longer one, or -EPROTO. */
-int source_pass_within(const struct source *source, uint64_t *position, uint32_t len_max);
+/* Moves *@position, where a record starts, past messages that end by @confirmed or have up to
+ * @len_max. Returns 0 at the tail, -EAGAIN after a bounded amount of work, -EMSGSIZE at a longer
+ * one, or -EPROTO. */
+int source_pass_within(const struct source *source, uint64_t *position, uint64_t confirmed,
+		       uint32_t len_max);

@@ -12,12 +12,15 @@ struct watcher {
 	struct in_stream *stream;
 	struct node_port from;
 	struct watcher_record *record;
+	struct user *user;
 	LIST_ENTRY(watcher) in_watched;
 };
 
 static void forget(struct watcher *watcher)
 {
 	watcher->watched->all->counters->watches--;
+	quota_charge(watcher->user, RESOURCE_WATCHES, -1);
+	user_drop(watcher->user);
 	LIST_REMOVE(watcher, in_watched);
 	free(watcher);
 }
@@ -103,18 +106,22 @@ bool watcher_accept(struct watched *watched, const struct stream_ops *ops, struc
 		.incarnation = watched->incarnation,
 		.uid = endpoint_record(watched->sender->flows.endpoint)->uid
 	};
-	struct watcher *watcher = malloc(sizeof(*watcher));
+	struct user *user = user_hold(watched->all->runtime->quotas, terms->sender.uid);
+	struct watcher *watcher =
+		user && !quota_check(user, RESOURCE_WATCHES, 1) ? malloc(sizeof(*watcher)) : NULL;
 	struct watcher_record *record =
 		watcher ? ledger_add(watched->all->runtime->ledger, TABLE_WATCHERS) : NULL;
 
 	if (!record) {
 		free(watcher);
+		user_drop(user);
 		return false;
 	}
+	quota_charge(user, RESOURCE_WATCHES, 1);
 	record->from = *from;
 	store_release(&record->state, WATCHER_LIVE);
 	*watcher = (struct watcher){
-		IN_FLOW_WATCHER, watched, ops, stream, { *from, terms->from_port }, record
+		IN_FLOW_WATCHER, watched, ops, stream, { *from, terms->from_port }, record, user
 	};
 	LIST_INSERT_HEAD(&watched->watchers, watcher, in_watched);
 	watched->all->counters->watches++;

@@ -49,6 +49,7 @@ static const struct {
 	[RESOURCE_SOCKETS] = { .costs = { 1, [CAPACITY_MAPPINGS] = 2 } },
 	[RESOURCE_OUT_FLOWS] = { "outgoing flows", "quota.flows", ETOOMANYREFS, { 0, 1536 } },
 	[RESOURCE_OFFERS] = { "waiting flows", NULL, ENOBUFS, { 0, 768 } },
+	[RESOURCE_WATCHES] = { "watches", NULL, ENOBUFS, { 0, 512 } },
 	[RESOURCE_IN_FLOWS] = { "incoming flows",
 				"quota.flows",
 				ETOOMANYREFS,

@@ -18,7 +18,8 @@ enum resource {
 	RESOURCE_ENDPOINTS,
 	RESOURCE_SOCKETS, /* of endpoints that have not exited */
 	RESOURCE_OUT_FLOWS,
-	RESOURCE_OFFERS, /* of the user's flows from any node, that wait for a port here */
+	RESOURCE_OFFERS,  /* of the user's flows from any node, that wait for a port here */
+	RESOURCE_WATCHES, /* by the user, from any node, on endpoints here */
 	RESOURCE_IN_FLOWS,
 	RESOURCE_IN_SLOTS, /* which keep their pages when their flows end */
 	RESOURCE_BOXES,

@@ -198,7 +198,7 @@ void connection_read(struct connection *connection)
 		r = take_notice(connection);
 	if (r != -EAGAIN)
 		fail(connection, r);
-	/* A ring that another thread counted on may have been among what was read. */
+	/* We may have drained a doorbell that another thread was waiting for. */
 	waiter_wake_all(connection->waiter);
 }
 

@@ -312,7 +312,8 @@ void inflows_take_box(struct inflows *inflows, const Control__BoxOffer *offer,
 {
 	struct inflow *flow = inflow_at(inflows, offer->slot);
 
-	if (flow)
+	/* The sender can claim that its box was taken, but must not unmap a view by that. */
+	if (flow && !receiver_is_viewing(inflows->receiver, &flow->source))
 		in_box_leave_if_taken(&flow->box, &flow->source.reader);
 	if (flow && !flow->box && load_relaxed(&flow->slot->use.serial) == offer->serial)
 		flow->box = in_box_open(&inflows->boxes, inflows->waiter, offer, datagram);

@@ -93,6 +93,11 @@ static inline bool receiver_has_lone_box(const struct receiver *receiver)
 	       receiver->current->reader.polls_headers;
 }
 
+static inline bool receiver_is_viewing(const struct receiver *receiver, const struct source *source)
+{
+	return receiver->viewed == source;
+}
+
 /* Where one box is the only ready source, polls it alone for a moment, or until @ring has an event.
  * Returns a header or zero. @sent changes whenever the endpoint sends. */
 uint64_t receiver_poll_lone_box(struct receiver *receiver, const struct event_ring *ring,

@@ -232,7 +232,9 @@ enum outflow_verdict outflow_review(struct outflow *flow, bool is_default)
 {
 	if (flow->closed)
 		return OUTFLOW_STAYS;
-	if (flow->box && box_is_taken(&flow->box->end))
+	/* The receiver can claim that the box was taken, but must not unmap a reservation by that.
+	 */
+	if (flow->box && !flow->reserved && box_is_taken(&flow->box->end))
 		outflow_leave_box(flow);
 
 	const struct out_slot *slot = flow->slot;
@@ -246,7 +248,8 @@ enum outflow_verdict outflow_review(struct outflow *flow, bool is_default)
 	bool box_closed = flow->switched && flow->writer->position && out_box_is_closed(flow->box);
 	if (box_closed || state == OUT_ENDED || state == OUT_DORMANT)
 		all_read = all_was_read(flow, load_relaxed(&slot->receiver_consumed));
-	if (box_closed)
+	/* The daemon counts an unread switch record as a loss, and the box knows better. */
+	if (box_closed || (all_read && flow->switched && out_box_is_closed(flow->box)))
 		return conclude(flow, is_default, box_close_error(flow), all_read);
 	if (state == OUT_ENDED)
 		return conclude(flow, is_default, -(int)load_relaxed(&slot->error), all_read);

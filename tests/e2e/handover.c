@@ -154,6 +154,45 @@ START_TEST(messages_wait_ten_seconds_by_default)
 }
 END_TEST
 
+START_TEST(what_the_last_holder_read_is_not_held_to_the_next_ones_limit)
+{
+	struct pair pair = pair_started(_i);
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+	pair_use_sizes(&pair, 200, 200);
+	pair_pass(&pair, 1);
+	pair_use_sizes(&pair, 10, 10);
+	pair_pass(&pair, 10);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	xport_close(pair.rx);
+	pair.rx = node_open(pair.to, PORT, &(struct xport_options){ .message_max = 100 });
+	pair_pass(&pair, 1);
+}
+END_TEST
+
+START_TEST(a_close_just_after_the_switch_to_a_box_fails_nothing)
+{
+	struct pair pair = pair_new(WAY_BOX);
+	void *room;
+
+	pair_set(&pair, "shm.fbox_threshold=1");
+	pair_start(&pair);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	pair.tx = node_open(pair.from, 0, &pair.tx_options);
+	pair_pass(&pair, 1);
+	expect_silence(pair.rx);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	expect(xport_reserve(pair.tx, &pair.addr, 8, &room, PATIENCE_MS), 0);
+	expect(xport_cancel(pair.tx), 0);
+	expect(xport_flush(pair.tx, NULL, PATIENCE_MS), 0);
+	xport_close(pair.rx);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	sleep_ms(MOMENT_MS);
+	pair_pass(&pair, 1);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_way(a_sender_may_end_before_anything_is_read);
@@ -165,5 +204,8 @@ int main(int argc, char **argv)
 	add_each_way(messages_wait_for_their_port);
 	harness_add(messages_wait_for_their_node);
 	harness_add(messages_wait_ten_seconds_by_default);
+	add_each_way(what_the_last_holder_read_is_not_held_to_the_next_ones_limit);
+	if (!getenv("XPORT_TEST_LOSS"))
+		harness_add(a_close_just_after_the_switch_to_a_box_fails_nothing);
 	return harness_run(argc, argv);
 }

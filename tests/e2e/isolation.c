@@ -198,6 +198,54 @@ START_TEST(scribbling_on_shared_memory)
 END_TEST
 
 /* Or its reader would fault in any amount of memory that no quota counts. */
+static void claim_that_the_box_was_taken(void)
+{
+	uint8_t *boxes[MAPPINGS_MAX];
+
+	require(find_mapped("xport-box", 0, boxes), "no box is mapped");
+	store_release(&((struct box *)*boxes)->recall, BOX_TAKEN);
+}
+
+/* The inode of the file that is mapped at @address, or "" if none is. */
+static const char *file_mapped_at(const void *address)
+{
+	return shell("awk -v at=%012lx '{ split($1, range, \"-\") }"
+		     " at \"\" >= range[1] && at \"\" < range[2] { print $5 }' /proc/%d/maps",
+		     (unsigned long)address, getpid());
+}
+
+START_TEST(a_sender_cannot_unmap_its_receivers_view)
+{
+	struct pair pair = pair_connected(WAY_BOX);
+	const void *view;
+
+	pair_send(&pair, 1);
+	ck_assert_int_ge(xport_view(pair.rx, NULL, &view, PATIENCE_MS), 0);
+
+	const char *file = file_mapped_at(view);
+	ck_assert_str_ne(file, "");
+	claim_that_the_box_was_taken();
+	while (node_counter(pair.to, "fast_boxes_granted") < 2)
+		pair_send(&pair, 1);
+	sleep_ms(MOMENT_MS);
+	expect(xport_flush(pair.rx, NULL, 0), 0);
+	ck_assert_str_eq(file_mapped_at(view), file);
+}
+END_TEST
+
+START_TEST(a_receiver_cannot_unmap_its_senders_reservation)
+{
+	struct pair pair = pair_connected(WAY_BOX);
+	void *room;
+
+	expect(xport_reserve(pair.tx, &pair.addr, 100, &room, PATIENCE_MS), 0);
+	claim_that_the_box_was_taken();
+	expect(flow_state(pair.tx, &pair.addr).error, 0);
+	memset(room, 1, 100);
+	expect(xport_commit(pair.tx, 100), 0);
+}
+END_TEST
+
 START_TEST(a_box_fragment_beyond_the_grant_is_found_out)
 {
 	struct pair pair = pair_new(WAY_BOX);
@@ -388,6 +436,8 @@ int main(int argc, char **argv)
 {
 	harness_add_loop(scribbling_on_shared_memory, (int)number_from_env("XPORT_TEST_SEEDS", 12));
 	harness_add_loop(a_false_length_is_found_out, 2);
+	harness_add(a_sender_cannot_unmap_its_receivers_view);
+	harness_add(a_receiver_cannot_unmap_its_senders_reservation);
 	harness_add(a_box_fragment_beyond_the_grant_is_found_out);
 	harness_add(noise_and_descriptors_on_the_control_socket);
 	add_each_way(a_client_that_rings_for_ever_starves_nobody);
