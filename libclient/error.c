@@ -8,8 +8,8 @@ static const char *const meanings[] = {
 	[0] = "success",
 	[E2BIG] = "the allow list has over 128 entries",
 	[EACCES] =
-		"not allowed, by xportd (control.group, control.mode), the other endpoint's allow "
-		"list, or the user in the address",
+		("not allowed, by xportd (control.group, control.mode), the other endpoint's allow "
+		 "list, or the user in the address"),
 	[EADDRINUSE] = "the port or topic is in use",
 	[EAGAIN] = "timed out, or would have to wait",
 	[EBUSY] = "a reservation or view is outstanding",

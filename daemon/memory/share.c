@@ -28,6 +28,7 @@ static struct share *hold(struct shares *all, struct user *receiver, uint64_t se
 	struct share_key key = { user_uid(receiver), sender };
 	struct share *share;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it cannot read a word as bytes. */
 	HASH_FIND(hh, all->by_users, &key, sizeof(key), share);
 	if (!share) {
 		share = malloc(sizeof(*share));

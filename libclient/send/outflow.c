@@ -245,11 +245,12 @@ enum outflow_verdict outflow_review(struct outflow *flow, bool is_default)
 		flow->receiver = load_relaxed(&slot->receiver);
 
 	/* An empty box cannot tell how much of the old path was read. The daemon will. */
-	bool box_closed = flow->switched && flow->writer->position && out_box_is_closed(flow->box);
+	bool uses_box = flow->box && flow->switched;
+	bool box_closed = uses_box && flow->writer->position && out_box_is_closed(flow->box);
 	if (box_closed || state == OUT_ENDED || state == OUT_DORMANT)
 		all_read = all_was_read(flow, load_relaxed(&slot->receiver_consumed));
 	/* The daemon counts an unread switch record as a loss, and the box knows better. */
-	if (box_closed || (all_read && flow->switched && out_box_is_closed(flow->box)))
+	if (box_closed || (all_read && uses_box && out_box_is_closed(flow->box)))
 		return conclude(flow, is_default, box_close_error(flow), all_read);
 	if (state == OUT_ENDED)
 		return conclude(flow, is_default, -(int)load_relaxed(&slot->error), all_read);

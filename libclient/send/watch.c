@@ -28,6 +28,7 @@ static void set_aside(struct watch *watch, struct watch **list)
 	if (watch->flow)
 		outflow_release(watch->flow);
 	if (watch->list)
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on that list. */
 		DL_DELETE(*watch->list, watch);
 	if (list)
 		DL_APPEND(*list, watch);

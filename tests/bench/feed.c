@@ -65,9 +65,11 @@ static int by_value(const void *a, const void *b)
 
 static void print_percentiles(const char *name, uint32_t *values_ns, size_t count)
 {
+	size_t p50 = count / 2, p99 = count * 99 / 100;
+
 	qsort(values_ns, count, sizeof(*values_ns), by_value);
-	printf("%s_p50_us %.3f %s_p99_us %.3f ", name, values_ns[count / 2] / 1e3, name,
-	       values_ns[count * 99 / 100] / 1e3);
+	printf("%s_p50_us %.3f %s_p99_us %.3f ", name, values_ns[p50] / 1e3, name,
+	       values_ns[p99] / 1e3);
 }
 
 static uint32_t send_paced(uint64_t due_ns)

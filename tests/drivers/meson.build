@@ -35,17 +35,17 @@ if libfabric.found()
     ['late-verbs', [guest.full_path(), late, 'verbs'], ['plain', 'slow']],
     ['fabric-udp', [fabric_rail, 'udp'], ['root']],
     ['fabric-usnic', [fabric_rail, 'usnic'], []],
-    ['fabric-verbs', [guest.full_path(), fabric_rail, 'verbs'], ['plain']],
+    ['fabric-verbs', [guest.full_path(), fabric_rail, 'verbs'], ['plain', 'slow']],
     ['conformance-fabric-udp', [conformance, 'fabric-udp'], ['root']],
     ['conformance-usnic', [conformance, 'usnic'], []],
-    ['conformance-usnic-polled', [conformance, 'usnic-polled'], ['plain']],
-    ['conformance-verbs', [guest.full_path(), conformance, 'verbs'], ['plain']],
+    ['conformance-usnic-polled', [conformance, 'usnic-polled'], ['plain', 'slow']],
+    ['conformance-verbs', [guest.full_path(), conformance, 'verbs'], ['plain', 'slow']],
   ]
 endif
 
 if libdat.found()
   driver_modules += dapl_driver
-  driver_tests += [['conformance-dapl', [guest.full_path(), conformance, 'dapl'], ['plain']]]
+  driver_tests += [['conformance-dapl', [guest.full_path(), conformance, 'dapl'], ['plain', 'slow']]]
 endif
 
 foreach row : driver_tests

@@ -65,12 +65,18 @@ START_TEST(what_was_flushed_can_still_be_read)
 }
 END_TEST
 
+/* Children that are past attaching, where they would also be seen to rest. */
+static _Atomic size_t *attached;
+
 static void send_until_it_fails(void *argument)
 {
 	struct pair *pair = argument;
 	int r;
 
 	pair->tx = node_open(pair->from, 0, &(struct xport_options){ .connect_timeout_ms = 3000 });
+	checked_send(&pair->sent, pair->tx, &pair->addr, 1);
+	expect(xport_flush(pair->tx, NULL, PATIENCE_MS), 0);
+	++*attached;
 	while (!(r = checked_try_send(&pair->sent, pair->tx, &pair->addr, -1)))
 		;
 	/* A box has no backlog to fail. */
@@ -84,14 +90,17 @@ static void flush_until_it_fails(void *argument)
 	pair->tx = node_open(pair->from, 0, &pair->tx_options);
 	pair->addr.port = OTHER_PORT;
 	pair_send(pair, 1);
+	++*attached;
 	expect(xport_flush(pair->tx, NULL, -1), -ECONNRESET);
 }
 
 static void receive_until_it_fails(void *argument)
 {
 	const struct pair *pair = argument;
+	struct xport *ep = node_open(pair->from, 0, NULL);
 
-	expect(xport_peek(node_open(pair->from, 0, NULL), NULL, -1), -ECONNRESET);
+	++*attached;
+	expect(xport_peek(ep, NULL, -1), -ECONNRESET);
 }
 
 START_TEST(waiting_calls_return_even_if_no_daemon_does)
@@ -99,9 +108,11 @@ START_TEST(waiting_calls_return_even_if_no_daemon_does)
 	struct pair pair = pair_started(_i);
 
 	pair.rx = node_open(pair.to, PORT, NULL);
+	attached = shared_memory(sizeof(*attached));
 	pid_t waiters[] = { child_start(send_until_it_fails, &pair),
 			    child_start(flush_until_it_fails, &pair),
 			    child_start(receive_until_it_fails, &pair) };
+	eventually(*attached == COUNT_OF(waiters));
 	for (size_t i = 0; i < COUNT_OF(waiters); i++)
 		eventually(process_rests(waiters[i]));
 	node_lose_state(pair.from);

@@ -45,7 +45,7 @@ e2e_tests = {
   'interrupts': ['tsan'],
   'isolation': [],
   'key_value': [],
-  'largest': ['plain'],
+  'largest': ['plain', 'slow'],
   'limits': ['root', 'plain', 'slow'],
   'loss': ['slow'],
   'lost_store': [],
@@ -77,7 +77,7 @@ foreach name, suites : e2e_tests
       program,
       env: {'XPORT_TEST_LOSS': '5'},
       depends: programs,
-      suite: ['e2e', 'root', 'plain'],
+      suite: ['e2e', 'root', 'plain', 'slow'],
       timeout: 900,
     )
   endif

@@ -72,10 +72,11 @@ static void match_until_stopped(void *argument)
 {
 	struct endless *load = argument;
 	struct xport_addr self = addr_of(node_open(load->pair.from, PORT, NULL));
+	struct xport_addr named = node_addr(load->pair.from, PORT);
 	struct xport *ep = node_open(load->pair.from, 0, NULL);
 
 	for (; !load->stop; load->received++)
-		expect(xport_addr_match(ep, &load->pair.addr, &self), 1);
+		expect(xport_addr_match(ep, &named, &self), 1);
 }
 
 /* Or a send by that name would start a second flow, and overtake the first. */

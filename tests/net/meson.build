@@ -21,7 +21,7 @@ foreach name, suites : {
   'peers': ['root'],
   'rails': ['root'],
   'topology': ['root'],
-  'cluster': ['root', 'plain'],
+  'cluster': ['root', 'plain', 'slow'],
 }
   test(
     name,

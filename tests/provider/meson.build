@@ -18,7 +18,7 @@ provider_tests = {
   'largest': ['plain', 'slow'],
   'messages': [],
   'one_sided': [],
-  'programs': ['plain', 'root'],
+  'programs': ['plain', 'root', 'slow'],
   'waiting': ['tsan'],
 }
 foreach name, suites : provider_tests

@@ -42,7 +42,7 @@ foreach name : ['parts', 'links', 'paths', 'security', 'congestion', 'sharing', 
     name,
     scenes,
     env: {'CK_RUN_CASE': name},
-    suite: name in ['congestion', 'sharing', 'scale'] ? ['sim', 'plain'] : 'sim',
+    suite: name in ['congestion', 'sharing', 'scale'] ? ['sim', 'plain', 'slow'] : 'sim',
     timeout: 600,
   )
 endforeach

@@ -30,7 +30,7 @@ if libdat.found()
       'DAPL_SCM_NETDEV=d0',
       dapl_rails,
     ],
-    suite: ['drivers', 'plain'],
+    suite: ['drivers', 'plain', 'slow'],
     timeout: 900,
   )
 endif
