@@ -86,6 +86,7 @@ static int attach(struct connection *connection, const Control__Attached *attach
 						 connection->doorbell.socket, connection->losses);
 	if (!connection->attachment)
 		return -ENOMEM;
+	connection->attachment->addresses = connection->last_addresses;
 	connection->self.port = (uint16_t)attached->port;
 	connection->self.incarnation = attached->incarnation;
 	addr_set_user_tag(&connection->self, user_tag(attached->uid));
@@ -123,6 +124,7 @@ static void fail(struct connection *connection, int error)
 		connection->self.port = 0;
 	if (!connection->attachment)
 		return;
+	connection->last_addresses = *connection_addresses(connection);
 	attachment_lose(connection->attachment);
 	connection->hooks->lose(connection);
 	drop_attachment(connection);
@@ -259,11 +261,10 @@ void connection_detach(struct connection *connection)
 
 const struct node_addresses *connection_addresses(const struct connection *connection)
 {
-	static const struct node_addresses none;
 	struct attachment *attachment = connection->attachment;
 
 	if (!attachment)
-		return &none;
+		return &connection->last_addresses;
 	node_addresses_refresh(&attachment->addresses, &attachment->addresses_sequence,
 			       &attachment->segment->addresses);
 	return &attachment->addresses;

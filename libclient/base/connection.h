@@ -33,6 +33,8 @@ struct connection {
 	uint64_t retry_ns, retry_delay_ns;
 	uint64_t checked_ns, heard_ns;
 	bool was_busy; /* a call has succeeded since the last check */
+	/* Of the last attachment. Without them, a flow that was named by one could not be found. */
+	struct node_addresses last_addresses;
 	LIST_ENTRY(connection) in_process;
 };
 
@@ -52,7 +54,7 @@ uint64_t connection_retry(struct connection *connection, uint64_t now_ns);
 /* Now and then, lets a caller that never sleeps notice that the connection has ended. */
 void connection_check(struct connection *connection, uint64_t now_ns);
 
-/* The addresses that mean this node: none while there is no attachment. */
+/* The addresses that mean this node, as last heard from a daemon. */
 const struct node_addresses *connection_addresses(const struct connection *connection);
 /* @addr, with "local" in place of any other name of this node. */
 struct xport_addr connection_localize(const struct connection *connection,

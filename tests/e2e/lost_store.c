@@ -81,6 +81,8 @@ static void send_until_it_fails(void *argument)
 		;
 	/* A box has no backlog to fail. */
 	require(r == -ECONNRESET || (r == -ENOENT && pair->way == WAY_BOX), "a send gave %d", r);
+	if (r == -ECONNRESET)
+		expect(xport_flush(pair->tx, &pair->addr, 0), -ECONNRESET);
 }
 
 static void flush_until_it_fails(void *argument)
