@@ -59,6 +59,7 @@ SLOW_PATH void failure_drop_record(struct transport *transport, struct peer *pee
 		cq_overrun(transport->reporting.rx);
 	if (!peer)
 		return;
-	peer->has_gap = true;
+	/* Held for good: a fresh peer would take its later messages. */
+	peer_hold(peer)->has_gap = true;
 	failure_end_peer(transport, peer, error);
 }

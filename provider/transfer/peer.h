@@ -13,6 +13,7 @@ struct peer {
 	bool is_gone;		/* nothing may wait for it either */
 	bool has_gap; /* a record of its was dropped, so later ones would be out of order */
 	bool is_local;
+	bool write_was_refused; /* a piece of the write that is arriving */
 
 	/* The outbox's. */
 	struct op *ordered, *bulk;

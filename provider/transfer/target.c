@@ -26,6 +26,9 @@ int target_take_write(struct transport *transport, struct peer *peer, const stru
 
 	if (header->offset > header->len || record->len > header->len - header->offset)
 		return -EPROTO;
+	if (header->offset && peer->write_was_refused)
+		region = NULL;
+	peer->write_was_refused = !region;
 	if (region && record->len)
 		memcpy(region_at(region, header->address + header->offset), record->payload,
 		       record->len);
