@@ -20,8 +20,8 @@ static const char *const meanings[] = {
 	[EHOSTUNREACH] = "the node is silent or has another key, or this one has no key",
 	[EINTR] = "interrupted by xport_interrupt()",
 	[EINVAL] = "invalid argument or malformed address",
-	[EMSGSIZE] = "the message is too large for the buffer, the receiver's limit or xport, or "
-		     "is over a quarter of its feed's log_bytes",
+	[EMSGSIZE] = ("the message is too large for the buffer, the receiver's limit or xport, or "
+		      "is over a quarter of its feed's log_bytes"),
 	[ENAMETOOLONG] = "the control socket's path is too long",
 	[ENETDOWN] = "no other node can reach this one: it has no key, or no usable address",
 	[ENFILE] = "xportd has run out of file descriptors",
@@ -36,8 +36,9 @@ static const char *const meanings[] = {
 	[EPROTONOSUPPORT] = "xportd and this library are of different versions",
 	[ESRCH] = "no user, group or service has that name",
 	[ETIMEDOUT] = "xportd did not answer",
-	[ETOOMANYREFS] = "over the flows allowed by quota.flows, or 32768 flows or 16384 feeds for "
-			 "one endpoint",
+	[ETOOMANYREFS] =
+		("over the flows allowed by quota.flows, or 32768 flows or 16384 feeds for "
+		 "one endpoint"),
 	[EUSERS] = "over the endpoints allowed by quota.endpoints",
 };
 
