@@ -5,6 +5,7 @@
 #include "daemon/config/config.h"
 #include "daemon/net/net.h"
 #include "daemon/state/ledger.h"
+#include "libclient/endpoint.h"
 #include "tests/sim/tripwire.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -80,7 +82,7 @@ ssize_t getrandom(void *bytes, size_t len, unsigned flags)
 	return (ssize_t)len;
 }
 
-/* In the world's thread only a client waits, for its attachment. */
+/* In the world's thread only a client waits, for its daemon's answer. */
 int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 {
 	if (timeout_ms < 0)
@@ -92,6 +94,13 @@ int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 			return ready;
 		daemons_run(WAIT_STEP_NS);
 	}
+}
+
+int epoll_wait(int epoll, struct epoll_event *events, int count, int timeout_ms)
+{
+	if (timeout_ms)
+		daemons_run(WAIT_STEP_NS);
+	return epoll_pwait(epoll, events, count, 0, NULL);
 }
 
 int usleep(useconds_t us)
@@ -165,6 +174,11 @@ int wrap_mapping_open(struct mapping *mapping, int fd, uint64_t size, uint64_t o
 }
 
 /* The node's program. */
+
+static const char *daemon_socket(const struct node *node)
+{
+	return daemons[node->index].address.sun_path;
+}
 
 static struct stream_host *start(struct node *node)
 {
@@ -296,9 +310,22 @@ void daemons_run(uint64_t span_ns)
 	} while (world->now_ns < end_ns);
 }
 
-const char *daemon_socket(const struct node *node)
+struct xport *daemon_attach(const struct node *node, uint16_t port)
 {
-	return daemons[node->index].address.sun_path;
+	struct xport_options options = XPORT_OPTIONS_INIT;
+	struct xport *ep;
+
+	options.socket_path = daemon_socket(node);
+
+	int error = xport_open(&ep, port, &options);
+	if (error)
+		world_fail(world, "open: %s", xport_strerror(error));
+	return ep;
+}
+
+void daemon_kill_client(struct xport *ep)
+{
+	shutdown(ep->connection.doorbell.socket, SHUT_RDWR);
 }
 
 unsigned daemons_crash_count(void)

@@ -17,12 +17,14 @@ test('chaos', chaos, args: ['1', '2000'], suite: 'sim', timeout: 600)
 crash = executable(
   'sim-crash',
   'crash.c',
+  'crash_feed.c',
+  'crash_flows.c',
   'daemon.c',
   'tripwire.c',
   link_args: '-Wl,--wrap=mapping_open',
   dependencies: [simulation, clients, libxportclient],
 )
-test('crash', crash, args: ['1', '50'], suite: ['sim', 'plain'], timeout: 600)
+test('crash', crash, args: ['101', '60'], suite: ['sim', 'plain'], timeout: 600)
 
 scenes = executable(
   'sim-scenes',
