@@ -59,7 +59,9 @@ struct feed {
 	unsigned work;
 	struct event timer;
 	uint64_t timer_ns, retry_ns;
-	bool has_progress; /* that the leases have yet to report */
+	uint64_t connected_ns; /* when the mirror last got a stream */
+	unsigned resets;       /* times that the publisher's node was found to have forgotten us */
+	bool has_progress;     /* that the leases have yet to report */
 	struct feed_sample samples[2];
 	TAILQ_ENTRY(feed) in_due, in_polled;
 	UT_hash_handle hh_name, hh_mirror;

@@ -13,6 +13,7 @@ struct lease {
 	struct subscriber_record *record;
 	struct out_stream *stream;
 	bool is_accepted, is_closing;
+	unsigned resets; /* the feed's, when the stream was opened */
 	struct progress_report report;
 	uint64_t sent, confirmed; /* one report is on its way at a time */
 	TAILQ_ENTRY(lease) in_closing;
@@ -75,6 +76,7 @@ static void open_stream(struct lease *lease, const struct endpoint *subscriber)
 		lease->table->mesh ? out_stream_open(lease->table->mesh, &offer, lease) : NULL;
 	lease->is_accepted = lease->is_closing = false;
 	lease->sent = lease->confirmed = 0;
+	lease->resets = lease->feed ? lease->feed->resets : 0;
 }
 
 static void close_stream(struct lease *lease)
@@ -90,6 +92,12 @@ void lease_review(struct lease *lease, const struct endpoint *subscriber)
 
 	if (!lease->table->mesh && !permit_error(permit))
 		permit_revoke(permit, lease->feed, EHOSTUNREACH);
+	/* A node that forgot one lease forgot all, and another's fresh one may bring a log that
+	 * this subscriber would be refused. */
+	if (lease->stream && permit_is_granted(permit) && lease->resets != lease->feed->resets) {
+		permit_revoke(permit, lease->feed, 0);
+		close_stream(lease);
+	}
 	if (permit_error(permit) && lease->stream)
 		close_stream(lease);
 	if (permit_error(permit) || lease->stream)
@@ -195,6 +203,9 @@ static void on_ended(void *flow, const struct stream_verdict *verdict)
 
 	log_debug("feed %s %u/%u: a lease ended: %s", ip_format(&lease->feed->name.node).text,
 		  lease->feed->name.port, lease->feed->name.topic, strerror(error));
+	/* Those that resumed before the last reset tell nothing new. */
+	if (error == ECONNRESET && lease->resets == lease->feed->resets)
+		lease->feed->resets++;
 	if (is_lost)
 		mirror_lose_source(lease->feed, error);
 	permit_revoke(&lease->record->permit, lease->feed, is_lost ? 0 : error);

@@ -1,6 +1,7 @@
 #include "daemon/feeds/mirror.h"
 
 #include "daemon/feeds/wire.h"
+#include "shm/clock.h"
 #include "shm/log_writer.h"
 
 #include <errno.h>
@@ -58,7 +59,8 @@ static int connect_stream(struct feed *feed, struct in_stream *stream)
 	struct stream_accept accept = { .incarnation = feed->name.mirror,
 					.position = mirror->credit };
 	in_stream_accept(stream, &accept, mirror);
-	feed_mark(feed, WORK_ROOM);
+	feed->connected_ns = clock_now_ns();
+	feed_mark(feed, WORK_MEMBERS);
 	return 0;
 }
 

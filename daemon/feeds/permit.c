@@ -23,7 +23,7 @@ void permit_grant(struct permit *permit, uint64_t generation, uint64_t sequence)
 	store_release(&permit->generation, generation);
 }
 
-static bool allows(const struct permit *permit, const struct log_file *file)
+bool permit_allows(const struct permit *permit, const struct log_file *file)
 {
 	return log_file_id(file) <= permit->vetted ||
 	       (permit_is_granted(permit) &&
@@ -35,7 +35,7 @@ void permit_revoke(struct permit *permit, const struct feed *feed, int error)
 	const struct log_file *file;
 
 	TAILQ_FOREACH(file, &feed->logs, in_feed)
-		if (allows(permit, file))
+		if (permit_allows(permit, file))
 			permit->vetted = log_file_id(file);
 	if (error)
 		store_release(&permit->error, error);
@@ -47,7 +47,7 @@ struct log_file *permit_next_log(const struct permit *permit, const struct feed 
 {
 	struct log_file *file = feed_log_from(feed, id);
 
-	while (file && (log_file_is_released(file) || !allows(permit, file)))
+	while (file && (log_file_is_released(file) || !permit_allows(permit, file)))
 		file = TAILQ_NEXT(file, in_feed);
 	return file;
 }

@@ -14,6 +14,7 @@ struct gate {
 bool permit_check(struct permit *permit, const struct gate *gate,
 		  const struct credentials *credentials, uint32_t to_user);
 void permit_grant(struct permit *permit, uint64_t generation, uint64_t sequence);
+bool permit_allows(const struct permit *permit, const struct log_file *file);
 /* It keeps the logs that it may read now. With an @error, it gets no others; with none, only those
  * of a new grant. */
 void permit_revoke(struct permit *permit, const struct feed *feed, int error);

@@ -107,6 +107,18 @@ static void begin_log(struct publisher *publisher)
 		slot_link_fail(&publisher->link, -r);
 }
 
+/* One that holds nobody back now may do so once it has joined or caught up. So the publisher gets
+ * a lap at a time. */
+static uint64_t furthest_limit(const struct publisher *publisher, const struct log_file *file)
+{
+	const struct feed *feed = publisher->feed;
+
+	if (!publisher->max_lag_ms ||
+	    (TAILQ_EMPTY(&feed->subscribers) && TAILQ_EMPTY(&feed->remotes)))
+		return UINT64_MAX;
+	return file->end.position + file->log.size;
+}
+
 struct gate publisher_prepare(struct publisher *publisher)
 {
 	struct feed *feed = publisher->feed;
@@ -117,13 +129,11 @@ struct gate publisher_prepare(struct publisher *publisher)
 	publisher_refresh(publisher);
 
 	struct log_file *file = feed_open_log(feed);
-	if (file && publisher->max_lag_ms &&
-	    publisher->limit > file->end.position + file->log.size &&
-	    !(TAILQ_EMPTY(&feed->subscribers) && TAILQ_EMPTY(&feed->remotes))) {
+	if (file && publisher->limit > furthest_limit(publisher, file)) {
 		/* An earlier daemon's limit may be lower, and stands until the room is known. */
 		uint64_t shown = load_relaxed(&slot->limit);
 
-		set_limit(publisher, file, MIN(shown, file->end.position + file->log.size));
+		set_limit(publisher, file, MIN(shown, furthest_limit(publisher, file)));
 	}
 	file = feed_open_log(feed);
 	return (struct gate){ file, file ? publisher->link.endpoint : NULL };
@@ -141,7 +151,9 @@ void publisher_set_room(struct publisher *publisher, const struct retention *ret
 	if (starved != load_relaxed(&slot->starved))
 		channel_note_progress(endpoint_channel(publisher->link.endpoint));
 	store_relaxed(&slot->starved, starved);
-	set_limit(publisher, file, MIN(retention_limit(retention), paid_for));
+
+	uint64_t limit = MIN(retention_limit(retention), furthest_limit(publisher, file));
+	set_limit(publisher, file, MIN(limit, paid_for));
 }
 
 void publisher_set_confirmed(struct publisher *publisher, uint64_t position)

@@ -2,9 +2,11 @@
 
 #include "daemon/feeds/lease.h"
 #include "daemon/memory/quota.h"
+#include "shm/clock.h"
 
 /* A client could otherwise put anything into the node's count. */
 enum { GAPS_PER_EVENT_MAX = 1 << 10 };
+#define ANSWER_DUE_NS SEC(1)
 
 struct subscriber *subscriber_adopt(struct feed *feed, const struct slot_link *link,
 				    struct subscriber_record *record)
@@ -16,8 +18,12 @@ struct subscriber *subscriber_adopt(struct feed *feed, const struct slot_link *l
 		free(subscriber);
 		return NULL;
 	}
-	*subscriber = (struct subscriber){ *link, feed, record, lease,
-					   .gaps = load_relaxed(&link->slot->gaps) };
+	*subscriber = (struct subscriber){ *link,
+					   feed,
+					   record,
+					   lease,
+					   .gaps = load_relaxed(&link->slot->gaps),
+					   .adopted_ns = clock_now_ns() };
 	quota_charge(endpoint_user(link->endpoint), RESOURCE_IN_FLOWS, 1);
 	ENLIST(&feed->subscribers, subscriber, in_feed);
 	return subscriber;
@@ -158,6 +164,18 @@ static void show_end(const struct subscriber *subscriber, const struct log_file 
 	slot_link_post(&subscriber->link);
 }
 
+/* Until its lease is answered, it holds its place in the mirror. But not for long, since no answer
+ * comes while there is no publisher, and others may still need the rest of the last one's log. */
+static uint64_t unanswered_hold_ns(const struct subscriber *subscriber)
+{
+	const struct feed *feed = subscriber->feed;
+	uint64_t end_ns = MAX(subscriber->adopted_ns, feed->connected_ns) + ANSWER_DUE_NS;
+
+	if (permit_is_granted(&subscriber->record->permit))
+		return 0;
+	return end_ns - MIN(end_ns, feed->table->runtime->now_ns);
+}
+
 uint64_t subscriber_review(struct subscriber *subscriber, const struct gate *gate)
 {
 	struct subscriber_record *record = subscriber->record;
@@ -172,6 +190,8 @@ uint64_t subscriber_review(struct subscriber *subscriber, const struct gate *gat
 	}
 	if (subscriber->lease)
 		lease_review(subscriber->lease, subscriber->link.endpoint);
+	if (subscriber->lease && unanswered_hold_ns(subscriber))
+		feed_review_after(subscriber->feed, unanswered_hold_ns(subscriber));
 	while ((file = current_log(subscriber)) && has_finished(subscriber, file))
 		store_release(&record->log_id, log_file_id(file) + 1);
 	if (file) {
@@ -189,8 +209,10 @@ uint64_t subscriber_position(const struct subscriber *subscriber)
 {
 	const struct log_file *file = feed_open_log(subscriber->feed);
 	const struct feed_slot *slot = subscriber->link.slot;
+	const struct permit *permit = &subscriber->record->permit;
 
-	if (permit_error(&subscriber->record->permit) || load_acquire(&slot->is_catching_up))
+	if (permit_error(permit) || load_acquire(&slot->is_catching_up) ||
+	    (!permit_allows(permit, file) && !unanswered_hold_ns(subscriber)))
 		return UINT64_MAX;
 	return has_mapped(subscriber, file) ? load_acquire(&slot->position)
 					    : start_in(subscriber->record, file).position;
@@ -222,8 +244,8 @@ bool subscriber_describe(const struct subscriber *subscriber, struct feed_listin
 		.uid = endpoint->uid,
 		.gaps = load_relaxed(&slot->gaps),
 		.port = endpoint->port,
-		.left_behind =
-			file && (position == UINT64_MAX || log_file_has_lost(file, position)),
+		.left_behind = file && permit_allows(permit, file) &&
+			       (position == UINT64_MAX || log_file_has_lost(file, position)),
 	};
 	return permit_is_granted(permit);
 }

@@ -10,6 +10,7 @@ struct subscriber {
 	struct subscriber_record *record;
 	struct lease *lease; /* with the publisher's node, if that is another */
 	uint32_t parks, gaps;
+	uint64_t adopted_ns;
 	TAILQ_ENTRY(subscriber) in_feed;
 };
 

@@ -163,7 +163,9 @@ void subscriptions_arm(struct subscriptions *all)
 {
 	for (struct subscription *at = LIST_FIRST(&all->unparked), *next; at; at = next) {
 		next = LIST_NEXT(at, in_unparked);
-		if (log_reader_tail(&at->reader) <= at->reader.next.position)
+		/* Records that will be skipped leave it with nothing to read. */
+		if (log_reader_tail(&at->reader) <= at->reader.next.position ||
+		    at->reader.next.sequence < at->skip_until)
 			park(at);
 	}
 }
@@ -172,10 +174,13 @@ void subscription_take_event(struct subscription *subscription)
 {
 	int error = -(int)load_acquire(&subscription->member.slot->error);
 
-	if (error)
+	if (error) {
 		fail(subscription, error);
-	else if (subscription_has_log(subscription))
+	} else if (subscription_has_log(subscription)) {
 		make_ready(subscription);
+		/* It is no longer parked, so whoever was about to sleep must arm again. */
+		waiter_wake_all(subscription->member.all->connection->waiter);
+	}
 }
 
 static uint64_t next_due(const struct subscription *subscription)
