@@ -384,6 +384,31 @@ START_TEST(thousands_of_idle_topics_cost_no_polling_and_little_memory)
 }
 END_TEST
 
+START_TEST(a_subscriber_that_has_caught_up_is_waited_for_again)
+{
+	struct feed_rig rig = rig_started(LOCAL);
+
+	rig_publish(&rig, SMALL_LOG, 1000);
+	struct xport *rx = rig_subscribe(&rig, XPORT_FEED_NEWEST, XPORT_FEED_NEWEST);
+
+	/* Past the first lap, the log has all its pages. */
+	while (rig.sent < 1000) {
+		rig_send(&rig, 1);
+		expect_numbers(rx, rig.sent - 1, rig.sent);
+	}
+	rig_send(&rig, 1);
+	sleep_ms(1200);
+	/* This has the daemon look at the subscriber while it is late. */
+	eventually(xport_subscribers(rig.publisher, &rig.own, NULL, 0, PATIENCE_MS) == 1);
+	expect_numbers(rx, 1000, 1001);
+	child_pause(rig.from->pid);
+	while (rig.sent < 2000 && !rig_try_send(&rig, 0))
+		;
+	expect_numbers(rx, 1001, rig.sent);
+	child_resume(rig.from->pid);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_placement(every_subscriber_gets_every_message_and_a_node_gets_it_once);
@@ -393,6 +418,7 @@ int main(int argc, char **argv)
 	add_each_placement(a_subscriber_may_come_first_and_follows_each_successor);
 	add_each_placement(a_stopped_subscriber_keeps_few_logs_of_past_publishers);
 	add_each_placement(a_stopped_subscriber_holds_the_others_back_once_and_is_told);
+	harness_add(a_subscriber_that_has_caught_up_is_waited_for_again);
 	add_each_placement(a_feed_that_never_waits_needs_no_daemon_to_go_on);
 	add_each_placement(the_descriptor_tells_of_a_publisher_a_message_and_room);
 	add_each_placement(a_busy_feed_and_a_flow_take_turns);
