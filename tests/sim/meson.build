@@ -13,6 +13,8 @@ simulation = declare_dependency(
 
 chaos = executable('sim-chaos', 'chaos.c', dependencies: simulation)
 test('chaos', chaos, args: ['1', '2000'], suite: 'sim', timeout: 600)
+# A slow path whose size probes outran its pacing rate.
+test('chaos with slow probes', chaos, args: ['53916', '1'], suite: 'sim')
 
 crash = executable(
   'sim-crash',

@@ -64,9 +64,11 @@ void congestion_on_ack(struct congestion *congestion, const struct ack_sample *s
 uint32_t congestion_allowance(struct congestion *congestion, uint64_t bytes_in_flight,
 			      const struct rtt *rtt, uint64_t now_ns, uint64_t *retry_ns);
 
+/* Size probes are not paced. On a slow path their debt would outgrow the rate, and stop all data.
+ */
 static inline void congestion_on_sent(struct congestion *congestion, uint64_t bytes)
 {
-	congestion->tokens -= (double)bytes;
+	congestion->tokens = MAX(congestion->tokens - (double)bytes, -2.0 * congestion->packet_len);
 }
 
 static inline uint64_t congestion_window(const struct congestion *congestion)
