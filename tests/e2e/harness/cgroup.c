@@ -40,8 +40,10 @@ void node_limit_memory(struct node *node, uint64_t bytes)
 	expect(symlink(group, text("%s.cgroup", node->name)), 0);
 	expect(mkdir(group, 0755), 0);
 	node_change_memory_limit(node, bytes);
-	node->wrapper = text("sh -c 'echo $$ >%s/cgroup.procs && exec \"$@\"' sh %s", group,
-			     node->wrapper ?: "");
+	/* Meson has malloc() fill every block, which gives untouched buffers pages. */
+	node->wrapper =
+		text("env -u MALLOC_PERTURB_ sh -c 'echo $$ >%s/cgroup.procs && exec \"$@\"' sh %s",
+		     group, node->wrapper ?: "");
 }
 
 uint64_t cgroup_oom_kills(const struct node *node)
