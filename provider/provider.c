@@ -74,6 +74,9 @@ struct fi_provider *fi_prov_ini(void);
 
 FI_EXT_INI
 {
+	/* A loaded provider keeps libfabric loaded, and xportd reloads that to find new devices. */
+	if (getenv("XPORT_IN_DAEMON"))
+		return NULL;
 	xport_provider.version = FI_VERSION(XPORT_MAJOR, XPORT_MINOR);
 	/* libfabric passes over a provider that is older than the program. What later versions add
 	 * is optional and has to be asked for, so one build serves whichever library loads it. */

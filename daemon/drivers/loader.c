@@ -23,6 +23,8 @@ void driver_prepare_environment(void)
 	/* Or libraries that libfabric links take over SIGTERM and SIGSEGV as they load. */
 	setenv("IPATH_NO_BACKTRACE", "1", 0);
 	setenv("HFI_NO_BACKTRACE", "1", 0);
+	/* Or our own provider would keep driver_unload() from unloading libfabric. */
+	setenv("XPORT_IN_DAEMON", "1", 1);
 	/* The drivers set these too. With the names there, that does not move the environment. */
 	setenv("FI_VERBS_DGRAM_USE_NAME_SERVER", "0", 0);
 	setenv("DAPL_DBG_TYPE", "0", 0);

@@ -30,9 +30,11 @@ if libfabric.found()
     dependencies: [harness, daemon_base, usnic_card],
   )
   late = executable('late', 'late.c', dependencies: harness)
+  # With xport's own provider in reach, and not the stand-in, which would keep libfabric loaded.
+  late_env = ['-u', 'LD_LIBRARY_PATH', 'FI_PROVIDER_PATH=' + meson.project_build_root() / 'provider']
   driver_tests += [
     ['late-udp', [late, 'udp'], ['root', 'plain']],
-    ['late-verbs', [guest.full_path(), late, 'verbs'], ['plain', 'slow']],
+    ['late-verbs', late_env + [guest.full_path(), late, 'verbs'], ['plain', 'slow']],
     ['fabric-udp', [fabric_rail, 'udp'], ['root']],
     ['fabric-usnic', [fabric_rail, 'usnic'], []],
     ['fabric-verbs', [guest.full_path(), fabric_rail, 'verbs'], ['plain', 'slow']],
