@@ -28,7 +28,8 @@ struct out_stream {
 	bool offer_due, offer_arrived, close_due;
 	bool need_told; /* for the present credit */
 	bool may_be_known;
-	bool queued; /* its port is bound, and has no room for it yet */
+	bool shares_window; /* it is heavy, and has credit */
+	bool queued;	    /* its port is bound, and has no room for it yet */
 	enum stream_ending ending;
 	struct stream_offer offer;
 };

@@ -19,11 +19,19 @@ static uint64_t ready_bytes(const struct out_stream *stream)
 	       (lost->count ? lost->items[lost->count - 1].end - lost->items->start : 0);
 }
 
+static void set_shares_window(struct out_stream *stream, bool shares)
+{
+	stream->out->sharing_count += shares - stream->shares_window;
+	stream->shares_window = shares;
+}
+
 static void schedule(struct out_stream *stream, uint64_t ready)
 {
 	bool is_light = stream->end - stream->confirmed <= LIGHT_BYTES_MAX;
 	enum demand demands[CHANNEL_COUNT] = { DEMAND_NONE, DEMAND_NONE };
 
+	set_shares_window(stream, !is_light && stream->state == OUT_STREAM_OPEN &&
+					  before(stream->confirmed, stream->credit));
 	if (ready)
 		demands[is_light && ready <= PRIORITY_BYTES_MAX ? CHANNEL_PRIORITY : CHANNEL_DATA] =
 			is_light ? DEMAND_LIGHT : DEMAND_HEAVY;
@@ -117,6 +125,7 @@ static void detach(struct out_stream *stream)
 {
 	struct out_streams *out = stream->out;
 
+	set_shares_window(stream, false);
 	leave_schedulers(stream->places);
 	move_to_list(stream, NULL);
 	out->slots.items[slot_index(stream->id)] = (struct slot){ .id = out->first_free };
@@ -294,5 +303,7 @@ enum stream_wait out_stream_wait(const struct out_stream *stream)
 
 uint64_t out_stream_window(const struct out_stream *stream)
 {
-	return stream->out->owner->pipe_bytes(stream->out->owner);
+	const struct out_streams *out = stream->out;
+
+	return out->owner->pipe_bytes(out->owner) / MAX(out->sharing_count, 1);
 }

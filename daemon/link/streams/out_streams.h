@@ -22,6 +22,7 @@ struct out_streams {
 	struct out_list finished;		    /* wait for out_closed() */
 	struct scheduler schedulers[CHANNEL_COUNT]; /* of those with bytes, and credit for them */
 	uint64_t bytes_sent;
+	uint32_t sharing_count; /* of the streams that share the window */
 };
 
 /* Bytes of one stream that are contiguous in memory, and may be sent now. */
