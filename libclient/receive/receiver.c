@@ -8,7 +8,6 @@
 
 /* A source may give this many messages in a row. A large one counts as several. */
 enum { TURN_MESSAGES = 64, BYTES_PER_TURN_MESSAGE = 4096 };
-enum { QUICK_POLLS = 256 };
 enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 16000 };
 
 struct pause {
@@ -235,7 +234,7 @@ int receiver_end_view(struct receiver *receiver)
 /* A reader on the heels of a fast writer pulls each line away while it is being filled, which slows
  * both several times over. So one that only reads, and has caught up with such a stream, lets the
  * writer get ahead. Requests and replies, or a stream with gaps, never wait here. */
-static void let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
+void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
 {
 	struct trail *trail = &receiver->trail;
 	uint64_t position = receiver->current->reader.position;
@@ -253,22 +252,6 @@ static void let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
 	*trail = (struct trail){ sent, position, now_ns };
 	while (is_fast && clock_now_ns() - now_ns < TRAIL_PAUSE_NS)
 		cpu_relax();
-}
-
-uint64_t receiver_poll_lone_box(struct receiver *receiver, const struct event_ring *ring,
-				uint64_t sent)
-{
-	uint64_t header = 0;
-
-	if (!receiver->polls_first || receiver->ready_count != 1 || !receiver->turn ||
-	    !receiver->current->reader.readable)
-		return 0;
-	let_writer_get_ahead(receiver, sent);
-	for (int i = 0; i < QUICK_POLLS && !header && !event_ring_pending(ring); i++) {
-		cpu_relax();
-		header = reader_header(&receiver->current->reader);
-	}
-	return header;
 }
 
 bool receiver_observe(struct receiver *receiver, uint32_t cpu, struct wait_hints *hints)

@@ -10,6 +10,7 @@
 
 /* A longer message gives its room back at once, which the quick path does not. */
 enum { QUICK_LEN_MAX = 32 << 10 };
+enum { QUICK_POLLS = 256 };
 
 struct source;
 
@@ -98,10 +99,25 @@ static inline bool receiver_is_viewing(const struct receiver *receiver, const st
 	return receiver->viewed == source;
 }
 
+void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent);
+
 /* Where one box is the only ready source, polls it alone for a moment, or until @ring has an event.
  * Returns a header or zero. @sent changes whenever the endpoint sends. */
-uint64_t receiver_poll_lone_box(struct receiver *receiver, const struct event_ring *ring,
-				uint64_t sent);
+static inline uint64_t receiver_poll_lone_box(struct receiver *receiver,
+					      const struct event_ring *ring, uint64_t sent)
+{
+	uint64_t header = 0;
+
+	if (!receiver->polls_first || receiver->ready_count != 1 || !receiver->turn ||
+	    !receiver->current->reader.readable)
+		return 0;
+	receiver_let_writer_get_ahead(receiver, sent);
+	for (int i = 0; i < QUICK_POLLS && !header && !event_ring_pending(ring); i++) {
+		cpu_relax();
+		header = reader_header(&receiver->current->reader);
+	}
+	return header;
+}
 
 /* Tells the current source's writer that we run on @cpu. If that source is a box, adds what the
  * boxes say to @hints, and returns true. */
