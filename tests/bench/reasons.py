@@ -17,7 +17,7 @@ REASONS = {
     "from memory: into a queue, and out of it. TCP sends within the call, while the bytes are warm.",
     r"^remote zero copy": "A remote message lies in fragments that were granted before its size was known, so a view "
     "copies it together. That and the daemon's two copies take half of the receiver's core.",
-    r"^remote.*[KM]iB": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
+    r"^remote.*[kKM]i?B": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
     "packets, copies through a queue on each side too, and shares each core with a daemon.",
     r"^local.* at [\d,]+/s": "Each message wakes a process, and beyond `shm.fbox_max` the daemon too, so the cores "
     "have less to spare for catching up after a stall. A waiter that polls or yields also waits its turn, where a "
