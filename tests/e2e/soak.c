@@ -56,6 +56,14 @@ static void echo(void *node)
 	}
 }
 
+/* Said at once and with its time, so that it can be matched with what else the machine did. */
+static void note_stall(const struct node *node, uint64_t began_ns, uint64_t took_ns)
+{
+	shared->over_limit++;
+	fprintf(stderr, "a round trip to %s, begun at %.3f s of uptime, took %.1f ms\n", node->name,
+		(double)began_ns / 1e9, (double)took_ns / 1e6);
+}
+
 /* The first round trip to a node after a restart is part of it: the link must come up again. */
 static void time_round_trips(void *unused)
 {
@@ -78,7 +86,8 @@ static void time_round_trips(void *unused)
 		if (phase % 2 == 0 && phase == shared->restart_phase &&
 		    phase == settled_in[turn % NODES]) {
 			shared->round_trips++;
-			shared->over_limit += took_ns > ROUND_TRIP_MAX_NS;
+			if (took_ns > ROUND_TRIP_MAX_NS)
+				note_stall(nodes[turn % NODES], began_ns, took_ns);
 			shared->worst_ns = MAX(shared->worst_ns, took_ns);
 		}
 		settled_in[turn % NODES] = phase;
