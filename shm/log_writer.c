@@ -29,15 +29,15 @@ int log_writer_start(struct log_writer *writer, const struct log *log)
 	return 0;
 }
 
-static void mark_chunks_passed(const struct log_writer *writer)
+/* A record starts at @position. */
+static void mark_chunks_passed(const struct log *log, uint64_t position)
 {
-	const struct log *log = &writer->log;
-	uint64_t last = writer->end.position / chunk_bytes(log);
+	uint64_t last = position / chunk_bytes(log);
 	uint64_t marked = load_relaxed(&log->head->marked);
 	uint64_t chunk = MAX(marked, last - MIN(last, LOG_CHUNKS));
 
 	for (; chunk <= last; chunk++)
-		store_relaxed(mark_of(log, chunk), writer->end.position);
+		store_relaxed(mark_of(log, chunk), position);
 	store_release(&log->head->marked, chunk);
 }
 
@@ -83,7 +83,7 @@ int log_writer_clear(struct log_writer *writer, uint64_t size, uint64_t limit)
 		end = MIN(round_up_to(end, step), limit & ~UINT64_C(7));
 		if (populate(writer, end) < 0)
 			return -ENOMEM;
-		mark_chunks_passed(writer);
+		mark_chunks_passed(log, position);
 		store_relaxed(&log->head->sequence, writer->end.sequence);
 		announce_overwrite(log, end - MIN(end, log->size));
 		writer->cleared = end;
@@ -110,6 +110,9 @@ int log_writer_take_in(struct log_writer *writer, uint64_t arrived)
 			break;
 		newest = end.position;
 		end = (struct log_point){ end.position + record_size(len), end.sequence + 1 };
+		/* After a loss many chunks arrive at once, and each needs a mark of its own. */
+		if ((newest ^ end.position) >= chunk_bytes(log))
+			mark_chunks_passed(log, end.position);
 	}
 	if (end.position != writer->end.position) {
 		writer->end = end;

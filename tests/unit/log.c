@@ -188,6 +188,29 @@ START_TEST(a_mirror_refuses_a_record_out_of_sequence)
 }
 END_TEST
 
+/* After a lost packet is made good, up to half a log arrives in one step. */
+START_TEST(a_mirror_keeps_nearly_a_whole_log_however_its_bytes_come)
+{
+	struct bench mirror;
+	struct log_writer *writer = &mirror.writer;
+	struct log_point oldest;
+
+	bench_open(&mirror, SIZE, (struct log_point){ 0 });
+	for (int step = 0; step < 8; step++) {
+		uint64_t arrived = writer->end.position, sequence = writer->end.sequence;
+
+		ck_assert_int_eq(log_writer_clear(writer, SIZE / 2 - 1024, UINT64_MAX), 0);
+		for (; arrived < writer->end.position + SIZE / 2 - 1024; arrived += 64)
+			store_relaxed((word64 *)log_address(&writer->log, arrived),
+				      log_header(sequence++, 56));
+		ck_assert_int_eq(log_writer_take_in(writer, arrived), 0);
+	}
+	ck_assert_int_eq(log_find(&writer->log, LOG_OLDEST, &oldest), 0);
+	ck_assert_uint_gt(writer->end.position - oldest.position, SIZE * 7 / 8);
+	bench_close(&mirror);
+}
+END_TEST
+
 /* The reader keeps to the oldest record, which is the one being overwritten. */
 START_TEST(a_writer_that_never_waits_tears_no_message)
 {
@@ -241,6 +264,7 @@ void add_log_tests(TCase *tests)
 			    SEEDS);
 	tcase_add_loop_test(tests, a_mirror_publishes_whole_records_across_restarts, 0, SEEDS / 4);
 	tcase_add_test(tests, a_mirror_refuses_a_record_out_of_sequence);
+	tcase_add_test(tests, a_mirror_keeps_nearly_a_whole_log_however_its_bytes_come);
 	tcase_add_test(tests, a_writer_that_never_waits_tears_no_message);
 	tcase_add_test(tests, a_quiet_log_has_few_pages);
 }
