@@ -413,12 +413,12 @@ int main(int argc, char **argv)
 {
 	add_each_placement(every_subscriber_gets_every_message_and_a_node_gets_it_once);
 	add_each_placement(each_way_of_sending_meets_each_way_of_receiving);
-	harness_add(bad_calls_are_refused);
+	add_local(bad_calls_are_refused);
 	add_each_placement(a_late_joiner_starts_at_the_end_or_at_the_oldest_kept);
 	add_each_placement(a_subscriber_may_come_first_and_follows_each_successor);
 	add_each_placement(a_stopped_subscriber_keeps_few_logs_of_past_publishers);
 	add_each_placement(a_stopped_subscriber_holds_the_others_back_once_and_is_told);
-	harness_add(a_subscriber_that_has_caught_up_is_waited_for_again);
+	add_local(a_subscriber_that_has_caught_up_is_waited_for_again);
 	add_each_placement(a_feed_that_never_waits_needs_no_daemon_to_go_on);
 	add_each_placement(the_descriptor_tells_of_a_publisher_a_message_and_room);
 	add_each_placement(a_busy_feed_and_a_flow_take_turns);

@@ -1,12 +1,21 @@
 #include "tests/feeds/rig.h"
 
+static bool is_lossy(void)
+{
+	return number_from_env("XPORT_TEST_LOSS", 0);
+}
+
 void add_each_placement(const TTest *test)
 {
-	bool is_lossy = number_from_env("XPORT_TEST_LOSS", 0);
-
-	if (is_lossy)
+	if (is_lossy())
 		harness_need_root();
-	harness_add_loop(test, is_lossy ? 1 : PLACEMENTS);
+	harness_add_loop(test, is_lossy() ? 1 : PLACEMENTS);
+}
+
+void add_local(const TTest *test)
+{
+	if (!is_lossy())
+		harness_add(test);
 }
 
 struct xport_addr feed_addr(const struct node *node, uint16_t topic)

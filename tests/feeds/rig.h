@@ -16,6 +16,8 @@ struct feed_rig {
 
 /* Runs @test with each placement in _i, or under $XPORT_TEST_LOSS once, between lossy hosts. */
 void add_each_placement(const TTest *test);
+/* For a test that needs one node. Under $XPORT_TEST_LOSS every rig has two, so it is left out. */
+void add_local(const TTest *test);
 /* The nodes are not yet started. */
 struct feed_rig rig_new(int placement);
 void rig_start(struct feed_rig *rig);
