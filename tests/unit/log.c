@@ -199,8 +199,8 @@ START_TEST(a_mirror_keeps_nearly_a_whole_log_however_its_bytes_come)
 	for (int step = 0; step < 8; step++) {
 		uint64_t arrived = writer->end.position, sequence = writer->end.sequence;
 
-		ck_assert_int_eq(log_writer_clear(writer, SIZE / 2 - 1024, UINT64_MAX), 0);
-		for (; arrived < writer->end.position + SIZE / 2 - 1024; arrived += 64)
+		ck_assert_int_eq(log_writer_clear(writer, SIZE * 3 / 8, UINT64_MAX), 0);
+		for (; arrived < writer->end.position + SIZE * 3 / 8; arrived += 64)
 			store_relaxed((word64 *)log_address(&writer->log, arrived),
 				      log_header(sequence++, 56));
 		ck_assert_int_eq(log_writer_take_in(writer, arrived), 0);
