@@ -13,8 +13,6 @@ struct attachment {
 	int socket;	 /* the connection's; -1 once that has ended */
 	uint32_t told;
 	unsigned references;
-	struct node_addresses addresses; /* a copy of the segment's */
-	uint32_t addresses_sequence;
 };
 
 /* Maps @fd, and returns the first reference, or NULL. */

@@ -86,7 +86,7 @@ static int attach(struct connection *connection, const Control__Attached *attach
 						 connection->doorbell.socket, connection->losses);
 	if (!connection->attachment)
 		return -ENOMEM;
-	connection->attachment->addresses = connection->last_addresses;
+	connection->addresses_sequence = 0;
 	connection->self.port = (uint16_t)attached->port;
 	connection->self.incarnation = attached->incarnation;
 	addr_set_user_tag(&connection->self, user_tag(attached->uid));
@@ -124,7 +124,7 @@ static void fail(struct connection *connection, int error)
 		connection->self.port = 0;
 	if (!connection->attachment)
 		return;
-	connection->last_addresses = *connection_addresses(connection);
+	connection_addresses(connection); /* the last look at this segment's */
 	attachment_lose(connection->attachment);
 	connection->hooks->lose(connection);
 	drop_attachment(connection);
@@ -222,7 +222,8 @@ void connection_check(struct connection *connection, uint64_t now_ns)
 static bool may_be_restarting(const struct connection *connection, uint64_t waited_ms)
 {
 	if (connection->error == -ENOENT)
-		return waited_ms < STALE_SOCKET_MS &&
+		return waited_ms < (uint64_t)MIN(connection->options->connect_timeout_ms,
+						 STALE_SOCKET_MS) &&
 		       !access(connection->options->socket_path, F_OK);
 	return connection->error == -ECONNRESET || connection->error == -EAGAIN;
 }
@@ -259,19 +260,15 @@ void connection_detach(struct connection *connection)
 	hang_up(connection);
 }
 
-const struct node_addresses *connection_addresses(const struct connection *connection)
+const struct node_addresses *connection_addresses(struct connection *connection)
 {
-	struct attachment *attachment = connection->attachment;
-
-	if (!attachment)
-		return &connection->last_addresses;
-	node_addresses_refresh(&attachment->addresses, &attachment->addresses_sequence,
-			       &attachment->segment->addresses);
-	return &attachment->addresses;
+	if (connection->attachment)
+		node_addresses_refresh(&connection->addresses, &connection->addresses_sequence,
+				       &connection->attachment->segment->addresses);
+	return &connection->addresses;
 }
 
-struct xport_addr connection_localize(const struct connection *connection,
-				      const struct xport_addr *addr)
+struct xport_addr connection_localize(struct connection *connection, const struct xport_addr *addr)
 {
 	struct xport_addr localized = *addr;
 

@@ -33,8 +33,9 @@ struct connection {
 	uint64_t retry_ns, retry_delay_ns;
 	uint64_t checked_ns, heard_ns;
 	bool was_busy; /* a call has succeeded since the last check */
-	/* Of the last attachment. Without them, a flow that was named by one could not be found. */
-	struct node_addresses last_addresses;
+	/* A copy of the segment's. It outlasts the attachment, so that flows are still found. */
+	struct node_addresses addresses;
+	uint32_t addresses_sequence;
 	LIST_ENTRY(connection) in_process;
 };
 
@@ -55,10 +56,9 @@ uint64_t connection_retry(struct connection *connection, uint64_t now_ns);
 void connection_check(struct connection *connection, uint64_t now_ns);
 
 /* The addresses that mean this node, as last heard from a daemon. */
-const struct node_addresses *connection_addresses(const struct connection *connection);
+const struct node_addresses *connection_addresses(struct connection *connection);
 /* @addr, with "local" in place of any other name of this node. */
-struct xport_addr connection_localize(const struct connection *connection,
-				      const struct xport_addr *addr);
+struct xport_addr connection_localize(struct connection *connection, const struct xport_addr *addr);
 
 static inline void connection_note_success(struct connection *connection)
 {

@@ -10,8 +10,8 @@ enum { RESERVED_KEPT_MAX = 1 << 20 };
 _Static_assert(sizeof(struct peer_address) == sizeof(struct xport_addr), "one layout");
 _Static_assert(MESSAGE_MAX == XPORT_MESSAGE_MAX, "one limit");
 
-void outflows_init(struct outflows *flows, const struct connection *connection,
-		   struct events *events, struct waiter *waiter, size_t flow_bytes)
+void outflows_init(struct outflows *flows, struct connection *connection, struct events *events,
+		   struct waiter *waiter, size_t flow_bytes)
 {
 	*flows = (struct outflows){ connection, events, waiter, flow_bytes };
 	TAILQ_INIT(&flows->failed);

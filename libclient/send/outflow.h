@@ -13,7 +13,7 @@
 
 /* Those of one endpoint. */
 struct outflows {
-	const struct connection *connection;
+	struct connection *connection;
 	struct events *events;
 	struct waiter *waiter;
 	size_t flow_bytes;	 /* the option */
@@ -68,8 +68,8 @@ enum outflow_verdict {
 	OUTFLOW_ENDED_WELL, /* release it */
 };
 
-void outflows_init(struct outflows *flows, const struct connection *connection,
-		   struct events *events, struct waiter *waiter, size_t flow_bytes);
+void outflows_init(struct outflows *flows, struct connection *connection, struct events *events,
+		   struct waiter *waiter, size_t flow_bytes);
 /* Forgets the slots of an attachment that is lost, or that the endpoint leaves to the daemon. */
 void outflows_clear_slots(struct outflows *flows);
 void outflows_take_box(struct outflows *flows, const Control__BoxOffer *offer,

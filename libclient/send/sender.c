@@ -74,7 +74,7 @@ static struct obstacle retry_flush(struct refusals *refusals, const struct xport
 				  flow->index };
 }
 
-void sender_init(struct sender *sender, const struct connection *connection, struct events *events,
+void sender_init(struct sender *sender, struct connection *connection, struct events *events,
 		 struct waiter *waiter, size_t flow_bytes, const struct feed_retries *feeds)
 {
 	*sender = (struct sender){ .watches.flows = &sender->flows,

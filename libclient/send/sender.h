@@ -30,7 +30,7 @@ struct sender {
 	uint32_t seen_progress;
 };
 
-void sender_init(struct sender *sender, const struct connection *connection, struct events *events,
+void sender_init(struct sender *sender, struct connection *connection, struct events *events,
 		 struct waiter *waiter, size_t flow_bytes, const struct feed_retries *feeds);
 /* Leaves the backlog to the daemon. */
 void sender_close(struct sender *sender);
