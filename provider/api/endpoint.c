@@ -264,7 +264,7 @@ int endpoint_open(struct progress *progress, struct regions *regions, const stru
 		xport_addr_unpack(&self, info->src_addr);
 
 	struct endpoint *endpoint = malloc(sizeof(*endpoint));
-	int r = endpoint ? attach(&xport, self.port, &self) : -FI_ENOMEM;
+	int r = endpoint ? attach(&xport, self.port, 0, &self) : -FI_ENOMEM;
 	if (r < 0) {
 		free(endpoint);
 		return r;

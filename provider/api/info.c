@@ -29,6 +29,9 @@
  * modest unless more is asked for. */
 enum { USUAL_COUNT = 16384 };
 
+/* libfabric asks several times for each fi_getinfo(), so a dead daemon is not waited for. */
+enum { PROBE_TIMEOUT_MS = 1 };
+
 #define MESSAGE_MAX ((size_t)SSIZE_MAX)
 /* Each of the 64 bits is a field of its own. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
@@ -101,7 +104,7 @@ static uint64_t find_reach(void)
 	struct xport_addr self;
 	struct xport *xport;
 
-	if (attach(&xport, 0, &self) < 0)
+	if (attach(&xport, 0, PROBE_TIMEOUT_MS, &self) < 0)
 		return 0;
 	xport_close(xport);
 	return addr_is_local(&self) ? FI_LOCAL_COMM : REACH;

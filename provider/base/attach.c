@@ -20,7 +20,7 @@ bool addr_is_local(const struct xport_addr *addr)
 	return !memcmp(addr->node, local, sizeof(local));
 }
 
-int attach(struct xport **xport, uint16_t port, struct xport_addr *self)
+int attach(struct xport **xport, uint16_t port, int timeout_ms, struct xport_addr *self)
 {
 	struct xport_options options = XPORT_OPTIONS_INIT;
 	char own_user[16], *allow = NULL;
@@ -28,6 +28,7 @@ int attach(struct xport **xport, uint16_t port, struct xport_addr *self)
 	snprintf(own_user, sizeof(own_user), "%u", geteuid());
 	fi_param_get(&xport_provider, "allow", &allow);
 	options.allow = allow && *allow ? allow : own_user;
+	options.connect_timeout_ms = timeout_ms;
 	options.events = XPORT_EVENT_FAILED | XPORT_EVENT_GONE;
 
 	int r = xport_open(xport, port, &options);
