@@ -49,6 +49,12 @@ static uint64_t confirmed_of(const struct outbound *outbound)
 	return load_relaxed(&outbound->record->confirmed);
 }
 
+/* All zeros for this node, whichever of its names the sender used. */
+static struct ip node_of(const struct outbound_record *record)
+{
+	return record->is_local ? (struct ip){ { 0 } } : record->to;
+}
+
 static bool pool_is_starved(const struct outbound *outbound)
 {
 	return send_pool_is_starved(&endpoint_memory(outbound->endpoint)->send);
@@ -319,7 +325,7 @@ static void log_lost(const struct outbound *outbound)
 	uint64_t tail = load_relaxed(&outbound->slot->queue.tail);
 	struct loss loss = { .from_uid = sender->uid,
 			     .from_port = sender->port,
-			     .to = record->is_local ? (struct ip){ { 0 } } : record->to,
+			     .to = node_of(record),
 			     .to_port = record->to_port,
 			     .error = record->error };
 
@@ -514,8 +520,7 @@ bool outbound_is_unaccepted(const struct outbound *outbound, struct node_port *t
 {
 	const struct outbound_record *record = outbound->record;
 
-	*to = (struct node_port){ record->is_local ? (struct ip){ { 0 } } : record->to,
-				  record->to_port };
+	*to = (struct node_port){ node_of(record), record->to_port };
 	return state_of(outbound) == OUTBOUND_OPENING && !outbound->closing && !record->watches;
 }
 
@@ -683,7 +688,7 @@ bool outbound_view(const struct outbound *outbound, struct flow_view *view)
 	uint64_t tail = load_relaxed(&outbound->slot->queue.tail);
 
 	*view = (struct flow_view){ .outgoing = true,
-				    .node = record->is_local ? (struct ip){ { 0 } } : record->to,
+				    .node = node_of(record),
 				    .port = record->to_port,
 				    .box_bytes = box_size(&outbound->box),
 				    .error = record->error };
