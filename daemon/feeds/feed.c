@@ -91,6 +91,8 @@ void feed_free(struct feed *feed, bool for_good)
 	}
 	DELIST(&table->due, feed, in_due);
 	DELIST(&table->polled, feed, in_polled);
+	if (table->cursor == feed)
+		table->cursor = feed->hh_name.prev;
 	if (feed->hh_name.tbl)
 		HASH_DELETE(hh_name, table->by_name, feed);
 	if (feed->hh_mirror.tbl)

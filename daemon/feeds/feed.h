@@ -34,6 +34,7 @@ struct feed_table {
 	const struct runtime *runtime;
 	struct mesh *mesh; /* NULL on a node with no key */
 	struct feed *by_name, *by_mirror;
+	struct feed *cursor; /* of a walk that spans turns, from the newest feed to the oldest */
 	TAILQ_HEAD(, feed) due, polled;
 	TAILQ_HEAD(, lease) closing_leases;
 	TAILQ_HEAD(, replica) closing_replicas;

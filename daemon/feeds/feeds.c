@@ -13,7 +13,7 @@
 
 #include <errno.h>
 
-enum { REVIEWS_PER_TURN = 64 };
+enum { REVIEWS_PER_TURN = 64, FEEDS_PER_STEP = 64 };
 
 struct feeds {
 	struct feed_table table;
@@ -191,14 +191,24 @@ bool feeds_cool(struct feeds *feeds, bool everyone)
 	return TAILQ_EMPTY(&table->polled) && TAILQ_EMPTY(&table->due);
 }
 
-void feeds_visit(struct feeds *feeds, uid_t uid,
-		 void (*visit)(void *context, const struct feed_view *view), void *context)
+/* Newest first, so that feeds which are made meanwhile cannot keep the walk from ending. */
+void feeds_walk_begin(struct feeds *feeds)
 {
+	const UT_hash_table *hash = feeds->table.by_name ? feeds->table.by_name->hh_name.tbl : NULL;
+
+	feeds->table.cursor = hash ? ELMT_FROM_HH(hash, hash->tail) : NULL;
+}
+
+bool feeds_walk_step(struct feeds *feeds, uid_t uid,
+		     void (*visit)(void *context, const struct feed_view *view), void *context)
+{
+	struct feed **cursor = &feeds->table.cursor;
 	struct feed_view view;
 
-	for (struct feed *feed = feeds->table.by_name; feed; feed = feed->hh_name.next)
-		if (feed_describe(feed, uid, &view))
+	for (int i = 0; i < FEEDS_PER_STEP && *cursor; i++, *cursor = (*cursor)->hh_name.prev)
+		if (feed_describe(*cursor, uid, &view))
 			visit(context, &view);
+	return *cursor;
 }
 
 void feeds_visit_counters(const struct feeds *feeds, struct counter_visitor *visitor)

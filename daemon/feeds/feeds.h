@@ -21,7 +21,9 @@ bool feeds_poll(struct feeds *feeds);
 /* Stops polling those that have been quiet, or @everyone. Returns whether all are at rest now. */
 bool feeds_cool(struct feeds *feeds, bool everyone);
 
-/* Calls @visit for each feed that @uid may see, as feed_describe() has it. */
-void feeds_visit(struct feeds *feeds, uid_t uid,
-		 void (*visit)(void *context, const struct feed_view *view), void *context);
+/* A walk over the feeds that exist now, a slice in each step. There is one walk at a time. */
+void feeds_walk_begin(struct feeds *feeds);
+/* Calls @visit for those that feed_describe() shows to @uid. Returns whether there is more. */
+bool feeds_walk_step(struct feeds *feeds, uid_t uid,
+		     void (*visit)(void *context, const struct feed_view *view), void *context);
 void feeds_visit_counters(const struct feeds *feeds, struct counter_visitor *visitor);

@@ -23,8 +23,13 @@ static void add_feed(void *out, const struct feed_view *view)
 	report_add(out, &part);
 }
 
-void report_add_feeds(struct report_writer *out, uid_t asker)
+void report_begin_feeds(struct report_writer *out)
 {
-	feeds_visit(out->sources->feeds, report_may_show(asker, 0) ? (uid_t)-1 : asker, add_feed,
-		    out);
+	feeds_walk_begin(out->sources->feeds);
+}
+
+bool report_add_feeds(struct report_writer *out, uid_t asker)
+{
+	return feeds_walk_step(out->sources->feeds, report_may_show(asker, 0) ? (uid_t)-1 : asker,
+			       add_feed, out);
 }

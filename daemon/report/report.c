@@ -16,7 +16,7 @@ struct reporter {
 	struct report_sources sources;
 	uint64_t started_ns;
 	bool is_paused;
-	bool lists_peers, lists_endpoints; /* that are still to come */
+	bool lists_feeds, lists_peers, lists_endpoints; /* that are still to come */
 	struct peer_writer peers;
 	struct endpoint_writer endpoints;
 	struct report_writer out;
@@ -66,12 +66,15 @@ static void add_node(struct reporter *reporter, uint32_t endpoints)
 	report_add(&reporter->out, &part);
 }
 
-static int continue_answer(struct reporter *reporter)
+static int continue_answer(struct reporter *reporter, uid_t uid)
 {
-	if (reporter->lists_peers)
-		reporter->lists_peers = peer_writer_step(&reporter->peers);
-	if (reporter->lists_peers ||
-	    (reporter->lists_endpoints && endpoint_writer_step(&reporter->endpoints)))
+	if (reporter->lists_feeds && report_add_feeds(&reporter->out, uid))
+		return -EINPROGRESS;
+	reporter->lists_feeds = false;
+	if (reporter->lists_peers && peer_writer_step(&reporter->peers))
+		return -EINPROGRESS;
+	reporter->lists_peers = false;
+	if (reporter->lists_endpoints && endpoint_writer_step(&reporter->endpoints))
 		return -EINPROGRESS;
 	if (reporter->lists_endpoints)
 		add_node(reporter, reporter->endpoints.count);
@@ -79,21 +82,28 @@ static int continue_answer(struct reporter *reporter)
 	return 0;
 }
 
-static int begin_peers(struct reporter *reporter, struct ip only)
+static void begin_peers(struct reporter *reporter, struct ip only)
 {
 	peer_writer_begin(&reporter->peers, &reporter->out, only);
 	reporter->lists_peers = true;
-	return continue_answer(reporter);
+}
+
+/* What status and stats have in common. */
+static void begin_users_feeds_and_peers(struct reporter *reporter, uid_t uid)
+{
+	report_add_users(&reporter->out, uid);
+	report_begin_feeds(&reporter->out);
+	reporter->lists_feeds = true;
+	begin_peers(reporter, (struct ip){ { 0 } });
 }
 
 static int begin_status(struct reporter *reporter, uid_t uid)
 {
 	report_add_network(&reporter->out);
-	report_add_users(&reporter->out, uid);
-	report_add_feeds(&reporter->out, uid);
+	begin_users_feeds_and_peers(reporter, uid);
 	endpoint_writer_begin(&reporter->endpoints, &reporter->out, uid);
 	reporter->lists_endpoints = true;
-	return begin_peers(reporter, (struct ip){ { 0 } });
+	return 0;
 }
 
 static void add_counter(struct counter_visitor *visitor, const char *name, enum counter_kind kind,
@@ -118,10 +128,9 @@ static int begin_stats(struct reporter *reporter, uid_t uid)
 
 	out->sources->visit_counters(out->sources->context, &writer.visitor);
 	net_visit_counters(out->sources->net, &writer.visitor);
-	report_add_users(out, uid);
-	report_add_feeds(out, uid);
 	add_node(reporter, 0);
-	return begin_peers(reporter, (struct ip){ { 0 } });
+	begin_users_feeds_and_peers(reporter, uid);
+	return 0;
 }
 
 static int begin_ping(struct reporter *reporter, const Report__Query *query)
@@ -141,7 +150,9 @@ static int begin_ping(struct reporter *reporter, const Report__Query *query)
 		return 0;
 
 	int r = query->topic == REPORT__QUERY__TOPIC__PING_START ? mesh_ping(mesh, &ip) : 0;
-	return r ?: begin_peers(reporter, ip);
+	if (!r)
+		begin_peers(reporter, ip);
+	return r;
 }
 
 static int add_answer(struct reporter *reporter, uid_t uid, const Report__Query *query)
@@ -183,7 +194,10 @@ static int answer(struct query_handler *handler, uid_t uid, const uint8_t *query
 	if (r < 0)
 		return r;
 	out->now_ns = clock_now_ns();
-	r = has_begun ? continue_answer(reporter) : begin_answer(reporter, uid, query, len);
+	if (!has_begun)
+		r = begin_answer(reporter, uid, query, len);
+	if (!r)
+		r = continue_answer(reporter, uid);
 	if (r == -EINPROGRESS)
 		return r;
 	out->error = r ?: out->error;

@@ -1,6 +1,6 @@
 /* Answers the queries of proto/report.proto from the other modules' read-only views, one at a time.
- * An answer never waits, and lists peers and endpoints a slice in each turn. Only root and the
- * daemon's own user see what other users have. */
+ * An answer never waits, and lists feeds, peers and endpoints a slice in each turn. Only root and
+ * the daemon's own user see what other users have. */
 #pragma once
 
 #include "daemon/base/counters.h"

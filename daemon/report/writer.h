@@ -38,6 +38,8 @@ static inline bool report_may_show(uid_t asker, uid_t owner)
 	return asker == owner || asker == 0 || asker == geteuid();
 }
 
-void report_add_feeds(struct report_writer *out, uid_t asker);
+void report_begin_feeds(struct report_writer *out);
+/* Adds the next slice, and returns whether there is more. */
+bool report_add_feeds(struct report_writer *out, uid_t asker);
 void report_add_network(struct report_writer *out);
 void report_add_users(struct report_writer *out, uid_t asker);

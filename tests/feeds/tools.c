@@ -93,6 +93,41 @@ START_TEST(reports_show_a_feed_and_its_slowest_subscriber)
 }
 END_TEST
 
+/* Their feeds are the newest, so a report's walk begins among them. */
+static void publish_and_leave(void *node)
+{
+	struct xport_addr feed;
+
+	for (;;) {
+		struct xport *ep = node_open(node, 0, NULL);
+
+		for (uint16_t topic = 1001; topic <= 1100; topic++)
+			expect(xport_publish(ep, topic, NULL, &feed), 0);
+		xport_close(ep);
+	}
+}
+
+START_TEST(a_report_in_slices_lists_each_lasting_feed_once)
+{
+	struct feed_rig rig = enter_rig(LOCAL);
+	struct xport *ep = node_open(rig.from, 0, NULL);
+	struct xport_addr feed;
+
+	for (uint16_t topic = 1; topic <= 200; topic++)
+		expect(xport_publish(ep, topic, NULL, &feed), 0);
+
+	pid_t others = child_start(publish_and_leave, rig.from);
+	for (int i = 0; i < 5; i++) {
+		ck_assert(status_holds("[.feeds[].topic | select(. < 1000)] == [range(1; 201)]"));
+		expect_output(0,
+			      "xportctl stats --prometheus | "
+			      "grep -cE '^xport_topic_messages.*/[0-9]{1,3}\"'",
+			      "^200$");
+	}
+	child_kill(others);
+}
+END_TEST
+
 START_TEST(the_ticker_prints_each_price)
 {
 	enter_rig(LOCAL);
@@ -110,6 +145,7 @@ int main(int argc, char **argv)
 	harness_add(a_gap_is_told_and_fails_the_command);
 	harness_add(bad_operands_are_named);
 	add_each_placement(reports_show_a_feed_and_its_slowest_subscriber);
+	harness_add(a_report_in_slices_lists_each_lasting_feed_once);
 	harness_add(the_ticker_prints_each_price);
 	return harness_run(argc, argv);
 }
