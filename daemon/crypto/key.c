@@ -123,12 +123,13 @@ static int refuse_unopened(const char *path, struct key_error *error)
 static int read_private_file(char *text, const char *source, const char *path,
 			     struct key_error *error)
 {
-	AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct key_exposure exposure;
 	struct stat status;
 
 	if (key_file_is_null(path))
 		return refuse(error, ENOENT, "%s: holds no key", path);
+
+	AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return refuse_unopened(path, error);
 	if (!S_ISREG(status.st_mode))

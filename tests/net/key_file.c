@@ -90,6 +90,8 @@ START_TEST(what_is_no_key_file_is_refused)
 	shell("umask 077; mkfifo pipe; yes '#' | head -c 70000 >long; printf 'A\\0A\\0' >utf16");
 	expect(keyring_load(&ring, "absent", "absent", &error), -ENOENT);
 	expect_error("absent: No such file");
+	/* The error is the copy's, even if the original cannot be looked at. */
+	expect(keyring_load(&ring, "absent", "long/hidden", &error), -ENOENT);
 	expect(keyring_load(&ring, "pipe", "pipe", &error), -EINVAL);
 	expect_error("pipe: not a regular file");
 	expect(keyring_load(&ring, "long", "long", &error), -EINVAL);
