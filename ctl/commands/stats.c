@@ -25,8 +25,7 @@ static void add_up_by_name(Report__Report *report)
 	Report__Counter **counters = report->counters;
 	size_t kept = 0;
 
-	if (report->n_counters)
-		qsort(counters, report->n_counters, sizeof(Report__Counter *), by_name);
+	sort_rows(counters, report->n_counters, by_name);
 	for (size_t i = 0; i < report->n_counters; i++) {
 		if (kept && !by_name(&counters[kept - 1], &counters[i])) {
 			counters[kept - 1]->value += counters[i]->value;

@@ -268,12 +268,6 @@ static int by_address(const void *a, const void *b)
 			  (*(Report__Peer *const *)b)->address);
 }
 
-static void sort(void *pointers, size_t count, int (*compare)(const void *, const void *))
-{
-	if (count)
-		qsort(pointers, count, sizeof(void *), compare);
-}
-
 int run_status(const struct invocation *invocation)
 {
 	Report__Report *report;
@@ -281,11 +275,11 @@ int run_status(const struct invocation *invocation)
 	int code = query(REPORT__QUERY__TOPIC__STATUS, NULL, &report);
 	if (code)
 		return code;
-	sort(report->endpoints, report->n_endpoints, by_port);
+	sort_rows(report->endpoints, report->n_endpoints, by_port);
 	sort_feeds(report->feeds, report->n_feeds);
-	sort(report->peers, report->n_peers, by_address);
-	sort(report->senders, report->n_senders, by_port_and_uid);
-	sort(report->users, report->n_users, by_uid);
+	sort_rows(report->peers, report->n_peers, by_address);
+	sort_rows(report->senders, report->n_senders, by_port_and_uid);
+	sort_rows(report->users, report->n_users, by_uid);
 	if (invocation->json) {
 		print_json(report);
 	} else {

@@ -4,7 +4,6 @@
 #include "ctl/output/units.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct feed_text feed_text(const Report__Feed *feed)
@@ -24,8 +23,7 @@ static int by_name(const void *a, const void *b)
 
 void sort_feeds(Report__Feed **feeds, size_t count)
 {
-	if (count)
-		qsort(feeds, count, sizeof(Report__Feed *), by_name);
+	sort_rows(feeds, count, by_name);
 }
 
 void print_feeds(Report__Feed *const *feeds, size_t count)

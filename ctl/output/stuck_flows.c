@@ -1,11 +1,10 @@
 #include "ctl/output/stuck_flows.h"
 
 #include "ctl/output/owner.h"
-#include "ctl/output/terminal.h"
+#include "ctl/output/table.h"
 #include "ctl/output/units.h"
 #include "libclient/xport.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { FLOWS_PER_CAUSE = 5 };
@@ -44,7 +43,7 @@ static int compare_causes(const Report__Flow *a, const Report__Flow *b)
 	return compare(rank_of(a), rank_of(b)) ?: compare(a->error, b->error);
 }
 
-static int by_gravity(const void *left, const void *right)
+static int by_severity(const void *left, const void *right)
 {
 	const Report__Flow *a = *(Report__Flow *const *)left, *b = *(Report__Flow *const *)right;
 
@@ -99,8 +98,7 @@ static size_t print_group(Report__Flow *const *flows, size_t left)
 
 void print_stuck_flows(Report__Report *report)
 {
-	if (report->n_flows)
-		qsort(report->flows, report->n_flows, sizeof(Report__Flow *), by_gravity);
+	sort_rows(report->flows, report->n_flows, by_severity);
 	for (size_t i = 0; i < report->n_flows && rank_of(report->flows[i]) < COUNT_OF(causes);) {
 		putchar('\n');
 		i += print_group(report->flows + i, report->n_flows - i);

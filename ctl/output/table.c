@@ -25,6 +25,12 @@ struct table {
 	size_t count, capacity;
 };
 
+void sort_rows(void *pointers, size_t count, int (*compare)(const void *, const void *))
+{
+	if (count)
+		qsort(pointers, count, sizeof(void *), compare);
+}
+
 struct table *table_new(const char *headings)
 {
 	struct table *table = allocated(calloc(1, sizeof(*table)));

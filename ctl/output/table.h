@@ -5,6 +5,9 @@
 
 struct table;
 
+/* qsort() for a report's array of pointers, which is NULL if it is empty. */
+void sort_rows(void *pointers, size_t count, int (*compare)(const void *, const void *));
+
 /* @headings are separated by spaces. One that starts with ">" aligns its column to the right. */
 struct table *table_new(const char *headings);
 void table_add(struct table *table, const char *format, ...) PRINTF_LIKE(2);
