@@ -1,5 +1,7 @@
 #include "tests/sim/crash_feed.h"
 
+#include "tests/sim/crash_message.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,13 +42,7 @@ static uint64_t steps;
 
 static size_t fill(uint8_t *message, uint32_t number)
 {
-	uint64_t hash = (number + 1) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-	size_t len = sizeof(number) + hash % publisher.len_max;
-
-	memcpy(message, &number, sizeof(number));
-	for (size_t i = sizeof(number); i < len; i++)
-		message[i] = (uint8_t)(hash + i + i / 251);
-	return len;
+	return message_fill(message, &number, sizeof(number), number, publisher.len_max);
 }
 
 static void make_up_subscriber(struct subscriber *self)

@@ -1,5 +1,7 @@
 #include "tests/sim/crash_flows.h"
 
+#include "tests/sim/crash_message.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -35,13 +37,8 @@ static uint64_t steps;
 
 static size_t fill(uint8_t *message, struct label label)
 {
-	uint64_t hash = (label.number + 1) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-	size_t len = sizeof(label) + hash % senders[label.sender].len_max;
-
-	memcpy(message, &label, sizeof(label));
-	for (size_t i = sizeof(label); i < len; i++)
-		message[i] = (uint8_t)(hash + i + i / 251);
-	return len;
+	return message_fill(message, &label, sizeof(label), label.number,
+			    senders[label.sender].len_max);
 }
 
 static void make_up_flows(struct world *in)
