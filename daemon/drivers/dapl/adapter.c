@@ -62,7 +62,7 @@ static const struct rail_ops ops = {
 	.send = send_packets,
 	.flush = flush,
 	.poll = progress_poll,
-	.prepare_sleep = progress_doze,
+	.prepare_sleep = progress_prepare_sleep,
 	.visit_counters = visit_counters,
 	.close = close_rail,
 };
@@ -209,7 +209,7 @@ static bool end_connections(struct adapter *adapter)
 		if (clock_now_ns() > deadline_ns)
 			return false;
 		/* Nothing is delivered now, so there need be no receiver. */
-		if (!progress_poll(&adapter->rail, NULL) && progress_doze(&adapter->rail))
+		if (!progress_poll(&adapter->rail, NULL) && progress_prepare_sleep(&adapter->rail))
 			poll(&(struct pollfd){ .fd = adapter->doorbell.fd, .events = POLLIN }, 1,
 			     100);
 	}
@@ -226,8 +226,8 @@ void adapter_close(struct adapter *adapter)
 	worker_stop(&adapter->worker);
 	for (enum pool_kind kind = 0; kind < POOL_COUNT; kind++)
 		pool_destroy(&adapter->pools[kind]);
-	/* The library aborts if a request comes while it frees the listener. Only an exiting daemon
-	 * closes an adapter that it has used, so the kernel can do the rest. */
+	/* The library aborts if a request comes while it frees the listener. So one that peers
+	 * know stays open until the daemon exits, even if a new search replaces it. */
 	if (adapter->is_known)
 		return;
 	if (adapter->listener)

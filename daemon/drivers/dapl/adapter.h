@@ -33,16 +33,16 @@ struct adapter {
 	LIST_HEAD(, dispatcher) dispatchers;
 	struct doorbell doorbell;
 	struct worker worker;
-	bool dozing;
-	bool is_known; /* to a peer, which may send a request at any time */
+	bool is_sleeping; /* from prepare_sleep() to the next poll() */
+	bool is_known;	  /* to a peer, which may send a request at any time */
 
-	struct peer *peers;		/* by id */
-	struct connection *connections; /* by endpoint; none that is being taken down */
-	struct connection *parting;	/* retired, with the end not yet reported */
+	struct peer *peers;		  /* by id */
+	struct connection *connections;	  /* by endpoint; none that is being taken down */
+	struct connection *disconnecting; /* retired, with the end not yet reported */
 	uint64_t attempts;
 	struct connection_queue connecting, lingering; /* each in order of deadline */
 	LIST_HEAD(, connection) polled;		       /* whose rings are being watched */
-	uint64_t naps;
+	uint64_t sleeps;
 
 	struct pool pools[POOL_COUNT];
 	uint64_t memory_retry_ns;

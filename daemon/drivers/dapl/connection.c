@@ -40,7 +40,7 @@ static DAT_RETURN create_endpoint(struct connection *connection)
 			     &connection->endpoint);
 }
 
-static DAT_RETURN equip(struct connection *connection)
+static DAT_RETURN set_up(struct connection *connection)
 {
 	struct adapter *adapter = connection->adapter;
 	size_t size = connection->receive_count * connection->stride +
@@ -75,7 +75,7 @@ DAT_RETURN connection_create(struct connection **created, struct adapter *adapte
 		.channel = channel,
 		.stride = adapter->pools[like].stride,
 		.receive_count = (uint32_t)adapter->config.num_recvs + CONTROL_RECEIVES,
-		.last_heard_nap = NEVER,
+		.last_heard_sleep = NEVER,
 		.created_ns = clock_now_ns(),
 	};
 	connection->deadline_ns = connection->created_ns + adapter->config.timeout_ns;
@@ -85,7 +85,7 @@ DAT_RETURN connection_create(struct connection **created, struct adapter *adapte
 	TAILQ_INSERT_TAIL(&adapter->connecting, connection, timed);
 	adapter->counters.dapl_connections++;
 
-	DAT_RETURN status = equip(connection);
+	DAT_RETURN status = set_up(connection);
 	if (status)
 		connection_retire(connection);
 	else
@@ -161,31 +161,31 @@ void connection_retire(struct connection *connection)
 	if (connection->hh.tbl)
 		HASH_DEL(adapter->connections, connection);
 	if (connection->state == CONNECTION_OPEN || connection->accepted)
-		HASH_ADD_PTR(adapter->parting, endpoint, connection);
+		HASH_ADD_PTR(adapter->disconnecting, endpoint, connection);
 	connection->state = CONNECTION_RETIRED;
 	connection_set_polling(connection, false);
 	if (connection->channel == CHANNEL_PRIORITY && connection->ours.slots)
 		adapter->counters.dapl_rings--;
-	if (connection->dispatcher && connection->dispatcher->spoiled)
+	if (connection->dispatcher && connection->dispatcher->overflowed)
 		linger(connection);
 	else
 		hand_to_worker(connection, disconnect);
 }
 
-static struct connection *find_parting(const struct adapter *adapter, DAT_EP_HANDLE endpoint)
+static struct connection *find_disconnecting(const struct adapter *adapter, DAT_EP_HANDLE endpoint)
 {
 	struct connection *connection;
 
-	HASH_FIND_PTR(adapter->parting, &endpoint, connection);
+	HASH_FIND_PTR(adapter->disconnecting, &endpoint, connection);
 	return connection;
 }
 
-void connection_note_parted(struct adapter *adapter, DAT_EP_HANDLE endpoint)
+void connection_note_disconnected(struct adapter *adapter, DAT_EP_HANDLE endpoint)
 {
-	struct connection *connection = find_parting(adapter, endpoint);
+	struct connection *connection = find_disconnecting(adapter, endpoint);
 
 	if (connection)
-		HASH_DEL(adapter->parting, connection);
+		HASH_DEL(adapter->disconnecting, connection);
 }
 
 void connections_collect(struct adapter *adapter)
@@ -194,10 +194,10 @@ void connections_collect(struct adapter *adapter)
 		linger(CONTAINER_OF(job, struct connection, job));
 }
 
-static bool may_yet_part(const struct connection *connection)
+static bool may_yet_disconnect(const struct connection *connection)
 {
 	return connection->job.run == disconnect && connection->lingered < LINGER_ROUNDS_MAX &&
-	       find_parting(connection->adapter, connection->endpoint);
+	       find_disconnecting(connection->adapter, connection->endpoint);
 }
 
 static bool may_yet_complete(const struct connection *connection)
@@ -217,7 +217,7 @@ static void disconnect_after_overflow(struct connection *connection)
 
 static void release_endpoint(struct connection *connection)
 {
-	connection_note_parted(connection->adapter, connection->endpoint);
+	connection_note_disconnected(connection->adapter, connection->endpoint);
 	hand_to_worker(connection, release);
 }
 
@@ -242,7 +242,7 @@ void connections_expire(struct adapter *adapter, uint64_t now_ns)
 	while ((connection = TAILQ_FIRST(&adapter->lingering)) &&
 	       connection->deadline_ns <= now_ns) {
 		TAILQ_REMOVE(&adapter->lingering, connection, timed);
-		if (may_yet_complete(connection) || may_yet_part(connection))
+		if (may_yet_complete(connection) || may_yet_disconnect(connection))
 			linger(connection);
 		else if (!connection->job.run)
 			disconnect_after_overflow(connection);

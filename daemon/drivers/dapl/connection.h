@@ -59,7 +59,7 @@ struct connection {
 	struct region exposed;
 	struct window ours, theirs;
 	uint64_t data_received;
-	uint64_t last_heard_nap; /* adapter->naps at the last priority packet */
+	uint64_t last_heard_sleep; /* adapter->sleeps at the last priority packet */
 
 	uint64_t created_ns, deadline_ns;
 	unsigned lingered;
@@ -77,7 +77,7 @@ void connection_established(struct connection *connection);
 /* Starts to take it down. */
 void connection_retire(struct connection *connection);
 /* The library has reported the end of @endpoint's connection. */
-void connection_note_parted(struct adapter *adapter, DAT_EP_HANDLE endpoint);
+void connection_note_disconnected(struct adapter *adapter, DAT_EP_HANDLE endpoint);
 
 DAT_RETURN connection_post_receive(struct connection *connection, uint32_t index);
 void connection_set_polling(struct connection *connection, bool polling);

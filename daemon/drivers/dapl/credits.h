@@ -6,8 +6,8 @@
  * Credit rides on every header, and in a control message once enough is owed. Control messages have
  * credit of their own: two may be unanswered, and a third only to answer two of the peer's.
  *
- * A write into the ring wakes nobody. So a reader says when it stops polling, and a writer whose
- * last transfer crossed that news follows it with a message. */
+ * A write into the ring wakes nobody. So a reader says when it stops polling, and a writer that
+ * hears this while its last write is uncredited sends a message, which does wake it. */
 #pragma once
 
 #include "daemon/drivers/dapl/wire.h"

@@ -41,7 +41,7 @@ DAT_RETURN dispatcher_join(struct adapter *adapter, struct dispatcher **joined)
 	struct dispatcher *dispatcher;
 
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		if (dispatcher->members < dispatcher->capacity && !dispatcher->spoiled)
+		if (dispatcher->members < dispatcher->capacity && !dispatcher->overflowed)
 			break;
 	if (!dispatcher) {
 		dispatcher = calloc(1, sizeof(*dispatcher));
@@ -83,7 +83,7 @@ bool dispatcher_next_completion(struct dispatcher *dispatcher, DAT_EVENT *event)
 	return !dispatcher->drained;
 }
 
-bool dispatcher_doze(struct dispatcher *dispatcher)
+bool dispatcher_prepare_sleep(struct dispatcher *dispatcher)
 {
 	/* This arms the queue for later completions only, and DAT cannot peek. */
 	dat_evd_enable(dispatcher->completions);

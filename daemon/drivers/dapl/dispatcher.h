@@ -12,8 +12,8 @@ struct dispatcher {
 	DAT_EVD_HANDLE completions, changes;
 	uint64_t length; /* of completions */
 	uint64_t members, capacity;
-	bool drained; /* the last look found no completion */
-	bool spoiled; /* it may have lost events, and takes no new members */
+	bool drained;	 /* the last look found no completion */
+	bool overflowed; /* it or another has, so it may lack events and takes no new members */
 	bool holds_early;
 	DAT_EVENT early; /* found on the way to sleep */
 };
@@ -28,6 +28,6 @@ void dispatcher_leave(struct adapter *adapter, struct dispatcher *dispatcher);
 
 bool dispatcher_next_completion(struct dispatcher *dispatcher, DAT_EVENT *event);
 /* Makes the next completion ring the doorbell. False: there is one already. */
-bool dispatcher_doze(struct dispatcher *dispatcher);
+bool dispatcher_prepare_sleep(struct dispatcher *dispatcher);
 /* Spares the library's thread a wake-up for every completion. */
 void dispatcher_wake(struct dispatcher *dispatcher);

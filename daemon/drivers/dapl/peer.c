@@ -59,7 +59,7 @@ struct route *peer_open(struct rail *rail, const struct rail_info *remote)
 
 /* One of our requests is left for the peer to answer, or to time out: the cma provider can crash if
  * an endpoint is freed while its address is being resolved. */
-static void vacate(struct lane *lane)
+static void detach_connection(struct lane *lane)
 {
 	struct connection *connection = lane->connection;
 
@@ -78,7 +78,7 @@ void peer_close(struct route *route)
 	if (--peer->users)
 		return;
 	for (enum channel channel = 0; channel < CHANNEL_COUNT; channel++)
-		vacate(&peer->lanes[channel]);
+		detach_connection(&peer->lanes[channel]);
 	HASH_DEL(adapter_of(route->rail)->peers, peer);
 	free(peer);
 }
@@ -118,13 +118,13 @@ void peer_lose(struct connection *connection, const char *cause)
 	}
 	connection_retire(connection);
 	if (lane)
-		vacate(lane);
+		detach_connection(lane);
 }
 
-void peer_accuse(struct connection *connection, const char *offence)
+void peer_protocol_error(struct connection *connection, const char *cause)
 {
 	connection->adapter->counters.dapl_protocol_errors++;
-	peer_lose(connection, offence);
+	peer_lose(connection, cause);
 }
 
 static struct greeting greeting_for(const struct connection *connection)
@@ -167,7 +167,7 @@ static void agree(struct connection *connection, const struct greeting *theirs)
 }
 
 /* Gives the lane a new connection, in place of any that it has. */
-static struct connection *occupy(struct lane *lane)
+static struct connection *replace_connection(struct lane *lane)
 {
 	struct peer *peer = lane->peer;
 	struct connection *connection;
@@ -178,7 +178,7 @@ static struct connection *occupy(struct lane *lane)
 		fail_attempt(lane, status_text(status));
 		return NULL;
 	}
-	vacate(lane);
+	detach_connection(lane);
 	lane->connection = connection;
 	connection->lane = lane;
 	return connection;
@@ -187,7 +187,8 @@ static struct connection *occupy(struct lane *lane)
 void peer_dial(struct peer *peer, enum channel channel)
 {
 	struct lane *lane = &peer->lanes[channel];
-	struct connection *connection = clock_now_ns() < lane->retry_ns ? NULL : occupy(lane);
+	struct connection *connection =
+		clock_now_ns() < lane->retry_ns ? NULL : replace_connection(lane);
 	if (!connection)
 		return;
 
@@ -231,7 +232,7 @@ void peer_on_request(struct adapter *adapter, DAT_CR_HANDLE request)
 		read_greeting(adapter, details.private_data, details.private_data_size, &theirs);
 	adapter->counters.dapl_refused_requests += !lane;
 	struct connection *connection =
-		lane && request_wins(adapter, lane, &theirs) ? occupy(lane) : NULL;
+		lane && request_wins(adapter, lane, &theirs) ? replace_connection(lane) : NULL;
 	if (!connection) {
 		dat_cr_reject(request, 0, NULL);
 		return;
@@ -258,7 +259,7 @@ static void establish(struct connection *connection, const DAT_CONNECTION_EVENT_
 	if (connection->dialled) {
 		if (read_greeting(adapter, event->private_data, event->private_data_size,
 				  &theirs) != connection->lane) {
-			peer_accuse(connection, "something else answered");
+			peer_protocol_error(connection, "something else answered");
 			return;
 		}
 		agree(connection, &theirs);
@@ -293,7 +294,7 @@ void peer_on_change(struct adapter *adapter, const DAT_EVENT *event)
 	if (event->event_number != DAT_CONNECTION_EVENT_ESTABLISHED) {
 		if (connection)
 			peer_lose(connection, describe_change(event->event_number));
-		connection_note_parted(adapter, data->ep_handle);
+		connection_note_disconnected(adapter, data->ep_handle);
 	} else if (connection && connection->state == CONNECTION_PENDING) {
 		establish(connection, data);
 	}

@@ -33,7 +33,7 @@ void peer_on_request(struct adapter *adapter, DAT_CR_HANDLE request);
 void peer_on_change(struct adapter *adapter, const DAT_EVENT *event);
 /* Counts and logs the end of a connection, and retires it. */
 void peer_lose(struct connection *connection, const char *cause);
-void peer_accuse(struct connection *connection, const char *offence);
+void peer_protocol_error(struct connection *connection, const char *cause);
 
 static inline struct peer *peer_of(struct route *route)
 {

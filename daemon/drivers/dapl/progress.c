@@ -77,29 +77,29 @@ static bool poll_rings(struct adapter *adapter, struct rail_receiver *receiver)
 }
 
 /* DAT does not always say whose event was lost, so no connection's accounts can be trusted. */
-static void recover_from_overflow(struct adapter *adapter, DAT_HANDLE culprit)
+static void recover_from_overflow(struct adapter *adapter, DAT_HANDLE handle)
 {
 	struct dispatcher *dispatcher;
 
 	/* A device may report each completion that it loses. */
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		if (dispatcher->completions == culprit && dispatcher->spoiled)
+		if (dispatcher->completions == handle && dispatcher->overflowed)
 			return;
 	adapter->counters.dapl_overflows++;
 	adapter_log(adapter, LOG_WARNING, "an event dispatcher overflowed; reconnecting");
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		dispatcher->spoiled = true;
+		dispatcher->overflowed = true;
 	while (adapter->connections)
 		peer_lose(adapter->connections, "events were lost");
 }
 
 static void handle_fault(struct adapter *adapter, const DAT_EVENT *event)
 {
-	DAT_HANDLE culprit = event->event_data.asynch_error_event_data.dat_handle;
-	struct connection *connection = connection_find(adapter, culprit);
+	DAT_HANDLE handle = event->event_data.asynch_error_event_data.dat_handle;
+	struct connection *connection = connection_find(adapter, handle);
 
 	if (event->event_number == DAT_ASYNC_ERROR_EVD_OVERFLOW) {
-		recover_from_overflow(adapter, culprit);
+		recover_from_overflow(adapter, handle);
 	} else if (event->event_number != DAT_ASYNC_ERROR_EP_BROKEN) {
 		adapter->counters.dapl_adapter_errors++;
 		adapter_log(adapter, LOG_WARNING, "the adapter has a fault, or its port changed");
@@ -180,8 +180,8 @@ bool progress_poll(struct rail *rail, struct rail_receiver *receiver)
 	struct dispatcher *dispatcher;
 	bool worked = false;
 
-	if (adapter->dozing) {
-		adapter->dozing = false;
+	if (adapter->is_sleeping) {
+		adapter->is_sleeping = false;
 		LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
 			dispatcher_wake(dispatcher);
 	}
@@ -197,17 +197,18 @@ bool progress_poll(struct rail *rail, struct rail_receiver *receiver)
 	return worked;
 }
 
-bool progress_doze(struct rail *rail)
+bool progress_prepare_sleep(struct rail *rail)
 {
 	struct adapter *adapter = adapter_of(rail);
 	struct dispatcher *dispatcher;
 
-	adapter->dozing = true;
+	adapter->is_sleeping = true;
 	LIST_FOREACH(dispatcher, &adapter->dispatchers, entry)
-		if (!dispatcher_doze(dispatcher))
+		if (!dispatcher_prepare_sleep(dispatcher))
 			return false;
-	/* A packet that is already in a ring needs no look: its writer will follow it up. */
-	adapter->naps++;
+	/* The rings need no last look: a writer that hears we have stopped polling sends a message
+	 * after any write that we have not credited. */
+	adapter->sleeps++;
 	for (struct connection *connection; (connection = LIST_FIRST(&adapter->polled));) {
 		connection_set_polling(connection, false);
 		send_control_if_due(connection);

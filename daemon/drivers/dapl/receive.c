@@ -30,9 +30,9 @@ static void consider_ring(struct connection *connection)
 {
 	struct adapter *adapter = connection->adapter;
 	const struct dapl_config *config = &adapter->config;
-	bool busy = connection->last_heard_nap == adapter->naps;
+	bool busy = connection->last_heard_sleep == adapter->sleeps;
 
-	connection->last_heard_nap = adapter->naps;
+	connection->last_heard_sleep = adapter->sleeps;
 	if (!busy)
 		return;
 	if (!connection->ours.slots && config->use_eager_rdma &&
@@ -54,13 +54,6 @@ static void consider_bulk(struct connection *connection, size_t len)
 	/* Half is handed back while the other half is in flight. */
 	grant_window(connection, config->rdma_pipeline_depth, config->rdma_pipeline_frag_size,
 		     howmany(config->rdma_pipeline_depth, 2));
-}
-
-/* The receiver may retire the connection. */
-static void deliver(struct connection *connection, struct rail_receiver *receiver,
-		    const struct arrival *arrival)
-{
-	receiver->receive(receiver, arrival);
 }
 
 /* Copies the ring's next transfer to private memory, if it is whole and its turn has come. */
@@ -94,17 +87,17 @@ static bool receive_eager(struct connection *connection, struct rail_receiver *r
 		return false;
 	size_t len = le32toh(header.len);
 	if (!len || !credits_accept(&connection->credits, &header)) {
-		peer_accuse(connection, "it wrote nonsense into its ring");
+		peer_protocol_error(connection, "it wrote nonsense into its ring");
 		return false;
 	}
 	memset(connection->exposed.base + window_advance(&connection->ours), 0,
 	       sizeof(header.checksum));
 	credits_free(&connection->credits, TRANSFER_EAGER);
 	adapter->counters.dapl_received_eager++;
-	deliver(connection, receiver,
-		&(struct arrival){ .bytes = adapter->private_copy + sizeof(header),
-				   .len = len,
-				   .packet_len = len });
+	receiver->receive(receiver,
+			  &(struct arrival){ .bytes = adapter->private_copy + sizeof(header),
+					     .len = len,
+					     .packet_len = len });
 	return true;
 }
 
@@ -129,7 +122,7 @@ static bool take_packet(struct connection *connection, const struct arrival *pac
 	else
 		consider_bulk(connection, packet->len);
 	connection->adapter->counters.dapl_received_messages++;
-	deliver(connection, receiver, packet);
+	receiver->receive(receiver, packet);
 	return true;
 }
 
@@ -147,7 +140,7 @@ static bool take_bulk(struct connection *connection, const struct header *header
 	memcpy(burst.bytes, connection->exposed.base + window_advance(&connection->ours),
 	       burst.len);
 	adapter->counters.dapl_received_bulk += howmany(burst.len, burst.packet_len);
-	deliver(connection, receiver, &burst);
+	receiver->receive(receiver, &burst);
 	return true;
 }
 
@@ -204,7 +197,7 @@ void receive_message(struct connection *connection, size_t size, struct rail_rec
 				      .len = size - sizeof(header),
 				      .packet_len = size - sizeof(header) };
 	if (size < sizeof(header) || !take_message(connection, &header, &body, receiver))
-		peer_accuse(connection, "it sent a malformed message");
+		peer_protocol_error(connection, "it sent a malformed message");
 	if (connection->state == CONNECTION_RETIRED)
 		return;
 

@@ -2,7 +2,7 @@
  * sense ends the connection, and the receiver is only shown memory that the peer cannot write.
  *
  * It also grants the windows, once a peer's traffic calls for one. They last as long as the
- * connection. */
+ * connection. The receiver may retire the connection whenever it is given a packet. */
 #pragma once
 
 #include "daemon/drivers/dapl/connection.h"

@@ -91,7 +91,7 @@ static bool is_taken(const struct survey *survey, const struct ip *ip)
 }
 
 /* Why an adapter that could be opened is not wanted, or NULL. */
-static const char *objection(const struct survey *survey, const char *name, struct rail_info *info)
+static const char *why_unused(const struct survey *survey, const char *name, struct rail_info *info)
 {
 	struct driver_host *host = survey->host;
 
@@ -142,7 +142,7 @@ static void try_entry(struct survey *survey, struct entry *entry)
 		report_absent(survey, name, status);
 		return;
 	}
-	why = objection(survey, name, &adapter->rail.info);
+	why = why_unused(survey, name, &adapter->rail.info);
 	if (!why)
 		why = adapter_start(adapter);
 	if (why) {

@@ -120,12 +120,12 @@ static bool device_poll(struct rail *rail, struct rail_receiver *receiver)
 	return worked;
 }
 
-static bool device_doze(struct rail *rail)
+static bool device_prepare_sleep(struct rail *rail)
 {
 	struct device *device = device_of(rail);
 
 	for (int channel = 0; channel < CHANNEL_COUNT && !device->failed; channel++)
-		if (!endpoint_doze(device->endpoints[channel], device->fabric))
+		if (!endpoint_prepare_sleep(device->endpoints[channel], device->fabric))
 			return false;
 	return true;
 }
@@ -161,7 +161,7 @@ static const struct rail_ops device_ops = {
 	.send = route_send,
 	.flush = device_flush,
 	.poll = device_poll,
-	.prepare_sleep = device_doze,
+	.prepare_sleep = device_prepare_sleep,
 	.visit_counters = device_visit_counters,
 	.close = device_close,
 };

@@ -11,7 +11,7 @@
 
 enum {
 	BURST_MAX = 64,
-	/* verbs reports every failure to post as "try again", so patience must end. */
+	/* verbs reports every failure to post as "try again", so the tries are bounded. */
 	REFUSALS_MAX = 1000,
 };
 
@@ -34,7 +34,7 @@ struct sends {
 	size_t next, held, posted;
 	size_t prefix_len, claimed_len;
 	unsigned refusals;
-	bool stalled; /* a claim has failed since the last doze */
+	bool stalled; /* a claim has failed since the last endpoint_prepare_sleep() */
 };
 
 struct receives {
@@ -231,7 +231,7 @@ bool endpoint_poll(struct endpoint *endpoint, struct rail_receiver *receiver)
 	return received || reaped;
 }
 
-bool endpoint_doze(struct endpoint *endpoint, struct fid_fabric *fabric)
+bool endpoint_prepare_sleep(struct endpoint *endpoint, struct fid_fabric *fabric)
 {
 	struct fid *queue = &endpoint->receives.completions.queue->fid;
 	bool sending = endpoint->sends.stalled || endpoint->sends.held;

@@ -29,7 +29,7 @@ void endpoint_close(struct endpoint *endpoint);
 
 /* fi_getname(). */
 int endpoint_name(const struct endpoint *endpoint, void *name, size_t *len);
-/* Readable when a packet has come after endpoint_doze(); -1 if the device offers none. */
+/* Readable when a packet has come after endpoint_prepare_sleep(); -1 if the device offers none. */
 int endpoint_wait_fd(const struct endpoint *endpoint);
 /* The error that put it out of order for good, or 0. */
 int endpoint_fault(const struct endpoint *endpoint);
@@ -40,4 +40,4 @@ void endpoint_send(struct endpoint *endpoint, struct destination *to, unsigned c
 		   size_t last_len);
 void endpoint_flush(struct endpoint *endpoint);
 bool endpoint_poll(struct endpoint *endpoint, struct rail_receiver *receiver);
-bool endpoint_doze(struct endpoint *endpoint, struct fid_fabric *fabric);
+bool endpoint_prepare_sleep(struct endpoint *endpoint, struct fid_fabric *fabric);
