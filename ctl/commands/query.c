@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 10000, RETRY_US = 10000 };
+enum { ANSWER_TIMEOUT_MS = 10000, RETRY_US = 10000 };
 
 static int fail_for_permission(const char *path)
 {
@@ -77,12 +77,12 @@ void advise_on_closed_network(const Report__Network *network)
 /* A daemon that is restarting drops the question, and its successor can answer it. */
 static int ask(const Report__Query *question)
 {
-	uint64_t deadline_ns = now_ns() + PATIENCE_MS * NS_PER_MS;
+	uint64_t deadline_ns = now_ns() + ANSWER_TIMEOUT_MS * NS_PER_MS;
 	uint8_t packed[CONTROL_DATAGRAM_MAX];
 	size_t len = report__query__pack(question, packed);
 
 	for (;; usleep(RETRY_US)) {
-		int fd = control_query(control_socket_path(), packed, len, PATIENCE_MS);
+		int fd = control_query(control_socket_path(), packed, len, ANSWER_TIMEOUT_MS);
 
 		if ((fd != -ECONNRESET && fd != -EAGAIN) || now_ns() >= deadline_ns)
 			return fd;

@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PIECE_MAX = 64 * 1024, LAST_WORD_MS = 250 };
+enum { PIECE_MAX = 64 * 1024, REASON_TIMEOUT_MS = 250 };
 
 static const struct service stream_service = { "xportctl stream 1", "xportctl recv" };
 
@@ -43,7 +43,7 @@ static bool left_a_reason(struct transfer *transfer)
 	int r;
 
 	do
-		r = await_answer(transfer, LAST_WORD_MS);
+		r = await_answer(transfer, REASON_TIMEOUT_MS);
 	while (r == -ECONNRESET);
 	return r == -ECANCELED;
 }

@@ -5,8 +5,7 @@
 #include <syslog.h>
 
 void log_set_level(int priority);
-/* Unless it @waits, a line that standard error has no room for is dropped, and counted in the next.
- */
+/* Unless it @waits, a line that would block is dropped, and a later line says how many were. */
 void log_set_waiting(bool waits);
 /* Control characters in the result are escaped, so arguments may come from anyone. */
 void log_at(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));

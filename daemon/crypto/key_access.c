@@ -54,8 +54,7 @@ static bool group_exposes(gid_t gid, const struct stat *file, struct key_exposur
 		return !members_are_trusted(found, file);
 	}
 	snprintf(exposure->who, sizeof(exposure->who), "the group %u", gid);
-	/* A container's runtime makes up a group for the process, as Kubernetes does for fsGroup.
-	 */
+	/* A nameless group of ours is trusted: Kubernetes makes one up for fsGroup. */
 	return error == ERANGE || !(gid == 0 || gid == getegid() || group_member(gid));
 }
 

@@ -10,7 +10,7 @@
 
 #define AUTO_WIPE __attribute__((cleanup(wipe_draft)))
 
-/* A handshake while one message is worked on. It replaces the caller's only if all goes well. */
+/* A working copy of the handshake's state. It replaces the caller's only if all goes well. */
 struct draft {
 	struct noise noise;
 	struct secret key;

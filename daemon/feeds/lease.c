@@ -92,8 +92,8 @@ void lease_review(struct lease *lease, const struct endpoint *subscriber)
 
 	if (!lease->table->mesh && !permit_error(permit))
 		permit_revoke(permit, lease->feed, EHOSTUNREACH);
-	/* A node that forgot one lease forgot all, and another's fresh one may bring a log that
-	 * this subscriber would be refused. */
+	/* A node that forgot one lease forgot them all. This subscriber must ask again, or it could
+	 * read a log that another's new lease brought, and whose publisher would refuse it. */
 	if (lease->stream && permit_is_granted(permit) && lease->resets != lease->feed->resets) {
 		permit_revoke(permit, lease->feed, 0);
 		close_stream(lease);
@@ -134,7 +134,7 @@ void lease_close(struct lease *lease)
 	store_release(&lease->record->state, SUBSCRIBER_LEFT);
 	lease->feed = NULL;
 	ENLIST(&lease->table->closing_leases, lease, in_closing);
-	/* An earlier daemon may have had one. */
+	/* An earlier daemon may have opened the lease, so the other node must hear in any case. */
 	if (!lease->stream)
 		open_stream(lease, NULL);
 	if (lease->stream)

@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* A log's head takes a page, and a quiet feed little more. */
+/* What is charged for a log's head, and at first for its ring. */
 enum { HEAD_CHARGE = BLOCK_BYTES, FIRST_CHARGE = 2 * BLOCK_BYTES };
 
 #define UNMAP_PIECE MIB(2)

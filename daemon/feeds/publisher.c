@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Only a long stream gains more from being hot than leaving it costs. */
+/* A hot publisher skips its fence, but ending that costs a timer, so only long streams get it. */
 enum { HOT_AFTER_BYTES = 64 << 10 };
 
 struct publisher *publisher_open(struct feed *feed, const struct slot_link *link,
@@ -107,8 +107,8 @@ static void begin_log(struct publisher *publisher)
 		slot_link_fail(&publisher->link, -r);
 }
 
-/* One that holds nobody back now may do so once it has joined or caught up. So the publisher gets
- * a lap at a time. */
+/* A subscriber that the publisher does not wait for now may count once it has joined or caught up.
+ * So while there are any, the limit is at most one log's size ahead. */
 static uint64_t furthest_limit(const struct publisher *publisher, const struct log_file *file)
 {
 	const struct feed *feed = publisher->feed;
@@ -210,7 +210,7 @@ void publisher_send_list(struct publisher *publisher, const struct feed_listing 
 		feed_retry(publisher->feed);
 }
 
-/* Subscribers that poll read the log without the daemon, which then keeps off its tail. */
+/* NULL if nobody needs the daemon to see new messages. Reading the tail would slow the writer. */
 static const struct log_file *watched_log(const struct feed *feed)
 {
 	return TAILQ_EMPTY(&feed->sleepers) && TAILQ_EMPTY(&feed->replicas) ? NULL

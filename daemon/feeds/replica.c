@@ -19,7 +19,7 @@ struct replica {
 	bool is_accepted, is_closing, is_abandoned;
 	uint64_t fed, review_at, paused_until_ns;
 	struct log_point checkpoint; /* an end that was sent, and has yet to be confirmed */
-	uint64_t reached;	     /* the sequence number at the last such that was */
+	uint64_t reached;	     /* the sequence number at the last confirmed checkpoint */
 
 	unsigned members;
 	uint64_t last_log;

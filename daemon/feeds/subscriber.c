@@ -50,8 +50,7 @@ struct subscriber *subscriber_open(struct feed *feed, const struct slot_link *li
 	record->to_user = request->user;
 	record->wants_oldest = request->wants_oldest;
 	store_relaxed(&record->log_id, record->id);
-	/* It holds its place in a mirror from now on, since data can overtake the lease's answer.
-	 */
+	/* It joins a mirror at once, since data may arrive before the lease's answer. */
 	if (feed_is_mirror(feed) && feed_open_log(feed))
 		join(record, feed_open_log(feed));
 

@@ -178,11 +178,19 @@ static void on_survey(struct discovery *discovery, bool gained_address)
 	job_queue_submit(discovery->queue, &net->search);
 }
 
+/* Whether this is net_open()'s call of net_reload(), before the loop runs. */
+static bool is_starting(const struct net *net)
+{
+	return !net->config;
+}
+
 /* At the start a failure stops the daemon. Later, the loop must not wait for the search. */
 static int find_hardware(struct net *net)
 {
-	net->search_due = net->config;
-	return net->config ? 0 : hardware_search(&net->hardware, false) ?: offer_hardware(net);
+	if (is_starting(net))
+		return hardware_search(&net->hardware, false) ?: offer_hardware(net);
+	net->search_due = true;
+	return 0;
 }
 
 static bool excludes(struct udp_policy *policy, const char *interface, const struct ip *ip)
@@ -250,7 +258,7 @@ static int apply(struct net *net, const struct config *config, const struct keyr
 		return open_network(net, config, ring);
 	log_info("no key in %s, so no network port is open%s", config->net.key_file,
 		 key_file_is_null(config->net.key_file) ? "" : "; `xportctl keygen` makes one");
-	return !net->config && config->net.drivers ? hardware_search(&net->hardware, true) : 0;
+	return is_starting(net) && config->net.drivers ? hardware_search(&net->hardware, true) : 0;
 }
 
 int net_reload(struct net *net, const struct config *config)
@@ -260,7 +268,7 @@ int net_reload(struct net *net, const struct config *config)
 
 	if (!error)
 		error = apply(net, config, &ring);
-	if (!error && net->config)
+	if (!error && !is_starting(net))
 		discovery_request(&net->discovery);
 	if (!error) {
 		net->config = config;

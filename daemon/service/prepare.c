@@ -29,12 +29,13 @@ static mode_t mode_of_copy(int original, const struct stat *file)
 /* The folder is the daemon's, so nothing in it is trusted: the copy is a new file, then renamed. */
 static int copy_into(int folder, const char *name, int original)
 {
-	static const char draft[] = ".draft";
+	static const char temporary[] = ".draft";
 	struct stat owner, file;
 
-	unlinkat(folder, draft, 0);
+	unlinkat(folder, temporary, 0);
 
-	AUTO_CLOSE int copy = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	AUTO_CLOSE int copy =
+		openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (copy < 0 || fstat(folder, &owner) < 0 || fstat(original, &file) < 0)
 		return -errno;
 	if (owner.st_mode & (S_IRWXG | S_IRWXO))
@@ -42,7 +43,7 @@ static int copy_into(int folder, const char *name, int original)
 	if (sendfile(copy, original, NULL, (size_t)file.st_size) < 0 ||
 	    fchown(copy, owner.st_uid, owner.st_gid) < 0 ||
 	    fchmod(copy, mode_of_copy(original, &file)) < 0 ||
-	    renameat(folder, draft, folder, name) < 0)
+	    renameat(folder, temporary, folder, name) < 0)
 		return -errno;
 	return 0;
 }

@@ -33,7 +33,7 @@ struct log_record {
 	word64 arrived; /* from that source */
 };
 
-/* Which logs a subscriber may read: those of @generation and later, and those up to @vetted. */
+/* Which logs a subscriber may read: those of @generation and later, and ids up to @vetted. */
 struct permit {
 	word64 generation; /* 0 while no publisher has let it in */
 	uint64_t vetted;

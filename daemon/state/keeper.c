@@ -101,8 +101,8 @@ static int await_daemon(int client, int64_t deadline_ms)
 	return -1;
 }
 
-/* One live client is reason enough to stay, so they are watched one at a time. A daemon drops a
- * segment once its client is gone and its messages are delivered; any other may hold some. */
+/* The keeper waits while any client lives, so it need watch only one at a time. After that it waits
+ * only if it holds a segment, since that may have undelivered messages. */
 static int await_next_daemon(const struct keeper *keeper)
 {
 	int64_t start_ms = now_ms(), deadline_ms = start_ms + keeper->timeout_ms;

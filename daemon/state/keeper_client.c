@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 /* A keeper that takes longer has been stopped. */
-static const struct timeval patience = { .tv_sec = 10 };
+static const struct timeval socket_timeout = { .tv_sec = 10 };
 
 static int connect_to_keeper(const struct keeper_address *address)
 {
@@ -22,8 +22,10 @@ static int connect_to_keeper(const struct keeper_address *address)
 	if (keeper < 0)
 		return keeper == -ECONNREFUSED ? -ENOENT : keeper;
 	if (setsockopt(keeper, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) < 0 ||
-	    setsockopt(keeper, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-	    setsockopt(keeper, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+	    setsockopt(keeper, SOL_SOCKET, SO_RCVTIMEO, &socket_timeout, sizeof(socket_timeout)) <
+		    0 ||
+	    setsockopt(keeper, SOL_SOCKET, SO_SNDTIMEO, &socket_timeout, sizeof(socket_timeout)) <
+		    0)
 		return -errno;
 
 	uid_t owner = unix_peer_uid(keeper);

@@ -26,6 +26,5 @@ struct keeper_message {
 };
 
 int keeper_send(int socket, const char *text, const int *fds, size_t fd_count, int flags);
-/* -EPIPE: the other side has closed, and all its messages are read. -EMFILE: descriptors were lost.
- */
+/* -EPIPE: the other side has closed, and all is read. -EMFILE: descriptors were lost. */
 int keeper_receive(int socket, struct keeper_message *message);

@@ -12,13 +12,11 @@ struct handle *endpoint_handle(PyObject *self);
 bool endpoint_resolve(PyObject *self, PyObject *address, struct xport_addr *addr);
 /* So that the next use of the text @address looks it up again. */
 bool endpoint_forget_name(PyObject *self, PyObject *address);
-/* The tuple (@first, the Address of @sender). Takes over @first, which may be NULL after an error.
- */
+/* The tuple (@first, the Address of @sender). Steals @first, which is NULL after an error. */
 PyObject *endpoint_pair_with_sender(PyObject *self, PyObject *first,
 				    const struct xport_addr *sender);
 
-/* For calls that never wait. This resolves @address, and returns the library's endpoint or raises.
- */
+/* For calls that never wait. Resolves @address, and returns the library's endpoint or raises. */
 struct xport *endpoint_get(PyObject *self, PyObject *address, struct xport_addr *addr);
 /* The whole of a method that passes one address to the library, and returns None. */
 PyObject *endpoint_apply(PyObject *self, int (*call)(struct xport *, const struct xport_addr *),

@@ -1,4 +1,4 @@
-/* Limits the rate of hellos that get no answer, for each user and in all.
+/* A rate limiter for hellos that get no answer, for each user and in all.
  *
  * Each costs curve arithmetic and an entry in the kernel's neighbour table, and one user can name
  * thousands of dead addresses. An answer refunds the cost, so live peers are met as fast as they
