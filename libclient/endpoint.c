@@ -69,7 +69,7 @@ int endpoint_peek(struct xport *ep, struct record *record)
 		return -ENOMSG;
 
 	int r = receiver_peek(&ep->receiver, record);
-	if (r == -EAGAIN && !(r = inflows_retry_unmapped(&ep->inflows)))
+	if (r == -EAGAIN && !(r = inflows_retry_unopened(&ep->inflows)))
 		r = receiver_peek(&ep->receiver, record);
 	return r == -EAGAIN && events_pending(&ep->events) ? -ENOMSG : r;
 }

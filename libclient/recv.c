@@ -235,7 +235,7 @@ int xport_next_event(struct xport *ep, struct xport_event *event)
 		return r;
 	/* A sender is found to be gone by looking for its next message. */
 	endpoint_peek(ep, &record);
-	r = events_take(&ep->events, event) ? 0 : -EAGAIN;
+	r = events_take(&ep->events, event);
 	wait_end(ep, &(struct wait){ 0 }, r);
 	endpoint_leave(ep);
 	return r;

@@ -78,10 +78,10 @@ void watched_report(struct watched *watched)
 	struct node_port *unaccepted = calloc(sender->flows.count + 1, sizeof(*unaccepted));
 	size_t count = unaccepted ? list_unaccepted(sender, unaccepted) : 0;
 
-	for (struct watcher *at = LIST_FIRST(&watched->watchers), *next; at; at = next) {
+	for (struct watcher *at = LIST_FIRST(&watched->watchers), *next; at && unaccepted;
+	     at = next) {
 		next = LIST_NEXT(at, in_watched);
-		if (count &&
-		    bsearch(&at->from, unaccepted, count, sizeof(*unaccepted), compare_node_ports))
+		if (bsearch(&at->from, unaccepted, count, sizeof(*unaccepted), compare_node_ports))
 			continue;
 		at->ops->hold(at->stream, NULL);
 		at->ops->end(at->stream, &verdict);

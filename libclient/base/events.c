@@ -1,5 +1,6 @@
 #include "libclient/base/events.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 struct event {
@@ -16,10 +17,12 @@ void events_add(struct events *events, const struct xport_event *added)
 {
 	struct event *event = malloc(sizeof(*event));
 
-	if (!event)
-		return;
-	event->public = *added;
-	STAILQ_INSERT_TAIL(&events->queue, event, in_queue);
+	if (event) {
+		event->public = *added;
+		STAILQ_INSERT_TAIL(&events->queue, event, in_queue);
+	} else {
+		events->has_lost_some = true;
+	}
 	waiter_wake_all(events->waiter);
 }
 
@@ -30,22 +33,26 @@ void events_post(struct events *events, enum xport_event_type type, int error,
 		events_add(events, &(struct xport_event){ type, error, *addr });
 }
 
-bool events_take(struct events *events, struct xport_event *taken)
+int events_take(struct events *events, struct xport_event *taken)
 {
 	struct event *event = STAILQ_FIRST(&events->queue);
 
-	if (!event)
-		return false;
+	if (!event) {
+		int error = events->has_lost_some ? -ENOMEM : -EAGAIN;
+
+		events->has_lost_some = false;
+		return error;
+	}
 	STAILQ_REMOVE_HEAD(&events->queue, in_queue);
 	*taken = event->public;
 	free(event);
-	return true;
+	return 0;
 }
 
 void events_clear(struct events *events)
 {
 	struct xport_event ignored;
 
-	while (events_take(events, &ignored))
+	while (!events_take(events, &ignored))
 		;
 }

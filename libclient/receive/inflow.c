@@ -266,7 +266,7 @@ static struct inflow *inflow_open(struct inflows *inflows, struct in_slot *slot,
 		}
 	}
 	free(flow);
-	free_slot(attachment, slot, index, -ENOMEM);
+	inflows->is_short_of_memory = true;
 	return NULL;
 }
 
@@ -278,7 +278,7 @@ static struct inflow *inflow_at(struct inflows *inflows, uint32_t index)
 		return flow;
 
 	struct slot_pair *slots = attachment_slot(inflows->connection->attachment, index);
-	inflows->is_short_of_addresses |= !slots;
+	inflows->is_short_of_memory |= !slots;
 	return slots && slot_in_use(&slots->in.use) ? inflow_open(inflows, &slots->in, index)
 						    : NULL;
 }
@@ -302,7 +302,7 @@ void inflows_take_all_events(struct inflows *inflows)
 {
 	const struct segment *segment = connection_segment(inflows->connection);
 
-	inflows->is_short_of_addresses = false;
+	inflows->is_short_of_memory = false;
 	for (uint32_t i = 0; i < load_acquire(&segment->in_slot_count); i++)
 		inflows_take_event(inflows, i);
 }

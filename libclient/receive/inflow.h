@@ -19,7 +19,7 @@ struct inflows {
 	struct slot_table slots; /* of the current attachment */
 	struct origin *origins;
 	struct in_boxes boxes;
-	bool is_short_of_addresses; /* a slot could not be mapped */
+	bool is_short_of_memory; /* so a flow is yet to be opened */
 };
 
 void inflows_init(struct inflows *inflows, struct receiver *receiver,
@@ -41,12 +41,12 @@ bool inflows_pass_over(struct inflows *inflows, const struct xport_addr *from);
 /* The attachment is lost. What its flows hold can still be read. */
 void inflows_lose(struct inflows *inflows);
 
-/* For when no source has a message. -ENOMEM: a flow may have one, but cannot be mapped. */
-static inline int inflows_retry_unmapped(struct inflows *inflows)
+/* For when no source has a message. -ENOMEM: a flow may have one, but cannot be opened. */
+static inline int inflows_retry_unopened(struct inflows *inflows)
 {
-	if (unlikely(inflows->is_short_of_addresses) && inflows->connection->attachment) {
+	if (unlikely(inflows->is_short_of_memory) && inflows->connection->attachment) {
 		inflows_take_all_events(inflows);
-		return inflows->is_short_of_addresses ? -ENOMEM : 0;
+		return inflows->is_short_of_memory ? -ENOMEM : 0;
 	}
 	return -EAGAIN;
 }

@@ -125,11 +125,61 @@ START_TEST(a_server_does_not_grow_with_each_dead_client)
 }
 END_TEST
 
+/* Returns a chain of blocks that leaves malloc() nothing. */
+static void **exhaust_heap(void)
+{
+	void **chain = NULL, **block;
+
+	expect(setrlimit(RLIMIT_DATA, &(struct rlimit){ 1, RLIM_INFINITY }), 0);
+	for (size_t size = KIB(2); size; size -= sizeof(void *))
+		for (; (block = malloc(size)); chain = block)
+			*block = chain;
+	return chain;
+}
+
+static void restore_heap(void **chain)
+{
+	expect(setrlimit(RLIMIT_DATA, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY }), 0);
+	for (void **next; chain; chain = next) {
+		next = *chain;
+		free(chain);
+	}
+}
+
+START_TEST(a_receiver_with_no_heap_is_told_and_loses_no_message)
+{
+	struct node *node = node_start(node_new());
+	struct xport_options options = { sizeof(options), .events = XPORT_EVENT_GONE };
+	struct xport *rx = node_open(node, PORT, &options), *tx = node_open(node, 0, NULL);
+	struct xport_addr to = node_addr(node, PORT);
+	struct xport_event event;
+
+	send_text(tx, &to, "kept");
+	expect(xport_flush(tx, &to, PATIENCE_MS), 0);
+
+	void **chain = exhaust_heap();
+	ssize_t result = xport_peek(rx, NULL, PATIENCE_MS);
+	restore_heap(chain);
+	expect(result, -ENOMEM);
+	expect_text(rx, "kept");
+
+	/* The sender's flow is freed only after its event has been posted. */
+	xport_close(tx);
+	chain = exhaust_heap();
+	result = xport_peek(rx, NULL, PATIENCE_MS);
+	restore_heap(chain);
+	expect(result, -ENOMSG);
+	expect(xport_next_event(rx, &event), -ENOMEM);
+	expect(xport_next_event(rx, &event), -EAGAIN);
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_way(a_client_runs_under_a_limit_on_address_space);
 	harness_add(an_idle_endpoint_costs_the_daemon_few_addresses);
 	harness_add(a_reservation_outlasts_the_growth_of_its_arena);
 	harness_add(a_server_does_not_grow_with_each_dead_client);
+	harness_add(a_receiver_with_no_heap_is_told_and_loses_no_message);
 	return harness_run(argc, argv);
 }
