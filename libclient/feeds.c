@@ -2,8 +2,6 @@
 #include "libclient/base/options.h"
 #include "libclient/blocking.h"
 
-enum { ANSWER_MIN_MS = 10000 };
-
 uint16_t xport_addr_topic(const struct xport_addr *addr)
 {
 	return addr ? addr_topic(addr) : 0;
@@ -63,8 +61,7 @@ int xport_publish(struct xport *ep, uint16_t topic, const struct xport_feed_opti
 	endpoint_catch_up(ep);
 	r = publications_add(&ep->feeds.publications, topic, &options, &name);
 	if (!r) {
-		r = wait_on_publication(ep, &name,
-					MAX(ep->options.connect_timeout_ms, ANSWER_MIN_MS),
+		r = wait_on_publication(ep, &name, connection_answer_timeout_ms(&ep->connection),
 					try_start, NULL);
 		if (r < 0)
 			unpublish(ep, &name);

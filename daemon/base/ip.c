@@ -46,6 +46,11 @@ struct ip_text ip_format(const struct ip *ip)
 	return out;
 }
 
+struct ip_text ip_format_node(const struct ip *ip)
+{
+	return ip_is_none(ip) ? (struct ip_text){ "local" } : ip_format(ip);
+}
+
 bool ip_from_sockaddr(struct ip *ip, const struct sockaddr *address)
 {
 	*ip = v4_mapped;

@@ -28,5 +28,7 @@ bool ip_is_link_local(const struct ip *ip);
 bool ip_same_subnet(const struct ip *a, const struct ip *b, unsigned prefix_bits);
 bool ip_parse(struct ip *ip, const char *text);
 struct ip_text ip_format(const struct ip *ip);
+/* The same, but no address means this node: "local". */
+struct ip_text ip_format_node(const struct ip *ip);
 /* False unless @address is AF_INET or AF_INET6. */
 bool ip_from_sockaddr(struct ip *ip, const struct sockaddr *address);

@@ -44,10 +44,17 @@ static bool contains(const uint32_t *ids, uint32_t count, uint32_t id)
 	return false;
 }
 
-bool access_list_admits(const struct access_list *list, const struct credentials *sender)
+static bool access_list_admits(const struct access_list *list, const struct credentials *sender)
 {
 	for (uint32_t i = list->user_count; i < list->count; i++)
 		if (contains(sender->groups, sender->group_count, list->ids[i]))
 			return true;
 	return !list->count || contains(list->ids, list->user_count, sender->uid);
+}
+
+bool access_admits(const struct endpoint_record *holder, const struct credentials *sender,
+		   uint32_t to_user)
+{
+	return access_list_admits(&holder->allowed, sender) &&
+	       (!to_user || to_user == user_tag(holder->uid));
 }

@@ -1,6 +1,7 @@
 /* Who an endpoint is, and who may send to it. */
 #pragma once
 
+#include "daemon/state/records.h"
 #include "proto/control.h"
 #include "proto/credentials.h"
 
@@ -10,4 +11,6 @@
 int credentials_read(struct credentials *credentials, int socket, const struct ucred *peer);
 /* -EINVAL: the request lists too many. */
 int access_list_read(struct access_list *list, const Control__Attach *request);
-bool access_list_admits(const struct access_list *list, const struct credentials *sender);
+/* Whether @holder lets @sender in, and is of the user that the sender named, if @to_user is set. */
+bool access_admits(const struct endpoint_record *holder, const struct credentials *sender,
+		   uint32_t to_user);

@@ -44,6 +44,19 @@ const struct endpoint_record *endpoint_record(const struct endpoint *endpoint)
 	return endpoint->record;
 }
 
+struct slot_ref endpoint_slot_ref(const struct endpoint *endpoint, uint32_t slot, uint32_t serial)
+{
+	return (struct slot_ref){ ledger_index(endpoint->all->runtime->ledger, endpoint->record),
+				  slot, serial, endpoint->record->incarnation };
+}
+
+struct endpoint *endpoint_of_slot_ref(const struct restore *restore, const struct slot_ref *at)
+{
+	struct endpoint *endpoint = restore_object(restore, TABLE_ENDPOINTS, at->endpoint);
+
+	return endpoint && endpoint->record->incarnation == at->incarnation ? endpoint : NULL;
+}
+
 struct segment *endpoint_segment(const struct endpoint *endpoint)
 {
 	return endpoint->memory.segment;

@@ -68,6 +68,9 @@ void endpoint_announce(struct endpoint *endpoint);
 void endpoint_exit(struct endpoint *endpoint);
 
 const struct endpoint_record *endpoint_record(const struct endpoint *endpoint);
+/* How the ledger names one use of one of its slots, and the endpoint of such a name, or NULL. */
+struct slot_ref endpoint_slot_ref(const struct endpoint *endpoint, uint32_t slot, uint32_t serial);
+struct endpoint *endpoint_of_slot_ref(const struct restore *restore, const struct slot_ref *at);
 struct segment *endpoint_segment(const struct endpoint *endpoint);
 /* NULL: there is no such slot, or it cannot be mapped. That of a flow always has been. */
 struct slot_pair *endpoint_slot(struct endpoint *endpoint, uint32_t index);

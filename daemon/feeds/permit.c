@@ -9,8 +9,7 @@ bool permit_check(struct permit *permit, const struct gate *gate,
 {
 	if (!gate->file || permit_error(permit))
 		return false;
-	if (access_list_admits(&endpoint_record(gate->endpoint)->allowed, credentials) &&
-	    (!to_user || to_user == user_tag(gate->file->record->payer)))
+	if (access_admits(endpoint_record(gate->endpoint), credentials, to_user))
 		return !permit_is_granted(permit);
 	permit->vetted = permit_is_granted(permit) ? log_file_id(gate->file) - 1 : 0;
 	store_release(&permit->error, EACCES);

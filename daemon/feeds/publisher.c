@@ -94,7 +94,7 @@ static void begin_log(struct publisher *publisher)
 		/* Far from wrapping round to 0, which is no generation. */
 		.generation = last ? last->record->generation + 1 : random_id() / 2 + 1,
 		.origin.sequence = feed_sequence(feed),
-		.at = slot_link_ref(&publisher->link, runtime->ledger),
+		.at = slot_link_ref(&publisher->link),
 	};
 	struct log_file *file;
 	int r = log_file_create(&file, runtime, &wanted);

@@ -17,20 +17,14 @@ bool slot_link_open(struct slot_link *link, struct endpoint *endpoint, uint32_t 
 bool slot_link_restore(struct slot_link *link, const struct restore *restore,
 		       const struct slot_ref *at)
 {
-	struct endpoint *endpoint = restore_object(restore, TABLE_ENDPOINTS, at->endpoint);
+	struct endpoint *endpoint = endpoint_of_slot_ref(restore, at);
 
-	return endpoint && endpoint_record(endpoint)->incarnation == at->incarnation &&
-	       slot_link_open(link, endpoint, at->slot) && link->serial == at->serial;
+	return endpoint && slot_link_open(link, endpoint, at->slot) && link->serial == at->serial;
 }
 
-struct slot_ref slot_link_ref(const struct slot_link *link, const struct ledger *ledger)
+struct slot_ref slot_link_ref(const struct slot_link *link)
 {
-	const struct endpoint_record *record = endpoint_record(link->endpoint);
-
-	return (struct slot_ref){ .endpoint = ledger_index(ledger, record),
-				  .slot = link->index,
-				  .serial = link->serial,
-				  .incarnation = record->incarnation };
+	return endpoint_slot_ref(link->endpoint, link->index, link->serial);
 }
 
 void slot_link_free(const struct slot_link *link)

@@ -20,7 +20,7 @@ bool slot_link_open(struct slot_link *link, struct endpoint *endpoint, uint32_t 
 /* False: the endpoint has gone, or the slot is no longer in that use. */
 bool slot_link_restore(struct slot_link *link, const struct restore *restore,
 		       const struct slot_ref *at);
-struct slot_ref slot_link_ref(const struct slot_link *link, const struct ledger *ledger);
+struct slot_ref slot_link_ref(const struct slot_link *link);
 /* Gives the slot back to the client. */
 void slot_link_free(const struct slot_link *link);
 void slot_link_fail(const struct slot_link *link, int error);

@@ -44,7 +44,7 @@ struct subscriber *subscriber_open(struct feed *feed, const struct slot_link *li
 
 	if (!record)
 		return NULL;
-	record->at = slot_link_ref(link, ledger);
+	record->at = slot_link_ref(link);
 	record->name = feed->name;
 	record->id = ledger_next_id(ledger);
 	record->to_user = request->user;

@@ -141,11 +141,9 @@ void flows_free(struct flows *flows)
 
 static struct endpoint_flows *find_owner(const struct restore *restore, const struct slot_ref *at)
 {
-	struct endpoint *endpoint = restore_object(restore, TABLE_ENDPOINTS, at->endpoint);
+	struct endpoint *endpoint = endpoint_of_slot_ref(restore, at);
 
-	return endpoint && endpoint_record(endpoint)->incarnation == at->incarnation
-		       ? endpoint_context(endpoint)
-		       : NULL;
+	return endpoint ? endpoint_context(endpoint) : NULL;
 }
 
 static int restore_outbound(void *flows, struct restore *restore, void *stored, void **object)

@@ -222,10 +222,8 @@ struct inbound *inbound_new(struct receiver *receiver, const struct inbound_reco
 	if (!record)
 		return NULL;
 	*record = *wanted;
-	record->at =
-		(struct slot_ref){ ledger_index(ledger, endpoint_record(endpoint)), slot,
-				   load_relaxed(&endpoint_slot(endpoint, slot)->in.use.serial) + 1,
-				   endpoint_record(endpoint)->incarnation };
+	record->at = endpoint_slot_ref(
+		endpoint, slot, load_relaxed(&endpoint_slot(endpoint, slot)->in.use.serial) + 1);
 	record->order = ledger_next_id(ledger);
 	store_relaxed(&record->sink.published, record->origin);
 

@@ -97,9 +97,7 @@ uint64_t inspect_backlog(const struct endpoints *endpoints, bool log_flows)
 				log_warning("undelivered: %" PRIu64
 					    " bytes from port %u to %s port %u",
 					    flow.unconfirmed, endpoint_record(at)->port,
-					    ip_is_none(&flow.node) ? "local"
-								   : ip_format(&flow.node).text,
-					    flow.port);
+					    ip_format_node(&flow.node).text, flow.port);
 		}
 	}
 	return bytes;

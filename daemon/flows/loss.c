@@ -48,11 +48,6 @@ static const char *cause_of(int error)
 	}
 }
 
-static struct ip_text node_text(const struct ip *ip)
-{
-	return ip_is_none(ip) ? (struct ip_text){ "local" } : ip_format(ip);
-}
-
 void loss_log_add(struct loss_log *log, const struct loss *loss)
 {
 	if (!loss->bytes)
@@ -67,6 +62,6 @@ void loss_log_add(struct loss_log *log, const struct loss *loss)
 	if (!log->lines++)
 		timer_start(&log->period, PERIOD_NS);
 	log_warning("lost %" PRIu64 " bytes that user %u sent from %s port %u to %s port %u: %s",
-		    loss->bytes, loss->from_uid, node_text(&loss->from).text, loss->from_port,
-		    node_text(&loss->to).text, loss->to_port, cause_of(loss->error));
+		    loss->bytes, loss->from_uid, ip_format_node(&loss->from).text, loss->from_port,
+		    ip_format_node(&loss->to).text, loss->to_port, cause_of(loss->error));
 }

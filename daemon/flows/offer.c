@@ -46,11 +46,7 @@ static void refuse(const struct offer *offer, int error)
 /* Refuses the offer unless @holder admits its sender, and is of the user that it names. */
 static bool passes_access_check(const struct offer *offer, const struct endpoint *holder)
 {
-	const struct endpoint_record *record = endpoint_record(holder);
-	const struct stream_offer *terms = &offer->terms;
-
-	if (access_list_admits(&record->allowed, &terms->sender) &&
-	    (!terms->to_user || terms->to_user == user_tag(record->uid)))
+	if (access_admits(endpoint_record(holder), &offer->terms.sender, offer->terms.to_user))
 		return true;
 	offer->all->inbounds->counters->flows_denied++;
 	refuse(offer, EACCES);

@@ -462,7 +462,6 @@ static struct outbound *outbound_open(struct outbounds *all, struct flow_table *
 struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, uint32_t slot,
 			      uint32_t serial)
 {
-	const struct endpoint_record *sender = endpoint_record(table->endpoint);
 	struct peer_address to = endpoint_slot(table->endpoint, slot)->out.to;
 	struct ledger *ledger = all->runtime->ledger;
 	struct outbound_record *record = ledger_add(ledger, TABLE_OUTBOUNDS);
@@ -470,8 +469,7 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 	if (!record)
 		return NULL;
 	fence_compiler(); /* or the address might be read again from the client's memory */
-	record->at = (struct slot_ref){ ledger_index(ledger, sender), slot, serial,
-					sender->incarnation };
+	record->at = endpoint_slot_ref(table->endpoint, slot, serial);
 	record->flow_id = ledger_next_id(ledger);
 	memcpy(&record->to, to.node, sizeof(record->to));
 	record->to_port = to.port;

@@ -39,7 +39,7 @@ struct relay_stream {
 	struct stream_verdict verdict;
 	enum stream_ending ending;
 	unsigned duties;
-	bool queued, open, busy;
+	bool queued, open;
 	uint64_t position, end, credit;
 	TAILQ_ENTRY(relay_stream) in_busy;
 	LIST_ENTRY(relay_stream) in_all;
@@ -50,9 +50,7 @@ static struct relay_stream *touch(void *either_end, unsigned duties)
 	struct relay_stream *stream = either_end;
 
 	stream->duties |= duties;
-	if (!stream->busy)
-		TAILQ_INSERT_TAIL(&stream->relay->busy, stream, in_busy);
-	stream->busy = true;
+	ENLIST(&stream->relay->busy, stream, in_busy);
 	return stream;
 }
 
@@ -81,8 +79,8 @@ static enum stream_wait relay_wait(const struct out_stream *out)
 
 	if (!stream->open)
 		return stream->queued ? WAITS_FOR_CREDIT : WAITS_FOR_PORT;
-	return stream->position < stream->end && !stream->busy ? WAITS_FOR_CREDIT
-							       : WAITS_FOR_NOTHING;
+	return stream->position < stream->end && !LISTED(stream, in_busy) ? WAITS_FOR_CREDIT
+									  : WAITS_FOR_NOTHING;
 }
 
 /* Nothing is ever in flight. */
@@ -163,8 +161,7 @@ void relay_init(struct relay *relay, struct stream_host *host, uint64_t node_id,
 
 static void stream_free(struct relay_stream *stream)
 {
-	if (stream->busy)
-		TAILQ_REMOVE(&stream->relay->busy, stream, in_busy);
+	DELIST(&stream->relay->busy, stream, in_busy);
 	LIST_REMOVE(stream, in_all);
 	free(stream);
 }
@@ -264,8 +261,7 @@ bool relay_turn(struct relay *relay)
 	/* Only serve() frees a stream, and only its own, so none of these leaves the list early. */
 	TAILQ_CONCAT(&due, &relay->busy, in_busy);
 	while ((stream = TAILQ_FIRST(&due))) {
-		TAILQ_REMOVE(&due, stream, in_busy);
-		stream->busy = false;
+		DELIST(&due, stream, in_busy);
 		serve(stream);
 	}
 	return true;

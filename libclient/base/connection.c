@@ -228,9 +228,14 @@ static bool may_be_restarting(const struct connection *connection, uint64_t wait
 	return connection->error == -ECONNRESET || connection->error == -EAGAIN;
 }
 
+int connection_answer_timeout_ms(const struct connection *connection)
+{
+	return MAX(connection->options->connect_timeout_ms, ANSWER_MIN_MS);
+}
+
 int connection_attach(struct connection *connection)
 {
-	uint64_t limit_ms = MAX(connection->options->connect_timeout_ms, ANSWER_MIN_MS);
+	uint64_t limit_ms = connection_answer_timeout_ms(connection);
 	uint64_t start_ns = clock_now_ns();
 
 	while (!connection->attachment) {

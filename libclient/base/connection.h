@@ -42,6 +42,8 @@ struct connection {
 void connection_init(struct connection *connection, uint16_t port,
 		     const struct xport_options *options, const struct access_list *allowed,
 		     struct waiter *waiter, const struct connection_hooks *hooks);
+/* How long a call waits for the daemon to answer. */
+int connection_answer_timeout_ms(const struct connection *connection);
 /* Waits for the first attachment. */
 int connection_attach(struct connection *connection);
 /* Tells the daemon that the endpoint closes in good order. Not for a forked child. */

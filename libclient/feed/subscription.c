@@ -363,13 +363,17 @@ static int peek_in_log(struct subscription *subscription)
 	uint32_t ending = 0;
 	bool has_ended;
 	uint64_t end;
-	int len, jumps = 0;
+	int len;
 
-	do {
+	for (int jumps = 1;; jumps++) {
 		has_ended = find_end(subscription, &end, &ending);
 		len = find_message(subscription, end);
-	} while (len == -EOVERFLOW && !(len = jump(subscription)) &&
-		 (len = -EAGAIN, ++jumps < JUMPS_PER_LOOK || !subscription->gap));
+		if (len != -EOVERFLOW)
+			break;
+		len = jump(subscription) ?: -EAGAIN;
+		if (len != -EAGAIN || (jumps >= JUMPS_PER_LOOK && subscription->gap))
+			break;
+	}
 	report_if_asked(subscription);
 	if (subscription->gap)
 		return -EOVERFLOW;

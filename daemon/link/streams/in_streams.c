@@ -1,4 +1,5 @@
 #include "daemon/link/streams/in_streams.h"
+#include "daemon/base/list.h"
 
 enum in_stream_state {
 	IN_STREAM_OFFERED,
@@ -19,7 +20,7 @@ struct in_stream {
 	void *flow;
 	enum in_stream_state state;
 	bool accept_arrived;
-	bool has_need, has_control;
+	bool has_need;
 	TAILQ_ENTRY(in_stream) control_entry;
 	struct stream_accept accept;
 	struct stream_verdict verdict;
@@ -29,9 +30,7 @@ static void queue_control(struct in_stream *stream, bool urgent)
 {
 	struct in_streams *in = stream->in;
 
-	if (!stream->has_control)
-		TAILQ_INSERT_TAIL(&in->control, stream, control_entry);
-	stream->has_control = true;
+	ENLIST(&in->control, stream, control_entry);
 	if (urgent) {
 		in->urgent = true;
 		in->owner->wake(in->owner);
@@ -42,9 +41,7 @@ static void unqueue_control(struct in_stream *stream)
 {
 	struct in_streams *in = stream->in;
 
-	if (stream->has_control)
-		TAILQ_REMOVE(&in->control, stream, control_entry);
-	stream->has_control = false;
+	DELIST(&in->control, stream, control_entry);
 	in->urgent &= !TAILQ_EMPTY(&in->control);
 }
 
