@@ -16,7 +16,7 @@
 struct clients {
 	struct runtime runtime;
 	struct endpoints *endpoints;
-	struct channels *channels;
+	struct client_channels *channels;
 	struct flows *flows;
 	struct feeds *feeds;
 	struct listener *listener;

@@ -67,15 +67,15 @@ __attribute__((noinline)) static ssize_t recv_slowly(struct xport *ep, struct xp
 	return leave_with(ep, receiver_take(&ep->receiver, &record, buf, cap));
 }
 
-/* Apart from xport_recv(), so that it costs the quick path of flows nothing. Gives up @seat. */
+/* Apart from xport_recv(), so that it costs the quick path of flows nothing. Gives up @bias. */
 __attribute__((noinline)) static ssize_t recv_from_feed(struct xport *ep, struct xport_addr *from,
 							void *buf, size_t cap, int timeout_ms,
-							struct seat *seat)
+							struct bias_slot *bias)
 {
 	ssize_t len =
 		subscription_take_quickly(subscription_at_turn(&ep->receiver), from, buf, cap);
 
-	seat_leave(seat);
+	bias_leave(bias);
 	return likely(len >= 0) ? len : recv_slowly(ep, from, buf, cap, timeout_ms);
 }
 
@@ -90,31 +90,31 @@ static inline bool finds_nothing_quickly(struct xport *ep)
 
 ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t cap, int timeout_ms)
 {
-	struct seat *seat =
+	struct bias_slot *bias =
 		ep && buf && timeout_valid(timeout_ms) ? lock_take_biased(&ep->lock) : NULL;
 
-	if (unlikely(!seat))
+	if (unlikely(!bias))
 		return recv_slowly(ep, from, buf, cap, timeout_ms);
 
 	struct receiver *receiver = &ep->receiver;
 	uint64_t header = receiver_quick_header(receiver);
 	if (!header && subscription_at_turn(receiver))
-		return recv_from_feed(ep, from, buf, cap, timeout_ms, seat);
+		return recv_from_feed(ep, from, buf, cap, timeout_ms, bias);
 	if (!header && timeout_waits(timeout_ms) && ep->connection.attachment)
 		header = receiver_poll_lone_box(receiver,
 						&connection_segment(&ep->connection)->to_client,
 						sender_activity(&ep->sender));
 	if (!header && timeout_ms == XPORT_POLL && finds_nothing_quickly(ep)) {
-		seat_leave(seat);
+		bias_leave(bias);
 		return -EAGAIN;
 	}
 	if (unlikely(!header || !receiver_is_quick(receiver, header, cap))) {
-		seat_leave(seat);
+		bias_leave(bias);
 		return recv_slowly(ep, from, buf, cap, timeout_ms);
 	}
 
 	uint32_t len = receiver_take_quickly(receiver, header, from, buf);
-	seat_leave(seat);
+	bias_leave(bias);
 	return len;
 }
 

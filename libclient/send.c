@@ -111,13 +111,13 @@ int xport_sendv(struct xport *ep, const struct xport_addr *to, const struct iove
 		len += parts[i].iov_len;
 	}
 
-	struct seat *seat =
+	struct bias_slot *bias =
 		ep && to && timeout_valid(timeout_ms) ? lock_take_biased(&ep->lock) : NULL;
-	struct outflow *flow = seat ? sender_quick_flow(&ep->sender, to, len) : NULL;
+	struct outflow *flow = bias ? sender_quick_flow(&ep->sender, to, len) : NULL;
 	if (likely(flow))
 		gather_into_flow(flow, parts, count, len);
-	if (seat)
-		seat_leave(seat);
+	if (bias)
+		bias_leave(bias);
 	if (likely(flow))
 		return 0;
 
@@ -138,38 +138,38 @@ __attribute__((noinline)) static int send_slowly(struct xport *ep, const struct 
 	return xport_sendv(ep, to, &(struct iovec){ (void *)buf, len }, 1, timeout_ms);
 }
 
-/* Apart from xport_send(), so that it costs the quick path of flows nothing. Gives up @seat. */
+/* Apart from xport_send(), so that it costs the quick path of flows nothing. Gives up @bias. */
 __attribute__((noinline)) static int send_to_feed(struct xport *ep, const struct xport_addr *to,
 						  const void *buf, size_t len, int timeout_ms,
-						  struct seat *seat)
+						  struct bias_slot *bias)
 {
 	struct publication *feed = publications_quick(&ep->feeds.publications, to, len);
 
 	if (unlikely(!feed)) {
-		seat_leave(seat);
+		bias_leave(bias);
 		return send_slowly(ep, to, buf, len, timeout_ms);
 	}
 	copy_message(publication_payload(feed), buf, len);
 	publication_publish(feed, len);
-	seat_leave(seat);
+	bias_leave(bias);
 	return 0;
 }
 
 int xport_send(struct xport *ep, const struct xport_addr *to, const void *buf, size_t len,
 	       int timeout_ms)
 {
-	struct seat *seat =
+	struct bias_slot *bias =
 		ep && to && buf && timeout_valid(timeout_ms) ? lock_take_biased(&ep->lock) : NULL;
 
-	if (unlikely(!seat))
+	if (unlikely(!bias))
 		return send_slowly(ep, to, buf, len, timeout_ms);
 
 	struct outflow *flow = sender_quick_flow(&ep->sender, to, len);
 	if (unlikely(!flow))
-		return send_to_feed(ep, to, buf, len, timeout_ms, seat);
+		return send_to_feed(ep, to, buf, len, timeout_ms, bias);
 	outflow_copy(flow, outflow_payload(flow), buf, len);
 	outflow_publish(flow, len);
-	seat_leave(seat);
+	bias_leave(bias);
 	return 0;
 }
 

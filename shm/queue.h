@@ -44,8 +44,8 @@ struct queue {
 	OWN_LINE word32 reader_need_wakeup;
 	word32 reader_error; /* why it has stopped reading; 0 for a close in good order */
 	word32 reader_cpu;
-	word32 reader_is_devoted; /* it reads little else */
-	OWN_LINE word64 released; /* follows `consumed` now and then */
+	word32 reader_is_dedicated; /* it reads little else */
+	OWN_LINE word64 released;   /* follows `consumed` now and then */
 	word32 fragments_done;
 	word64 awaited; /* the end of a record that it has seen a part of; only ever rises */
 	OWN_LINE_PAIR word64 consumed;

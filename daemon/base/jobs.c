@@ -16,7 +16,7 @@ enum { STACK_BYTES = 1 << 20 };
 
 /* Passes jobs from one thread to the other. It has no lock, which the control thread could hold
  * while it is preempted. */
-struct channel {
+struct job_list {
 	struct job *_Atomic newest;
 	int doorbell;
 };
@@ -24,7 +24,7 @@ struct channel {
 STAILQ_HEAD(job_list, job);
 
 struct job_queue {
-	struct channel submitted, finished;
+	struct job_list submitted, finished;
 	struct event *on_finished;
 	size_t pending;
 	pthread_t thread;
@@ -36,26 +36,26 @@ struct close_job {
 	int fd;
 };
 
-static void channel_put(struct channel *channel, struct job *job)
+static void job_list_put(struct job_list *list, struct job *job)
 {
-	struct job *older = atomic_load(&channel->newest);
+	struct job *older = atomic_load(&list->newest);
 
 	do
 		STAILQ_NEXT(job, in_queue) = older;
-	while (!atomic_compare_exchange_weak(&channel->newest, &older, job));
+	while (!atomic_compare_exchange_weak(&list->newest, &older, job));
 	if (!older)
-		eventfd_write(channel->doorbell, 1);
+		eventfd_write(list->doorbell, 1);
 }
 
 /* Takes all the jobs, and calls @handle for each, oldest first. */
-static void channel_take(struct channel *channel, struct job_queue *queue,
-			 void (*handle)(struct job_queue *queue, struct job *job))
+static void job_list_take(struct job_list *list, struct job_queue *queue,
+			  void (*handle)(struct job_queue *queue, struct job *job))
 {
 	struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
 	struct job *job;
 
-	eventfd_read(channel->doorbell, &(eventfd_t){ 0 });
-	for (struct job *next = atomic_exchange(&channel->newest, NULL); (job = next);) {
+	eventfd_read(list->doorbell, &(eventfd_t){ 0 });
+	for (struct job *next = atomic_exchange(&list->newest, NULL); (job = next);) {
 		next = STAILQ_NEXT(job, in_queue);
 		STAILQ_INSERT_HEAD(&jobs, job, in_queue);
 	}
@@ -65,15 +65,15 @@ static void channel_take(struct channel *channel, struct job_queue *queue,
 	}
 }
 
-static void channel_await(const struct channel *channel)
+static void job_list_await(const struct job_list *list)
 {
-	poll(&(struct pollfd){ .fd = channel->doorbell, .events = POLLIN }, 1, -1);
+	poll(&(struct pollfd){ .fd = list->doorbell, .events = POLLIN }, 1, -1);
 }
 
 static void run_job(struct job_queue *queue, struct job *job)
 {
 	job->run(job);
-	channel_put(&queue->finished, job);
+	job_list_put(&queue->finished, job);
 }
 
 static void *run_thread(void *argument)
@@ -82,10 +82,10 @@ static void *run_thread(void *argument)
 
 	pthread_setname_np(pthread_self(), "xportd-control");
 	for (;;) {
-		channel_take(&queue->submitted, queue, run_job);
+		job_list_take(&queue->submitted, queue, run_job);
 		if (queue->closing)
 			return NULL;
-		channel_await(&queue->submitted);
+		job_list_await(&queue->submitted);
 	}
 }
 
@@ -100,7 +100,7 @@ static void on_finished(evutil_socket_t fd, short what, void *argument)
 {
 	struct job_queue *queue = argument;
 
-	channel_take(&queue->finished, queue, finish_job);
+	job_list_take(&queue->finished, queue, finish_job);
 }
 
 /* The thread starts with every signal blocked, so that the process's go to the loop. */
@@ -166,7 +166,7 @@ void job_queue_close(struct job_queue *queue)
 void job_queue_submit(struct job_queue *queue, struct job *job)
 {
 	queue->pending++;
-	channel_put(&queue->submitted, job);
+	job_list_put(&queue->submitted, job);
 }
 
 size_t job_queue_pending(const struct job_queue *queue)
@@ -177,8 +177,8 @@ size_t job_queue_pending(const struct job_queue *queue)
 void job_queue_drain(struct job_queue *queue)
 {
 	while (queue->pending) {
-		channel_await(&queue->finished);
-		channel_take(&queue->finished, queue, finish_job);
+		job_list_await(&queue->finished);
+		job_list_take(&queue->finished, queue, finish_job);
 	}
 }
 

@@ -5,67 +5,69 @@
 
 enum { SLOTS_PER_TURN = 256 };
 
-void channels_init(struct channels *all, struct endpoint_counters *counters)
+void channels_init(struct client_channels *all, struct endpoint_counters *counters)
 {
 	/* A random epoch, or a client could take it for one that it has already told. */
-	*all = (struct channels){ .counters = counters, .epoch = (uint32_t)random_id() << 1 };
+	*all = (struct client_channels){ .counters = counters,
+					 .epoch = (uint32_t)random_id() << 1 };
 	TAILQ_INIT(&all->polled);
 	TAILQ_INIT(&all->to_wake);
 }
 
-void channel_open(struct channel *channel, struct channels *all, struct segment *segment,
-		  int socket)
+void channel_open(struct client_channel *channel, struct client_channels *all,
+		  struct segment *segment, int socket)
 {
-	*channel = (struct channel){ .all = all,
-				     .segment = segment,
-				     .socket = socket,
-				     .told = WAKEUP_UNSEEN,
-				     .progress = load_relaxed(&segment->progress) };
+	*channel = (struct client_channel){ .all = all,
+					    .segment = segment,
+					    .socket = socket,
+					    .told = WAKEUP_UNSEEN,
+					    .progress = load_relaxed(&segment->progress) };
 }
 
-void channel_hang_up(struct channel *channel)
+void channel_hang_up(struct client_channel *channel)
 {
 	channel->socket = -1;
 }
 
-void channel_close(struct channel *channel)
+void channel_close(struct client_channel *channel)
 {
 	DELIST(&channel->all->polled, channel, in_polled);
 	DELIST(&channel->all->to_wake, channel, in_to_wake);
 }
 
-void channel_poll_for_a_while(struct channel *channel)
+void channel_poll_for_a_while(struct client_channel *channel)
 {
 	channel->was_busy = true;
 	ENLIST(&channel->all->polled, channel, in_polled);
 }
 
-void channel_post(struct channel *channel, enum ring_event_kind kind, uint32_t slot)
+void channel_post(struct client_channel *channel, enum ring_event_kind kind, uint32_t slot)
 {
 	event_ring_post(&channel->segment->to_client, kind, slot);
 	channel->was_posted_to = true;
 	ENLIST(&channel->all->to_wake, channel, in_to_wake);
 }
 
-void channel_note_progress(struct channel *channel)
+void channel_note_progress(struct client_channel *channel)
 {
 	channel->progressed = true;
 	ENLIST(&channel->all->to_wake, channel, in_to_wake);
 }
 
-bool channel_take(struct channel *channel, struct ring_event *event)
+bool channel_take(struct client_channel *channel, struct ring_event *event)
 {
 	return channel->socket >= 0 && event_ring_take(&channel->segment->to_daemon, event);
 }
 
-void channel_request_scan(struct channel *channel)
+void channel_request_scan(struct client_channel *channel)
 {
 	/* One that is under way has passed some slots already. */
 	channel->scans_due = channel->scan_at ? 2 : 1;
 	channel_poll_for_a_while(channel);
 }
 
-void channel_scan(struct channel *channel, bool (*look)(struct channel *channel, uint32_t slot))
+void channel_scan(struct client_channel *channel,
+		  bool (*look)(struct client_channel *channel, uint32_t slot))
 {
 	for (int i = 0; channel->scans_due && i < SLOTS_PER_TURN; i++) {
 		if (!look(channel, channel->scan_at++)) {
@@ -75,9 +77,9 @@ void channel_scan(struct channel *channel, bool (*look)(struct channel *channel,
 	}
 }
 
-static void wake(struct channel *channel)
+static void wake(struct client_channel *channel)
 {
-	struct channels *all = channel->all;
+	struct client_channels *all = channel->all;
 	struct segment *segment = channel->segment;
 	bool progressed = channel->progressed, was_posted_to = channel->was_posted_to;
 
@@ -99,9 +101,9 @@ static void wake(struct channel *channel)
 	channel_poll_for_a_while(channel);
 }
 
-void channels_wake(struct channels *all)
+void channels_wake(struct client_channels *all)
 {
-	struct channel *channel;
+	struct client_channel *channel;
 
 	while ((channel = TAILQ_FIRST(&all->to_wake))) {
 		DELIST(&all->to_wake, channel, in_to_wake);
@@ -109,31 +111,32 @@ void channels_wake(struct channels *all)
 	}
 }
 
-bool channels_want_core(struct channels *all)
+bool channels_want_core(struct client_channels *all)
 {
 	bool wanted = all->core_handed_work;
 
 	all->core_handed_work = false;
-	for (const struct channel *at = TAILQ_FIRST(&all->polled); at && !wanted;
+	for (const struct client_channel *at = TAILQ_FIRST(&all->polled); at && !wanted;
 	     at = TAILQ_NEXT(at, in_polled))
 		wanted = at->socket >= 0 && load_relaxed(&at->segment->client_cpu) == all->cpu &&
 			 !load_relaxed(&at->segment->client_waits);
 	return wanted;
 }
 
-static bool has_work(const struct channel *channel)
+static bool has_work(const struct client_channel *channel)
 {
 	return channel->scans_due ||
 	       (channel->socket >= 0 && (event_ring_pending(&channel->segment->to_daemon) ||
 					 load_relaxed(&channel->segment->closed)));
 }
 
-bool channels_poll(struct channels *all, void (*serve)(struct channel *channel))
+bool channels_poll(struct client_channels *all, void (*serve)(struct client_channel *channel))
 {
 	bool worked = false;
 
 	all->cpu = current_cpu();
-	for (struct channel *channel = TAILQ_FIRST(&all->polled), *next; channel; channel = next) {
+	for (struct client_channel *channel = TAILQ_FIRST(&all->polled), *next; channel;
+	     channel = next) {
 		next = TAILQ_NEXT(channel, in_polled);
 		if (!has_work(channel))
 			continue;
@@ -144,9 +147,9 @@ bool channels_poll(struct channels *all, void (*serve)(struct channel *channel))
 	return worked;
 }
 
-bool channels_cool(struct channels *all, bool everyone)
+bool channels_cool(struct client_channels *all, bool everyone)
 {
-	struct channel *channel, *next;
+	struct client_channel *channel, *next;
 
 	TAILQ_FOREACH(channel, &all->polled, in_polled) {
 		channel->was_busy &= !everyone;

@@ -19,7 +19,7 @@ struct endpoint {
 	struct endpoint_record *record;
 	struct user *user;
 	void *context;
-	struct channel channel;
+	struct client_channel channel;
 	struct reclaimable reclaimable;
 	struct segment_memory memory;
 	int segment_fd, socket; /* no socket once it has exited */
@@ -34,7 +34,7 @@ struct endpoints {
 	TAILQ_HEAD(, endpoint) list, hung_up;
 	struct endpoint *cursor;
 	struct event exits; /* of those that have hung up, a slice at a time */
-	struct channels channels;
+	struct client_channels channels;
 	uint64_t rung_ns;
 	struct endpoint_counters counters;
 };
@@ -72,7 +72,7 @@ struct segment_memory *endpoint_memory(struct endpoint *endpoint)
 	return &endpoint->memory;
 }
 
-struct channel *endpoint_channel(struct endpoint *endpoint)
+struct client_channel *endpoint_channel(struct endpoint *endpoint)
 {
 	return &endpoint->channel;
 }
@@ -196,7 +196,7 @@ static bool look_at_feed_slot(struct endpoint *endpoint, uint32_t slot)
 	return true;
 }
 
-static bool look_at_slot(struct channel *channel, uint32_t slot)
+static bool look_at_slot(struct client_channel *channel, uint32_t slot)
 {
 	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
 	const struct endpoint_hooks *hooks = endpoint->all->hooks;
@@ -224,7 +224,7 @@ static void wind_up(struct endpoint *endpoint)
 	}
 }
 
-static void serve(struct channel *channel)
+static void serve(struct client_channel *channel)
 {
 	struct endpoint *endpoint = CONTAINER_OF(channel, struct endpoint, channel);
 	const struct endpoint_hooks *hooks = endpoint->all->hooks;
@@ -480,7 +480,7 @@ bool endpoints_are_ringing(const struct endpoints *all)
 	return all->runtime->now_ns - all->rung_ns < RINGING_NS;
 }
 
-struct channels *endpoints_channels(struct endpoints *all)
+struct client_channels *endpoints_channels(struct endpoints *all)
 {
 	return &all->channels;
 }

@@ -52,7 +52,7 @@ void endpoints_show_settings(struct endpoints *all);
 bool endpoints_poll(struct endpoints *all);
 /* Whether a doorbell has been heard lately, so that more may well follow. */
 bool endpoints_are_ringing(const struct endpoints *all);
-struct channels *endpoints_channels(struct endpoints *all);
+struct client_channels *endpoints_channels(struct endpoints *all);
 struct endpoint_counters *endpoints_counters(struct endpoints *all);
 /* For a walk that spans turns: when the endpoint in it is freed, it moves on to the next. */
 struct endpoint **endpoints_cursor(struct endpoints *all);
@@ -75,7 +75,7 @@ struct segment *endpoint_segment(const struct endpoint *endpoint);
 /* NULL: there is no such slot, or it cannot be mapped. That of a flow always has been. */
 struct slot_pair *endpoint_slot(struct endpoint *endpoint, uint32_t index);
 struct segment_memory *endpoint_memory(struct endpoint *endpoint);
-struct channel *endpoint_channel(struct endpoint *endpoint);
+struct client_channel *endpoint_channel(struct endpoint *endpoint);
 struct user *endpoint_user(const struct endpoint *endpoint);
 void *endpoint_context(const struct endpoint *endpoint);
 

@@ -15,7 +15,7 @@ struct outbound {
 	struct outbound_record *record;
 	struct flow_table *table;
 	struct endpoint *endpoint;
-	struct channel *channel;
+	struct client_channel *channel;
 	struct out_slot *slot;
 	enum out_closing closing;
 	struct source source;

@@ -158,7 +158,8 @@ static void learn_from_welcome(struct link *link, const struct handshake_result 
 	bool is_soon = connection->keyed_ns &&
 		       link->table->now_ns < connection->keyed_ns + 4 * connect_pause_ns(link);
 
-	link->fruitless = shows_size && !connection_works(connection) ? link->fruitless + 1 : 0;
+	link->futile_welcomes =
+		shows_size && !connection_works(connection) ? link->futile_welcomes + 1 : 0;
 	link->false_alarms = is_soon && connection->unanswered_ns && handshake_is_rekey(result)
 				     ? MIN(link->false_alarms + 1, FALSE_ALARMS_MAX)
 				     : 0;
@@ -185,7 +186,7 @@ static void take_welcome(struct link *link, struct handshake_result *result,
 	}
 	absorb_twin(link, result);
 	link_begin_connection(link, result);
-	if (link->fruitless > 1)
+	if (link->futile_welcomes > 1)
 		link->dial.retry_ns =
 			table->now_ns + retry_pause_ns(table->settings.peer_timeout_ns);
 }

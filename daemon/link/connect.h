@@ -28,5 +28,5 @@ static inline uint64_t connect_pause_ns(const struct link *link)
 /* Whether handshakes, which are short, keep crossing while nothing longer does. */
 static inline bool connect_finds_mtu_too_small(const struct link *link)
 {
-	return link->connection && link->fruitless >= 4;
+	return link->connection && link->futile_welcomes >= 4;
 }

@@ -60,12 +60,12 @@ struct link {
 	struct in_streams in;
 
 	struct dial dial;
-	uint64_t user;	       /* whom the meter charges for a connection */
-	uint64_t serial;       /* the handshaker's, when the connection began */
-	uint64_t calling_ns;   /* since when it has waited for a connection, or 0 */
-	uint64_t idle_ns;      /* since when nobody has wanted it, or 0 */
-	unsigned fruitless;    /* welcomes in a row, with no larger packet crossing */
-	unsigned false_alarms; /* rekeys in quick succession, up to a limit */
+	uint64_t user;		  /* whom the meter charges for a connection */
+	uint64_t serial;	  /* the handshaker's, when the connection began */
+	uint64_t calling_ns;	  /* since when it has waited for a connection, or 0 */
+	uint64_t idle_ns;	  /* since when nobody has wanted it, or 0 */
+	unsigned futile_welcomes; /* welcomes in a row, with no larger packet crossing */
+	unsigned false_alarms;	  /* rekeys in quick succession, up to a limit */
 	bool wants_keys, wants_connection;
 	bool dial_asked, ping_asked, was_pinged;
 	uint64_t dial_until_ns, ping_until_ns;

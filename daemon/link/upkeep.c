@@ -113,8 +113,8 @@ static void run_connected(struct link *link, bool wanted, struct alarm *alarm)
 	uint64_t timeout_ns = link->table->settings.peer_timeout_ns;
 
 	connection_run_timers(link->connection, timeout_ns, alarm);
-	if (link->fruitless && connection_works(link->connection))
-		link->fruitless = 0;
+	if (link->futile_welcomes && connection_works(link->connection))
+		link->futile_welcomes = 0;
 	/* A link that nobody wants does not call by itself: it would wake a peer that dropped it.
 	 */
 	if (link->wants_keys || link->wants_connection || (wanted && is_due_a_hello(link, alarm)))

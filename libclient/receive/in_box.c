@@ -11,7 +11,7 @@ struct in_box {
 	struct arena arena;
 	struct reader slot_reader; /* as it was at the switch */
 	uint64_t others_bytes;	   /* released of other flows, when it last released of this one */
-	uint64_t devoted_from;	   /* the position when much else was last read */
+	uint64_t dedicated_from;   /* the position when much else was last read */
 	uint64_t closed_at;	   /* our position then */
 	unsigned streak;	   /* messages since it last prepared to sleep */
 	bool hot, closed;
@@ -102,11 +102,11 @@ void in_boxes_note_release(struct in_boxes *boxes, struct in_box *box, uint64_t 
 	uint64_t others_bytes = boxes->released_bytes - position;
 
 	if (others_bytes - box->others_bytes > PRIVATE_CACHE_BYTES)
-		box->devoted_from = position;
+		box->dedicated_from = position;
 	box->others_bytes = others_bytes;
 	store_if_changed(&queue->reader_cpu, current_cpu());
-	store_if_changed(&queue->reader_is_devoted,
-			 position - box->devoted_from >= PRIVATE_CACHE_BYTES);
+	store_if_changed(&queue->reader_is_dedicated,
+			 position - box->dedicated_from >= PRIVATE_CACHE_BYTES);
 	if (queue_writer_cares(queue, position))
 		box_end_wake(&box->end, &queue->writer_need_wakeup);
 }

@@ -8,7 +8,7 @@
 
 /* A source may give this many messages in a row. A large one counts as several. */
 enum { TURN_MESSAGES = 64, BYTES_PER_TURN_MESSAGE = 4096 };
-enum { TRAIL_BYTES = 2048, TRAIL_NS_PER_BYTE = 5, TRAIL_PAUSE_NS = 16000 };
+enum { BACKOFF_BYTES = 2048, BACKOFF_NS_PER_BYTE = 5, BACKOFF_PAUSE_NS = 16000 };
 
 struct pause {
 	struct xport_addr from; /* with no user */
@@ -16,9 +16,9 @@ struct pause {
 	UT_hash_handle hh;
 };
 
-void receiver_init(struct receiver *receiver, bool may_trail)
+void receiver_init(struct receiver *receiver, bool may_back_off)
 {
-	*receiver = (struct receiver){ .may_trail = may_trail };
+	*receiver = (struct receiver){ .may_back_off = may_back_off };
 }
 
 static struct pause *find_pause(const struct receiver *receiver, struct xport_addr from)
@@ -236,21 +236,22 @@ int receiver_end_view(struct receiver *receiver)
  * writer get ahead. Requests and replies, or a stream with gaps, never wait here. */
 void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
 {
-	struct trail *trail = &receiver->trail;
+	struct backoff *backoff = &receiver->backoff;
 	uint64_t position = receiver->current->reader.position;
 
-	if (sent != trail->sent || position < trail->position) {
-		*trail = (struct trail){ .sent = sent, .position = position };
+	if (sent != backoff->sent || position < backoff->position) {
+		*backoff = (struct backoff){ .sent = sent, .position = position };
 		return;
 	}
-	if (position - trail->position < TRAIL_BYTES || !receiver->may_trail)
+	if (position - backoff->position < BACKOFF_BYTES || !receiver->may_back_off)
 		return;
 
 	uint64_t now_ns = clock_now_ns();
-	bool is_fast = (now_ns - trail->since_ns) / TRAIL_NS_PER_BYTE < position - trail->position;
+	bool is_fast =
+		(now_ns - backoff->since_ns) / BACKOFF_NS_PER_BYTE < position - backoff->position;
 
-	*trail = (struct trail){ sent, position, now_ns };
-	while (is_fast && clock_now_ns() - now_ns < TRAIL_PAUSE_NS)
+	*backoff = (struct backoff){ sent, position, now_ns };
+	while (is_fast && clock_now_ns() - now_ns < BACKOFF_PAUSE_NS)
 		cpu_relax();
 }
 

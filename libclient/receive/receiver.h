@@ -36,7 +36,7 @@ struct source {
 };
 
 /* The reader's place when it last caught up with a box's writer. */
-struct trail {
+struct backoff {
 	uint64_t sent, position, since_ns;
 };
 
@@ -45,8 +45,8 @@ struct receiver {
 	unsigned turn;		/* messages that it may still give before the next one's turn */
 	unsigned ready_count;
 	bool polls_first; /* a message from `current` is likely within microseconds */
-	bool may_trail;
-	struct trail trail;
+	bool may_back_off;
+	struct backoff backoff;
 	struct pause *pauses;
 	struct source *viewed;
 	uint32_t viewed_len;
@@ -54,7 +54,7 @@ struct receiver {
 	void *assembled; /* the viewed message, if it lay in pieces */
 };
 
-void receiver_init(struct receiver *receiver, bool may_trail);
+void receiver_init(struct receiver *receiver, bool may_back_off);
 void receiver_close(struct receiver *receiver);
 void receiver_make_ready(struct receiver *receiver, struct source *source);
 void receiver_make_unready(struct receiver *receiver, struct source *source);

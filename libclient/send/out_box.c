@@ -38,7 +38,7 @@ struct write_limits out_box_limits(const struct out_box *box)
 	/* Where cores or the reader are shared, it is better to stay within one cache. */
 	const struct queue *queue = box->writer.queue;
 	bool alone = !box->end.waiter->policy.core_is_shared &&
-		     load_relaxed(&queue->reader_is_devoted) &&
+		     load_relaxed(&queue->reader_is_dedicated) &&
 		     load_relaxed(&queue->reader_cpu) != current_cpu();
 
 	return (struct write_limits){

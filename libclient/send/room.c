@@ -8,7 +8,7 @@ enum { BACKLOG_PROMISED = 256 << 10, BACKLOG_MIN = 2 * BACKLOG_PROMISED };
 enum { BYTES_PER_SEND = 1 << 20 };
 
 /* Other flows may be sitting on fragments that they no longer need. */
-static void scavenge(const struct outflows *flows, struct attachment *attachment)
+static void reclaim_fragments(const struct outflows *flows, struct attachment *attachment)
 {
 	bool starved = load_relaxed(&attachment->segment->grant.starved);
 
@@ -56,7 +56,7 @@ static int make_room(struct outflow *flow, const struct room_request *request)
 
 	int r = writer_make_room(writer, size, &limits);
 	if (r == -ENOBUFS && !flow->switched) {
-		scavenge(flow->all, flow->attachment);
+		reclaim_fragments(flow->all, flow->attachment);
 		r = writer_make_room(writer, size, &limits);
 	}
 	/* An empty box is in one piece, and so takes the most with no help from the daemon. */
@@ -86,7 +86,7 @@ static void switch_to_box(struct outflow *flow)
 }
 
 /* Returns whether every send must come by here until the matter is settled. */
-static bool pursue_box(struct outflow *flow, size_t len)
+static bool request_box(struct outflow *flow, size_t len)
 {
 	if (flow->box && (out_box_is_closed(flow->box) || box_is_taken(&flow->box->end)))
 		out_box_free(&flow->box);
@@ -114,7 +114,7 @@ int outflow_make_room(struct outflow *flow, const struct room_request *request)
 		outflow_leave_box(flow);
 
 	struct out_slot *slot = flow->slot;
-	bool pursuing = !flow->switched && pursue_box(flow, request->len);
+	bool awaits_box = !flow->switched && request_box(flow, request->len);
 	if (flow->switched && !flow->writer->position && out_box_is_closed(flow->box))
 		return -EAGAIN;
 
@@ -131,7 +131,7 @@ int outflow_make_room(struct outflow *flow, const struct room_request *request)
 		return r;
 	if (request->len > load_relaxed(&slot->largest))
 		store_relaxed(&slot->largest, (uint32_t)request->len);
-	flow->quick_below = pursuing ? 0 : load_relaxed(&slot->largest) + UINT64_C(1);
+	flow->quick_below = awaits_box ? 0 : load_relaxed(&slot->largest) + UINT64_C(1);
 	if (flow->switched)
 		flow->quick_below =
 			MIN(flow->quick_below, load_relaxed(&slot->message_max) + UINT64_C(1));

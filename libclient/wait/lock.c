@@ -54,7 +54,7 @@ void lock_init(struct lock *lock)
 
 	if (!this_process.generation)
 		atomic_compare_exchange_strong(&this_process.generation, &none, ++last_generation);
-	*lock = (struct lock){ .biased = &lock->seats[0],
+	*lock = (struct lock){ .biased = &lock->slots[0],
 			       .mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 			       .generation = this_process.generation,
 			       .streak_wanted = 1 };
@@ -65,11 +65,11 @@ void lock_destroy(struct lock *lock)
 	pthread_mutex_destroy(&lock->mutex);
 }
 
-static void revoke_bias(struct lock *lock, struct seat *seat)
+static void revoke_bias(struct lock *lock, struct bias_slot *slot)
 {
-	store_relaxed(&lock->biased, &lock->seats[0]);
+	store_relaxed(&lock->biased, &lock->slots[0]);
 	barrier_in_process();
-	for (unsigned tries = 0; load_acquire(&seat->busy); tries++) {
+	for (unsigned tries = 0; load_acquire(&slot->busy); tries++) {
 		if (tries < PATIENT_YIELDS)
 			sched_yield();
 		else
@@ -85,7 +85,7 @@ void lock_take_mutex(struct lock *lock)
 		pthread_mutex_lock(&lock->mutex);
 		lock->contenders--;
 	}
-	if (load_relaxed(&lock->biased) != &lock->seats[0])
+	if (load_relaxed(&lock->biased) != &lock->slots[0])
 		revoke_bias(lock, load_relaxed(&lock->biased));
 }
 
@@ -97,10 +97,10 @@ static void consider_bias(struct lock *lock)
 	lock->last_thread = self;
 	if (lock->streak != lock->streak_wanted || !load_relaxed(&barrier_works))
 		return;
-	for (struct seat *seat = &lock->seats[1]; seat < lock->seats + LOCK_SEATS; seat++) {
-		if (!load_relaxed(&seat->thread) || load_relaxed(&seat->thread) == self) {
-			store_relaxed(&seat->thread, self);
-			store_release(&lock->biased, seat);
+	for (struct bias_slot *slot = &lock->slots[1]; slot < lock->slots + BIAS_SLOTS; slot++) {
+		if (!load_relaxed(&slot->thread) || load_relaxed(&slot->thread) == self) {
+			store_relaxed(&slot->thread, self);
+			store_release(&lock->biased, slot);
 			return;
 		}
 	}

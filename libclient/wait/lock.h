@@ -7,19 +7,19 @@
 
 #include <pthread.h>
 
-enum { LOCK_SEATS = 8 };
+enum { BIAS_SLOTS = 8 };
 
-/* A thread keeps its seat for good, so that one which has lost the bias, and is slow to notice,
+/* A thread keeps its slot for good, so that one which has lost the bias, and is slow to notice,
  * cannot disturb the next holder's flag. */
-struct seat {
+struct bias_slot {
 	_Atomic uintptr_t thread;
 	atomic_bool busy;
 };
 
 struct lock {
-	struct seat *_Atomic biased; /* seats[0], which is nobody's, when there is no bias */
-	struct seat seats[LOCK_SEATS];
-	struct seat *held; /* how lock_take() got it; NULL for the mutex */
+	struct bias_slot *_Atomic biased; /* slots[0], which is nobody's, when there is no bias */
+	struct bias_slot slots[BIAS_SLOTS];
+	struct bias_slot *held; /* how lock_take() got it; NULL for the mutex */
 	pthread_mutex_t mutex;
 	atomic_uint contenders;
 	uintptr_t generation, last_thread;
@@ -48,24 +48,24 @@ static inline bool lock_is_inherited(const struct lock *lock)
 	return lock->generation != load_relaxed(&this_process.generation);
 }
 
-static inline void seat_leave(struct seat *seat)
+static inline void bias_leave(struct bias_slot *slot)
 {
-	store_release(&seat->busy, false);
+	store_release(&slot->busy, false);
 }
 
-/* Takes the lock if it is biased to this thread. Give it back with seat_leave(). */
-static inline struct seat *lock_take_biased(struct lock *lock)
+/* Takes the lock if it is biased to this thread. Give it back with bias_leave(). */
+static inline struct bias_slot *lock_take_biased(struct lock *lock)
 {
-	struct seat *seat = load_acquire(&lock->biased);
+	struct bias_slot *slot = load_acquire(&lock->biased);
 
-	if (unlikely(load_relaxed(&seat->thread) != thread_identity()))
+	if (unlikely(load_relaxed(&slot->thread) != thread_identity()))
 		return NULL;
-	store_relaxed(&seat->busy, true);
+	store_relaxed(&slot->busy, true);
 	/* Pairs with the barrier in revoke_bias(): it sees us busy or we see the bias gone. */
 	fence_compiler();
-	if (likely(load_acquire(&lock->biased) == seat))
-		return seat;
-	seat_leave(seat);
+	if (likely(load_acquire(&lock->biased) == slot))
+		return slot;
+	bias_leave(slot);
 	return NULL;
 }
 
@@ -78,17 +78,17 @@ void lock_relax(struct lock *lock);
 
 static inline void lock_take(struct lock *lock)
 {
-	struct seat *seat = lock_take_biased(lock);
+	struct bias_slot *slot = lock_take_biased(lock);
 
-	if (unlikely(!seat))
+	if (unlikely(!slot))
 		lock_take_mutex(lock);
-	lock->held = seat;
+	lock->held = slot;
 }
 
 static inline void lock_give(struct lock *lock)
 {
 	if (likely(lock->held))
-		seat_leave(lock->held);
+		bias_leave(lock->held);
 	else
 		lock_give_mutex(lock);
 }
