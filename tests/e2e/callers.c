@@ -16,13 +16,19 @@ static struct pair pair_for_everyone(enum way way)
 }
 
 /* The endpoint keeps the credentials that it was opened with. */
-static struct xport *open_as(const struct node *node, uid_t uid, gid_t extra_group, uint16_t port)
+static struct xport *open_in_groups(const struct node *node, uid_t uid, gid_t group,
+				    gid_t extra_group, uint16_t port)
 {
-	require(!setgroups(1, &extra_group) && !setegid(uid) && !seteuid(uid), "%m");
+	require(!setgroups(1, &extra_group) && !setegid(group) && !seteuid(uid), "%m");
 
 	struct xport *ep = node_open(node, port, NULL);
 	require(!seteuid(ROOT) && !setegid(ROOT) && !setgroups(0, NULL), "%m");
 	return ep;
+}
+
+static struct xport *open_as(const struct node *node, uid_t uid, gid_t extra_group, uint16_t port)
+{
+	return open_in_groups(node, uid, uid, extra_group, port);
 }
 
 static struct xport_addr address_of_user(const struct node *node, uid_t uid)
@@ -102,6 +108,20 @@ START_TEST(allow_admits_the_listed_users_and_groups_alone)
 		expect_silence(pair.rx);
 		restart_both(&pair);
 	}
+}
+END_TEST
+
+START_TEST(allow_tells_a_user_from_a_group_of_the_same_number)
+{
+	struct pair pair = pair_for_everyone(_i);
+	struct xport *user = open_in_groups(pair.from, TRADERS, MALLORY, MALLORY, 0);
+	struct xport *member = open_in_groups(pair.from, MALLORY, ALICE, ALICE, 0);
+
+	pair.rx_options.allow = text("%d, @%d", ALICE, TRADERS);
+	pair.rx = node_open(pair.to, PORT, &pair.rx_options);
+	expect(deliver(user, &pair.addr, "let me in"), -EACCES);
+	expect(deliver(member, &pair.addr, "let me in"), -EACCES);
+	expect_silence(pair.rx);
 }
 END_TEST
 
@@ -241,6 +261,7 @@ int main(int argc, char **argv)
 	harness_need_root();
 	add_each_way(a_receiver_learns_the_senders_user);
 	add_each_way(allow_admits_the_listed_users_and_groups_alone);
+	add_each_way(allow_tells_a_user_from_a_group_of_the_same_number);
 	add_each_way(allow_holds_for_messages_that_waited_for_the_port);
 	harness_add(a_bad_allow_list_is_refused_at_open);
 	add_each_way(a_squatter_gets_nothing_that_names_another_user);
