@@ -246,6 +246,7 @@ START_TEST(a_receiver_cannot_unmap_its_senders_reservation)
 }
 END_TEST
 
+/* It starts there, or only ends there. */
 START_TEST(a_box_fragment_beyond_the_grant_is_found_out)
 {
 	struct pair pair = pair_new(WAY_BOX);
@@ -258,8 +259,11 @@ START_TEST(a_box_fragment_beyond_the_grant_is_found_out)
 	require(find_mapped("xport-box", 0, boxes), "no box is mapped");
 
 	struct queue *queue = &((struct box *)*boxes)->queue;
-	queue->fragments[(queue->fragment_count - 1) % QUEUE_FRAGMENTS].block =
-		GIB(1) / BLOCK_BYTES;
+	struct fragment *last = &queue->fragments[(queue->fragment_count - 1) % QUEUE_FRAGMENTS];
+	if (_i)
+		last->length = GIB(1);
+	else
+		last->block = GIB(1) / BLOCK_BYTES;
 	expect(expect_event(pair.rx, XPORT_EVENT_GONE).error, -EPROTO);
 }
 END_TEST
@@ -438,7 +442,7 @@ int main(int argc, char **argv)
 	harness_add_loop(a_false_length_is_found_out, 2);
 	harness_add(a_sender_cannot_unmap_its_receivers_view);
 	harness_add(a_receiver_cannot_unmap_its_senders_reservation);
-	harness_add(a_box_fragment_beyond_the_grant_is_found_out);
+	harness_add_loop(a_box_fragment_beyond_the_grant_is_found_out, 2);
 	harness_add(noise_and_descriptors_on_the_control_socket);
 	add_each_way(a_client_that_rings_for_ever_starves_nobody);
 	harness_add(one_false_count_of_events_keeps_no_daemon_busy);
