@@ -213,6 +213,19 @@ START_TEST(a_user_who_takes_every_descriptor_leaves_some_for_others)
 }
 END_TEST
 
+START_TEST(two_users_who_take_every_descriptor_leave_some_for_a_third)
+{
+	struct pair pair = pair_for_everyone(WAY_DAEMON);
+
+	pair.to->wrapper = "prlimit --nofile=512";
+	pair_start(&pair);
+	for (uid_t uid = GREEDY - 1; uid <= GREEDY; uid++)
+		expect(perform(flood, (struct deed){ &pair, uid, 64, .count = 512 })->result,
+		       -ENFILE);
+	expect_service(&pair, MODEST, 64);
+}
+END_TEST
+
 static void sit_on_port(void *argument)
 {
 	struct deed *deed = argument;
@@ -292,6 +305,7 @@ int main(int argc, char **argv)
 		harness_add(a_user_leaves_some_of_the_daemons_mappings_for_others);
 	}
 	harness_add(a_user_who_takes_every_descriptor_leaves_some_for_others);
+	harness_add(two_users_who_take_every_descriptor_leave_some_for_a_third);
 	harness_add_loop(unread_messages_of_another_user_do_not_stall_the_receivers_other_jobs, 2);
 	harness_add(a_sender_that_holds_its_share_keeps_no_other_from_the_port);
 	return harness_run(argc, argv);
