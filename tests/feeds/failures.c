@@ -1,6 +1,7 @@
 /* Feeds, when a publisher, a daemon or a node fails, and when a user is refused. */
 #include "tests/feeds/rig.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 
 #define NEWEST XPORT_FEED_NEWEST
@@ -79,6 +80,37 @@ START_TEST(a_stopped_node_holds_the_feed_back_once_and_its_subscribers_are_told)
 			expect(number, next++);
 	}
 	ck_assert_uint_gt(subscription_state(rx, &rig.feed).missed, MANY / 2);
+}
+END_TEST
+
+/* A flush with a timeout looks once more at its end, and so would hide a lost wake-up. */
+START_TEST(the_descriptor_fires_when_a_flush_that_a_stopped_node_held_can_go_on)
+{
+	struct feed_rig rig = rig_started(REMOTE);
+
+	rig_publish(&rig, SMALL_LOG, -1);
+
+	struct xport *rx = rig_subscribe(&rig, NEWEST, NEWEST);
+	struct pollfd descriptor = { xport_fd(rig.publisher), POLLIN };
+
+	rig_send(&rig, 1);
+	expect_numbers(rx, 0, 1);
+	for (int round = 0; round < 3; round++) {
+		int r = -EAGAIN;
+
+		child_pause(rig.to->pid);
+		rig_send(&rig, 1);
+		do
+			expect(xport_flush(rig.publisher, &rig.own, 0), -EAGAIN);
+		while (poll(&descriptor, 1, MOMENT_MS));
+		child_resume(rig.to->pid);
+		while (r == -EAGAIN) {
+			expect(poll(&descriptor, 1, PATIENCE_MS), 1);
+			r = xport_flush(rig.publisher, &rig.own, 0);
+		}
+		expect(r, 0);
+	}
+	expect_numbers(rx, 1, rig.sent);
 }
 END_TEST
 
@@ -261,11 +293,32 @@ START_TEST(logs_and_subscriptions_count_against_the_quotas)
 }
 END_TEST
 
+START_TEST(an_ended_subscription_gives_its_quota_back)
+{
+	enum { FLOWS = 3 };
+	struct feed_rig rig = rig_new(LOCAL);
+
+	node_set(rig.from, "quota.flows=%d", FLOWS);
+	rig_start(&rig);
+	rig_publish(&rig, SMALL_LOG, 1000);
+	for (int i = 0; i < 2 * (FLOWS + 1); i++) {
+		struct xport *rx = rig_subscribe(&rig, NEWEST, NEWEST);
+
+		if (i % 2)
+			xport_close(rx);
+		else
+			expect(xport_unsubscribe(rx, &rig.feed), 0);
+		eventually(!node_counter(rig.from, "feed_subscribers"));
+	}
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_placement(a_full_log_survives_both_daemons);
 	add_each_placement(subscribers_read_all_of_a_killed_publisher_and_learn_of_it);
 	harness_add(a_stopped_node_holds_the_feed_back_once_and_its_subscribers_are_told);
+	harness_add(the_descriptor_fires_when_a_flush_that_a_stopped_node_held_can_go_on);
 	harness_add(a_dead_node_stops_holding_a_feed_that_always_waits);
 	harness_add_loop(after_a_node_loses_its_state_the_feed_resumes_with_a_gap_of_unknown_size,
 			 3);
@@ -273,5 +326,6 @@ int main(int argc, char **argv)
 	add_each_placement(each_publisher_chooses_who_may_subscribe);
 	add_each_placement(a_subscriber_that_names_a_user_gets_only_that_users_feed);
 	harness_add(logs_and_subscriptions_count_against_the_quotas);
+	harness_add(an_ended_subscription_gives_its_quota_back);
 	return harness_run(argc, argv);
 }
