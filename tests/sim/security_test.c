@@ -1,6 +1,7 @@
 /* Keys, replays, forgeries and versions. */
 #include "daemon/link/handshake/bad_sources.h"
 #include "daemon/link/handshake/meter.h"
+#include "daemon/link/handshake/session.h"
 #include "proto/packet.h"
 #include "tests/sim/scene.h"
 
@@ -125,6 +126,32 @@ START_TEST(only_clear_text_shows_on_the_wire)
 {
 	ck_assert(shows_on_the_wire(false));
 	ck_assert(!shows_on_the_wire(true));
+}
+END_TEST
+
+/* All lanes of a session count from the same number, so only the lane keeps their nonces apart.
+ * Two ends that both left it out would still understand each other. */
+START_TEST(a_packet_is_sealed_with_the_documented_nonce)
+{
+	static const char words[] = "the same on every lane";
+	struct session session = { .seal = aead_new(&(struct secret){ { 1 } }) };
+	uint8_t packet[HEADER_LEN + sizeof(words) + AEAD_TAG_LEN];
+	char opened[sizeof(words)];
+
+	for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+		struct header header = { PACKET_FRAMES, byte & 0x7f, byte >> 7,
+					 .number = 0x89abcdef };
+		uint64_t nonce = (uint64_t)header.lane << 32 | 0x89abcdef;
+		size_t len = session_seal(&session, &header, (struct slice){ words, sizeof(words) },
+					  packet);
+
+		ck_assert_uint_eq(len, sizeof(packet));
+		ck_assert(aead_open(session.seal, nonce, (struct slice){ packet, HEADER_LEN },
+				    (struct slice){ packet + HEADER_LEN, len - HEADER_LEN },
+				    (uint8_t *)opened));
+		ck_assert_str_eq(opened, words);
+	}
+	aead_free(session.seal);
 }
 END_TEST
 
@@ -325,6 +352,7 @@ TCase *security_case(void)
 	return SCENE_CASE(
 		"security", another_key_gets_no_reply_and_no_memory_but_is_named,
 		a_clear_node_cannot_talk_to_one_that_encrypts, only_clear_text_shows_on_the_wire,
+		a_packet_is_sealed_with_the_documented_nonce,
 		a_replay_of_everything_disturbs_nothing, a_replay_to_a_restarted_node_opens_nothing,
 		damaged_packets_are_counted_and_never_delivered,
 		keys_wear_out_under_load_with_no_loss,
