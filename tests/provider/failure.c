@@ -1,4 +1,5 @@
 /* Dead peers, dead daemons, and nodes where the provider cannot work. */
+#include "provider/transfer/wire.h"
 #include "tests/provider/party.h"
 
 #include <fcntl.h>
@@ -169,6 +170,40 @@ START_TEST(nonsense_fails_only_its_sender)
 }
 END_TEST
 
+static void send_short(struct xport *ep, const struct xport_addr *to, char letter)
+{
+	struct iovec parts[] = { { &(struct header){ RECORD_SHORT }, SHORT_HEADER },
+				 { &letter, 1 } };
+
+	expect(xport_sendv(ep, to, parts, COUNT_OF(parts), PATIENCE_MS), 0);
+}
+
+/* The sender is not in the address vector, so nothing else makes the receiver remember it. */
+START_TEST(nothing_is_received_from_beyond_a_dropped_record)
+{
+	struct parties two = parties_open(ONE_NODE);
+	struct xport *other = node_open(two.node_a, 0, NULL);
+	struct xport_addr to;
+	char in[2];
+
+	expect(xport_addr_unpack(&to, (const uint8_t *)two.b->name), 0);
+	for (size_t i = 0; i < sizeof(in); i++)
+		expect(fi_recv(two.b->ep, &in[i], 1, NULL, FI_ADDR_UNSPEC, &in[i]), 0);
+	send_short(other, &to, 'a');
+	expect(xport_send(other, &to, "b", 1, PATIENCE_MS), 0);
+	send_short(other, &to, 'c');
+	expect(xport_flush(other, &to, PATIENCE_MS), 0);
+	party_expect(two.b, &in[0], 0);
+	party_expect_nothing(two.b);
+
+	post(fi_inject(two.a->ep, "x", 1, PEER));
+	party_expect(two.b, &in[1], 0);
+	require(!memcmp(in, "ax", sizeof(in)), "it received %.2s", in);
+	xport_close(other);
+	parties_close(two);
+}
+END_TEST
+
 /* Returns what libfabric logged. */
 static const char *expect_no_offer(const struct fi_info *hints)
 {
@@ -212,15 +247,41 @@ END_TEST
 
 enum { OTHER_USER = 61000 };
 
+/* The build folder may be closed to that user, so the provider is loaded first. */
+static void become_other_user(void)
+{
+	struct fi_info *ignored;
+
+	fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_new(), &ignored);
+	become_user(OTHER_USER);
+}
+
+static void ask_as_other_user(void *argument)
+{
+	const struct node *node = argument;
+
+	setenv("FI_LOG_LEVEL", "info", 1);
+	become_other_user();
+	node_enter(node);
+	require(strstr(expect_no_offer(hints_new()), xport_strerror(-EACCES)), "no reason given");
+}
+
+START_TEST(for_a_user_who_may_not_attach_it_stands_aside_and_says_why)
+{
+	struct node *node = node_start(node_new());
+
+	shell("install -m 666 /dev/null libfabric.log");
+	child_wait(child_start(ask_as_other_user, node));
+	party_close(party_open(node));
+}
+END_TEST
+
 static void send_as_other_user(void *argument)
 {
 	struct remote *remote = argument;
 	struct fi_msg msg = { &(struct iovec){ "x", 2 }, NULL, 1, PEER };
-	struct fi_info *ignored;
 
-	/* The build folder may be closed to that user, so the provider is loaded first. */
-	fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints_new(), &ignored);
-	become_user(OTHER_USER);
+	become_other_user();
 	setenv("FI_XPORT_ALLOW", "root", 1);
 
 	struct party *party = party_open(remote->node);
@@ -262,9 +323,12 @@ int main(int argc, char **argv)
 	harness_add(a_lost_node_fails_the_receives_on_both_sides);
 	harness_add_loop(killed_daemons_go_unnoticed, PLACEMENTS);
 	harness_add(nonsense_fails_only_its_sender);
+	harness_add(nothing_is_received_from_beyond_a_dropped_record);
 	harness_add(with_no_daemon_it_stands_aside_and_says_why);
 	harness_add(with_no_key_it_offers_one_node_only);
-	if (geteuid() == 0)
+	if (geteuid() == 0) {
+		harness_add(for_a_user_who_may_not_attach_it_stands_aside_and_says_why);
 		harness_add_loop(another_user_gets_in_only_if_allowed, 2);
+	}
 	return harness_run(argc, argv);
 }

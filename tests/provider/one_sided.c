@@ -1,4 +1,5 @@
 /* Reads, writes and atomics. */
+#include "provider/transfer/wire.h"
 #include "tests/provider/party.h"
 
 #include <complex.h>
@@ -49,11 +50,13 @@ START_TEST(a_wrong_key_range_or_right_touches_nothing)
 	enum { LEN = MIB(1) };
 	static const struct {
 		uint64_t key, address, len;
-	} wrong[] = {
-		{ 7, 0, 8 }, { KEY, LEN - 7, 8 }, { KEY, 8, LEN }, { KEY, UINT64_MAX - 3, 8 }
-	};
+	} wrong[] = { { 7, 0, 8 },
+		      { KEY, LEN - 7, 8 },
+		      { KEY, 8, LEN },
+		      { KEY, 0, LEN + 8 },
+		      { KEY, UINT64_MAX - 3, 8 } };
 	struct parties two = parties_open(ONE_NODE);
-	char *memory = patterned(LEN + 8, 1), *buf = patterned(LEN, 2);
+	char *memory = patterned(LEN + 8, 1), *buf = patterned(LEN + 8, 2);
 	struct fid_mr *regions[] = { expose(two.b, memory, LEN, FI_REMOTE_READ | FI_REMOTE_WRITE,
 					    KEY),
 				     expose(two.b, memory, LEN, FI_REMOTE_READ, READ_KEY),
@@ -83,8 +86,63 @@ START_TEST(a_wrong_key_range_or_right_touches_nothing)
 		expect(fi_close(&regions[i]->fid), 0);
 	post(fi_write(ep, buf, 8, NULL, PEER, 0, KEY, NULL));
 	party_expect(two.a, NULL, FI_EACCES);
-	require(pattern_matches(memory, LEN + 8, 1) && pattern_matches(buf, LEN, 2), "touched");
+	require(pattern_matches(memory, LEN + 8, 1) && pattern_matches(buf, LEN + 8, 2), "touched");
 	parties_close(two);
+}
+END_TEST
+
+enum { PIECE = 64, TWO_PIECES = 2 * PIECE };
+
+static void send_piece(struct xport *writer, const struct xport_addr *to, const char *bytes,
+		       size_t offset)
+{
+	struct header header = { RECORD_WRITE, .key = KEY, .len = TWO_PIECES, .offset = offset,
+				 .id = 1 };
+	struct iovec parts[] = { { &header, sizeof(header) }, { (char *)bytes + offset, PIECE } };
+
+	expect(xport_sendv(writer, to, parts, COUNT_OF(parts), PATIENCE_MS), 0);
+}
+
+static uint32_t error_of_next_ack(struct xport *writer)
+{
+	struct header ack;
+	ssize_t len;
+
+	eventually((parties_progress(), len = xport_recv(writer, NULL, &ack, sizeof(ack), 0)) !=
+		   -EAGAIN);
+	expect(len, sizeof(ack));
+	expect(ack.kind, RECORD_ACK);
+	return ack.error;
+}
+
+/* The writer is no provider, so that a message can show when the first piece has been taken. */
+START_TEST(a_region_that_opens_during_a_write_gets_none_of_it)
+{
+	struct node *node = node_start(node_new());
+	struct party *target = party_open(node);
+	struct xport *writer = node_open(node, 0, NULL);
+	char *memory = patterned(TWO_PIECES, 1), *out = patterned(TWO_PIECES, 2);
+	struct xport_addr to;
+
+	expect(xport_addr_unpack(&to, (const uint8_t *)target->name), 0);
+	expect(fi_recv(target->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, numbered(0)), 0);
+	send_piece(writer, &to, out, 0);
+	expect(xport_send(writer, &to, &(struct header){ RECORD_SHORT }, SHORT_HEADER, PATIENCE_MS),
+	       0);
+	party_expect(target, numbered(0), 0);
+
+	struct fid_mr *region = expose(target, memory, TWO_PIECES, FI_REMOTE_WRITE, KEY);
+	send_piece(writer, &to, out, PIECE);
+	expect(error_of_next_ack(writer), FI_EACCES);
+	require(pattern_matches(memory, TWO_PIECES, 1), "touched");
+
+	send_piece(writer, &to, out, 0);
+	send_piece(writer, &to, out, PIECE);
+	expect(error_of_next_ack(writer), 0);
+	require(pattern_matches(memory, TWO_PIECES, 2), "the next write differs");
+	expect(fi_close(&region->fid), 0);
+	xport_close(writer);
+	party_close(target);
 }
 END_TEST
 
@@ -211,6 +269,7 @@ int main(int argc, char **argv)
 {
 	harness_add_loop(what_is_written_is_read_back, PLACEMENTS);
 	harness_add(a_wrong_key_range_or_right_touches_nothing);
+	harness_add(a_region_that_opens_during_a_write_gets_none_of_it);
 	harness_add(closing_a_region_ends_a_read_of_it);
 	harness_add(a_basic_region_has_addresses_and_a_key_of_the_providers);
 	harness_add(each_atomic_operation_computes_what_it_should);
