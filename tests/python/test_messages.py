@@ -136,7 +136,7 @@ class Errors(TestCase):
             (BufferError, "not contiguous", lambda: a.sendv(to, [b"", memoryview(b"abcd")[::2]])),
             (BufferError, "Python objects", lambda: a.send(to, np.array(["text"], object))),
             (BufferError, "Python objects", lambda: a.recv_into(np.empty(2, "i4,O"), 0)),
-            (BufferError, "read-only", lambda: a.recv_into(b"abc")),
+            (BufferError, "read-only", lambda: a.recv_into(b"abc", 0)),
             (TypeError, "bytes-like", lambda: a.send(to, "text")),
             (TypeError, "an address is a str", lambda: a.send(("local", 7000), b"")),
             (TypeError, "missing the argument 'data'", lambda: a.send(to)),
