@@ -21,7 +21,7 @@ struct job_list {
 	int doorbell;
 };
 
-STAILQ_HEAD(job_list, job);
+STAILQ_HEAD(job_batch, job);
 
 struct job_queue {
 	struct job_list submitted, finished;
@@ -51,7 +51,7 @@ static void job_list_put(struct job_list *list, struct job *job)
 static void job_list_take(struct job_list *list, struct job_queue *queue,
 			  void (*handle)(struct job_queue *queue, struct job *job))
 {
-	struct job_list jobs = STAILQ_HEAD_INITIALIZER(jobs);
+	struct job_batch jobs = STAILQ_HEAD_INITIALIZER(jobs);
 	struct job *job;
 
 	eventfd_read(list->doorbell, &(eventfd_t){ 0 });
