@@ -64,21 +64,29 @@ static int refresh(struct reader *reader, uint64_t tail)
 	return 0;
 }
 
-/* For a record that runs past what is readable. */
-static int check_whole(struct reader *reader, uint64_t end, uint64_t tail)
+/* For a record that runs past what is readable. Its fragments often lie end to end, and it can then
+ * be read in place. */
+static int check_whole(struct reader *reader, uint64_t end, uint64_t tail, struct record *record)
 {
 	uint32_t index = reader->fragment;
 	struct fragment_view run = { .end = reader->position };
+	bool is_contiguous = true;
 
 	while (run.end < end) {
 		if (run.ends_record)
 			return -EPROTO;
 
-		int r = find(reader, &index, run.end, &run);
+		uint64_t at = run.end;
+		int r = find(reader, &index, at, &run);
 		if (r < 0)
 			return r;
+		is_contiguous &=
+			address_of(reader, &run, at) == reader->cursor + (at - reader->position);
 	}
-	return end <= tail ? 0 : -EAGAIN;
+	if (end > tail)
+		return -EAGAIN;
+	record->payload = is_contiguous ? reader->cursor + RECORD_HEADER : NULL;
+	return 0;
 }
 
 static int decode(const struct reader *reader, uint64_t header, uint32_t len_max,
@@ -125,7 +133,7 @@ static int peek_by_tail(struct reader *reader, uint32_t len_max, struct record *
 
 	uint64_t end = reader->position + record_size(record->len);
 	store_relaxed(&reader->queue->awaited, end);
-	return check_whole(reader, end, tail);
+	return check_whole(reader, end, tail, record);
 }
 
 int reader_peek(struct reader *reader, uint32_t len_max, struct record *record)

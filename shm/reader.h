@@ -19,7 +19,7 @@ struct reader {
 struct record {
 	enum record_kind kind;
 	uint32_t len;
-	const uint8_t *payload; /* NULL if it spans fragments: use reader_copy_part() */
+	const uint8_t *payload; /* NULL if it lies in pieces: use reader_copy_part() */
 };
 
 void reader_init(struct reader *reader, struct queue *queue, struct arena *arena, uint64_t position,

@@ -183,6 +183,37 @@ START_TEST(a_writer_works_around_a_trim)
 }
 END_TEST
 
+/* As the daemon lays a remote one: over three fragments, of which the last lies apart if _i. */
+START_TEST(a_record_whose_fragments_lie_end_to_end_is_read_in_place)
+{
+	enum { PART = 2 * BLOCK_BYTES, LEN = 3 * PART - RECORD_HEADER };
+	struct rig *rig = rig_open(1, false);
+	struct queue *queue = rig->reader.queue;
+	static uint8_t copy[LEN];
+	struct record record;
+
+	require(!arena_back(&rig->arena, (struct extent){ 0, 4 * PART }));
+	for (uint32_t i = 0; i < 3; i++) {
+		uint64_t offset = (uint64_t)(i + (_i && i == 2)) * PART;
+
+		memset(arena_at(&rig->arena, offset), 'a' + (int)i, PART);
+		queue_set_fragment(queue, i,
+				   &(struct fragment_view){ i * PART, (i + 1) * PART, offset });
+	}
+	store_relaxed((word64 *)arena_at(&rig->arena, 0), record_header(RECORD_MESSAGE, LEN));
+	store_relaxed(&queue->fragment_count, 3);
+	store_relaxed(&queue->tail, 3 * PART - 8);
+	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX, &record), -EAGAIN);
+	store_relaxed(&queue->tail, 3 * PART);
+	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX, &record), 0);
+	ck_assert_ptr_eq(record.payload, _i ? NULL : arena_at(&rig->arena, RECORD_HEADER));
+	ck_assert_int_eq(reader_copy(&rig->reader, &record, copy), 0);
+	ck_assert(copy[0] == 'a' && copy[LEN / 2] == 'b' && copy[LEN - 1] == 'c');
+	reader_skip(&rig->reader, &record);
+	ck_assert_uint_eq(rig->reader.position, 3 * PART);
+}
+END_TEST
+
 void add_queue_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_writer_works_around_a_trim, 0, 10);
@@ -191,5 +222,6 @@ void add_queue_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_reader_keeps_up_with_a_writer_on_another_thread, 0, 4);
 	tcase_add_loop_test(tests, a_queue_takes_its_backlog_with_no_reader_whatever_the_sizes, 0,
 			    SEEDS);
+	tcase_add_loop_test(tests, a_record_whose_fragments_lie_end_to_end_is_read_in_place, 0, 2);
 	tcase_add_test(tests, a_header_that_runs_past_its_fragment_is_refused);
 }
