@@ -34,6 +34,13 @@ START_TEST(no_daemon)
 	expect(xport_open(&ep, 0, NULL), -ENOENT);
 	close(bind_socket("stale.sock"));
 	expect(open_with((struct xport_options){ .socket_path = "stale.sock" }), -ENOENT);
+
+	/* Each of these would otherwise wait a second for a daemon that may be restarting. */
+	struct xport_options hasty = { .socket_path = "stale.sock", .connect_timeout_ms = 1 };
+	uint64_t start_ms = now_ms();
+	for (int i = 0; i < 10; i++)
+		expect(open_with(hasty), -ENOENT);
+	ck_assert_uint_lt(now_ms() - start_ms, 5000);
 	expect(open_with((struct xport_options){ .socket_path = text("%0200d", 0) }),
 	       -ENAMETOOLONG);
 }
