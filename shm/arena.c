@@ -82,6 +82,14 @@ static uint64_t first_unbacked(const struct arena *arena, uint64_t block, uint64
 	return end;
 }
 
+bool arena_is_backed(const struct arena *arena, struct extent extent)
+{
+	uint64_t end = howmany(extent_end(extent), BLOCK_BYTES);
+
+	return end <= arena->backed_words * WORD_BITS &&
+	       first_unbacked(arena, extent.offset / BLOCK_BYTES, end) >= end;
+}
+
 int arena_back(struct arena *arena, struct extent extent)
 {
 	uint64_t end = howmany(extent_end(extent), BLOCK_BYTES);

@@ -24,6 +24,7 @@ void arena_destroy(struct arena *arena);
 int arena_reach(struct arena *arena, struct extent extent);
 /* Maps @extent and gives it its pages now, so that a shortage is an error and not a SIGBUS. */
 int arena_back(struct arena *arena, struct extent extent);
+bool arena_is_backed(const struct arena *arena, struct extent extent);
 /* The pages of @extent may have been taken away. */
 void arena_forget(struct arena *arena, struct extent extent);
 /* Takes away the pages of @extent, which has been reached. */

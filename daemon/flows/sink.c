@@ -5,8 +5,9 @@
 
 /* A sender's needs are met while its reader is less than this, or a window, behind. */
 enum { HOLD_MIN = 512 << 10 };
-/* Pages are found a step at a time, so that a huge message does not hold up the loop. */
-enum { BACKING_STEP = 1 << 20, BACKING_AHEAD = 16 << 20 };
+/* Credit rises a step at a time, so that a huge message does not hold up the loop. The step is
+ * shorter over new pages, each of which a hypervisor may take 50 us to supply. */
+enum { BACKING_STEP = 1 << 20, NEW_PAGES_STEP = 128 << 10, BACKING_AHEAD = 16 << 20 };
 /* Fragments kept free for explicit requests, so that credit ahead cannot block a large message. */
 enum { ENTRIES_FOR_NEEDS = 8 };
 /* A message moves into a fragment of its own if at most this share of it has to be copied. */
@@ -296,6 +297,10 @@ static bool populate_credit(struct sink *sink)
 	struct extent extent;
 
 	while (sink->credit < limit && (extent = extent_from(sink, sink->credit)).size) {
+		uint64_t size = MIN(extent.size, limit - sink->credit);
+
+		if (!arena_is_backed(arena, (struct extent){ extent.offset, size }))
+			limit = MIN(limit, sink->credit + NEW_PAGES_STEP);
 		extent.size = MIN(extent.size, round_up_to(limit, 8) - sink->credit);
 		if (arena_back(arena, extent) < 0)
 			return false;
