@@ -217,10 +217,10 @@ CONGESTION = [
     *(
         Reading(
             f"beside one CUBIC flow in a queue of {queue_ms} ms",
-            "% for xport, against the lower goal / the upper",
+            "% for xport",
             f"QUEUE_MS={queue_ms} tests/net/congestion_bench beside_cubic",
-            r"xport ((\d+))%",
-            ">30 <70",
+            r"xport (\d+)%",
+            "30-70",
         )
         for queue_ms in (1, 5, 20)
     ),

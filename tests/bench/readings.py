@@ -10,13 +10,22 @@ from results import Result
 from rig import Failure, sh
 
 
+def is_within(value: float, bound: str) -> bool:
+    if bound == "any":
+        return True
+    if bound[0] in "<>":
+        return value >= float(bound[1:]) if bound[0] == ">" else value <= float(bound[1:])
+    low, high = map(float, bound.split("-"))
+    return low <= value <= high
+
+
 @dataclass(frozen=True)
 class Reading:
     name: str
     unit: str
     command: str  # in the build folder
     pattern: str  # its groups are the figures
-    bounds: str  # for each figure ">LOW", "<HIGH" or "any"
+    bounds: str  # for each figure ">LOW", "<HIGH", "LOW-HIGH" or "any"
     tenth_pattern: str = ""
 
     def run(self, group: str, build: Path, rounds: int | None) -> Result:
@@ -28,9 +37,6 @@ class Reading:
             if pattern:
                 figures[label] = [float(number) for number in match.groups()]
         bounds = self.bounds.split()
-        met = all(
-            bound == "any" or (value >= float(bound[1:]) if bound[0] == ">" else value <= float(bound[1:]))
-            for bound, value in zip(bounds, figures["whole"])
-        )
-        goal = " / ".join(bounds).replace(">", "at least ").replace("<", "at most ")
+        met = all(map(is_within, figures["whole"], bounds))
+        goal = " / ".join(bounds).replace(">", "at least ").replace("<", "at most ").replace("-", " to ")
         return Result(group, self.name, self.unit, figures, goal=goal, met=met)
