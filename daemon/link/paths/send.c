@@ -2,7 +2,8 @@
 #include "daemon/link/paths/connection.h"
 
 enum {
-	BURSTS_PER_TURN = 6,
+	/* A small message that is sent meanwhile waits for these. */
+	BURSTS_PER_TURN = 2,
 	/* With less room than this left, a packet is full. */
 	DATA_LEN_MIN = 16,
 	QUANTUM_MAX = 64 * 1024,
@@ -333,8 +334,7 @@ static bool send_on(struct path *path, uint64_t now_ns)
 	if (may_send_priority_data(path) ||
 	    (must_speak(path) && !(allowance && path->route->rail->one_queue)))
 		send_priority(path, now_ns);
-	for (int bursts = connection->path_count > 1 ? BURSTS_PER_TURN / 2 : BURSTS_PER_TURN;
-	     allowance && bursts; bursts--) {
+	for (int bursts = BURSTS_PER_TURN; allowance && bursts; bursts--) {
 		send_bulk(path, allowance, now_ns);
 		allowance = bulk_allowance(path, now_ns);
 	}
