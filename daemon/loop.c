@@ -132,6 +132,8 @@ static bool share_core(struct loop *loop, const struct loop_turn *turn)
 
 static bool events_are_due(const struct loop *loop, const struct loop_turn *turn, bool has_yielded)
 {
+	if (loop->events_ns > turn->start_ns) /* it has just slept in them */
+		return false;
 	/* Many slow senders are each too quiet to be polled, so they ring. */
 	if (!turn->worked && clients_are_ringing(loop->clients))
 		return true;

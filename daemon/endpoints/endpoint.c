@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-enum { DATAGRAMS_PER_TURN = 16, EXITS_PER_TURN = 8, EVENTS_PER_TURN = 64 };
+enum { EXITS_PER_TURN = 8, EVENTS_PER_TURN = 64 };
 #define RINGING_NS USEC(500)
 
 struct endpoint {
@@ -272,13 +272,11 @@ static void on_socket(evutil_socket_t socket, short what, void *argument)
 {
 	struct endpoint *endpoint = argument;
 	struct control_datagram datagram;
-	int r = 0;
+	/* There is seldom a second, and it would raise the event again. */
+	int r = client_socket_receive(socket, &datagram);
 
-	for (int i = 0; i < DATAGRAMS_PER_TURN && !r; i++) {
-		r = client_socket_receive(socket, &datagram);
-		if (!r && !control_is_doorbell(&datagram))
-			r = -EPROTO;
-	}
+	if (!r && !control_is_doorbell(&datagram))
+		r = -EPROTO;
 	if (r == -EPROTO || r == -EMSGSIZE) {
 		endpoint_note_fault(endpoint);
 		log_debug("port %u: a stray message on the control socket", endpoint->record->port);
