@@ -3,7 +3,7 @@
 REASONS = {
     r"^remote MPI": "Open MPI's TCP polls its socket within the rank. xport hands each message to a daemon on the "
     "same core, and copies it through a queue on each side.",
-    r"^local MPI": "The provider adds libfabric's calls and matching to a fast box, and copies a large message twice.",
+    r"^local MPI": "Open MPI's layers for libfabric and the provider's matching cost more than the fast box saves.",
     r"scheduled apart": "Across scheduling groups a yield hands the core over only once the caller has used its share.",
     r"beside a bulk": "A small message waits for the daemon to finish a burst, and behind it in the one UDP socket.",
     r"busy cores": "A program and its daemon must both win a core from the competing process. TCP wakes one process.",
@@ -11,12 +11,12 @@ REASONS = {
     "side. xport rings a doorbell, goes through epoll, and between nodes wakes both daemons too.",
     r"never spinning|under epoll": "A sleeper is woken through a socket and epoll, which costs more than a socket.",
     r"^remote round trip 32": "Spinning TCP has no daemon to hand over to, and never gives its core away.",
+    r"all to all of 16.* at [\d,]+/s": "Within a node, all flows earn their fast boxes in the same round. Making 56 on "
+    "one core takes about 3 ms, once, and in so short a run that round is the tail.",
     r"^remote.* at [\d,]+/s|^remote.*flat out": "The daemon shares one core with all its programs, and a message waits "
     "whenever the scheduler runs one of them first. TCP does its work within the sender's call.",
     r"^remote 64 to 1.*KiB": "Sixty-four full queues outgrow the cache, and the sender's profile is led by two copies "
     "from memory: into a queue, and out of it. TCP sends within the call, while the bytes are warm.",
-    r"^remote zero copy": "A remote message lies in fragments that were granted before its size was known, so a view "
-    "copies it together. That and the daemon's two copies take half of the receiver's core.",
     r"^remote.*[kKM]i?B": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
     "packets, copies through a queue on each side too, and shares each core with a daemon.",
     r"^local.* at [\d,]+/s": "Each message wakes a process, and beyond `shm.fbox_max` the daemon too, so the cores "
