@@ -13,6 +13,7 @@ struct load {
 	/* Each flow has a node of its own at the end where it fans out. */
 	enum { FAN_IN, FAN_OUT, FAN_BOTH } shape;
 	uint64_t settle_ns; /* before the span; 0: a quarter as long */
+	unsigned run;	    /* each has other random numbers */
 };
 
 struct outcome {
@@ -41,6 +42,7 @@ static void start_load(struct load load, struct flow **flows)
 
 	back.bits_per_s = 0;
 	scene_open(2 * load.senders, back);
+	world->state += load.run;
 	near->ports[0].wire = load.wire;
 	for (unsigned i = 0; i < world->node_count; i++) {
 		world->nodes[i].settings.encrypt = false;
@@ -334,10 +336,17 @@ END_TEST
 START_TEST(more_senders_than_the_queue_has_packets_still_get_through)
 {
 	struct wire wire = { MBIT(1000), KIB(256), .delay_ns = USEC(10) };
-	struct outcome outcome = measure((struct load){ wire, 512, 0, MSEC(800) });
+	const unsigned runs = 3; /* what one resends varies from 25% to 38% */
+	double resent = 0;
 
-	ck_assert_double_ge(outcome.use, 0.85);
-	ck_assert_double_lt(outcome.resent, 0.35);
+	for (unsigned run = 0; run < runs; run++) {
+		struct outcome outcome =
+			measure((struct load){ wire, 512, 0, MSEC(800), .run = run });
+
+		ck_assert_double_ge(outcome.use, 0.85);
+		resent += outcome.resent;
+	}
+	ck_assert_double_lt(resent / runs, 0.33);
 }
 END_TEST
 
