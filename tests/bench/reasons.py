@@ -17,6 +17,8 @@ REASONS = {
     "whenever the scheduler runs one of them first. TCP does its work within the sender's call.",
     r"^remote 64 to 1.*KiB": "Sixty-four full queues outgrow the cache, and the sender's profile is led by two copies "
     "from memory: into a queue, and out of it. TCP sends within the call, while the bytes are warm.",
+    r"^remote zero copy": "The programs copy nothing, but each daemon still copies between its queue and packets, on "
+    "the same core.",
     r"^remote.*[kKM]i?B": "A veth passes TCP's 64 KiB segments whole, with one copy on each side. xport cuts them into "
     "packets, copies through a queue on each side too, and shares each core with a daemon.",
     r"^local.* at [\d,]+/s": "Each message wakes a process, and beyond `shm.fbox_max` the daemon too, so the cores "
