@@ -2,7 +2,8 @@ if not get_option('fuzz')
   subdir_done()
 endif
 
-briefly = ['-max_total_time=10', '-max_len=400', '-len_control=0']
+# After a crash libFuzzer would exit with 77, which Meson takes for a skipped test.
+briefly = ['-error_exitcode=1', '-seed=1', '-max_total_time=10', '-max_len=400', '-len_control=0']
 fuzzers = {
   'control': ['stage.c'],
   'log': [],

@@ -118,6 +118,8 @@ void stage_settle(void)
 		event_base_loop(events, EVLOOP_NONBLOCK | EVLOOP_ONCE);
 		worked = clients_poll(clients, now_ns += USEC(100)) ||
 			 !clients_prepare_sleep(clients);
+		/* A socket that was read may hold more, such as doorbells before its end. */
+		worked |= event_base_get_max_events(events, EVENT_BASE_COUNT_ACTIVE, true) > 0;
 	}
 }
 
