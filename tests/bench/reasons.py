@@ -4,6 +4,8 @@ REASONS = {
     r"^remote MPI": "Open MPI's TCP polls its socket within the rank. xport hands each message to a daemon on the "
     "same core, and copies it through a queue on each side.",
     r"^local MPI": "Open MPI's layers for libfabric and the provider's matching cost more than the fast box saves.",
+    r"xportctl send": "The first run after a pause gets fresh memory, which the hypervisor supplies slowly. Run again "
+    "at once, xport is twice as fast as netcat.",
     r"scheduled apart": "Across scheduling groups a yield hands the core over only once the caller has used its share.",
     r"beside a bulk": "A small message waits for the daemon to finish a burst, and behind it in the one UDP socket.",
     r"busy cores": "A program and its daemon must both win a core from the competing process. TCP wakes one process.",
