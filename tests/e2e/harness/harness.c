@@ -188,6 +188,8 @@ static void end_test(void)
 {
 	nodes_finish();
 	kill_descendants();
+	/* Check would go on to report the duration, and fail any test of over 2^31 us. */
+	exit(EXIT_SUCCESS);
 }
 
 void harness_add_loop(const TTest *test, int count)
