@@ -60,11 +60,12 @@ class HpcChallenge:
 
 # Starting a job takes far longer than timing it, so these have few rounds.
 contest = partial(Contest, ours="mpi-xport", rounds=2)
+local_contest = partial(contest, probes_cache=True, rounds=5)
 
 MPI_PROGRAMS: list[Contest | HpcChallenge] = [
-    contest("local MPI round trip 8 B", "round-trips", 8, "p50_us", SHARED_MEMORY, 1, window=16),
-    contest("local MPI stream 8 B", "fan-out", 8, "million_s", SHARED_MEMORY, 1),
-    contest("local MPI stream 1 MiB", "fan-out", MIB, "gb_s", SHARED_MEMORY, 1.3),
+    local_contest("local MPI round trip 8 B", "round-trips", 8, "p50_us", SHARED_MEMORY, 1, window=16),
+    local_contest("local MPI stream 8 B", "fan-out", 8, "million_s", SHARED_MEMORY, 1),
+    local_contest("local MPI stream 1 MiB", "fan-out", MIB, "gb_s", SHARED_MEMORY, 1.3),
     contest("remote MPI round trip 32 B", "round-trips", 32, "p50_us", TCP, 0.7),
     contest("remote MPI stream 32 B", "fan-out", 32, "million_s", TCP, 25),
     contest("remote MPI stream 1 KiB", "fan-out", KIB, "gb_s", TCP, 10),
