@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import costs
-from contest import PERCENTILES, Contest
+from contest import BY_CACHE, PERCENTILES, Contest
 from costs import Cost
 from daemon_cpu import DaemonCpu
 from feed_cases import FEED_CASES
@@ -46,7 +46,6 @@ def crowd(where: str, rivals: str, rate: int) -> list[Contest]:
     return patterns + [paced(case, name=f"{case.name} at {rate:,}/s") for case in patterns]
 
 
-BY_CACHE: dict[str, Any] = {"probes_cache": True, "rounds": 5}
 ONE_HOST = [
     trips("local round trip 8 B", 8, "bare-ring", 0.75, MPI, **BY_CACHE),
     stream("local stream 8 B", 8, MPI, 4, "bare-ring", **BY_CACHE),

@@ -14,6 +14,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mpirun import MPI_TRANSPORTS, mpirun
 from results import Result
@@ -30,6 +31,8 @@ UNITS = {
 }
 # A bare ring's round trip takes about 0.1 µs through a shared cache, and over 0.4 without one.
 SHARED_CACHE_US = 0.25
+# Options of a contest that reports the rounds with and without one apart.
+BY_CACHE: dict[str, Any] = {"probes_cache": True, "rounds": 5}
 Figures = dict[str, float]
 
 

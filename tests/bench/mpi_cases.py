@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from contest import Contest
+from contest import BY_CACHE, Contest
 from mpirun import MPI_TRANSPORTS, mpirun
 from results import Result
 from rig import PROJECT, Failure, Hosts, finish
@@ -58,9 +58,9 @@ class HpcChallenge:
         return [float(summary[key]) * factor for key, factor in HPCC_FIGURES.items()]
 
 
-# Starting a job takes far longer than timing it, so these have few rounds.
+# Starting a job takes far longer than timing it, so those between hosts have few rounds.
 contest = partial(Contest, ours="mpi-xport", rounds=2)
-local_contest = partial(contest, probes_cache=True, rounds=5)
+local_contest = partial(contest, **BY_CACHE)
 
 MPI_PROGRAMS: list[Contest | HpcChallenge] = [
     local_contest("local MPI round trip 8 B", "round-trips", 8, "p50_us", SHARED_MEMORY, 1, window=16),

@@ -326,10 +326,7 @@ END_TEST
 int main(int argc, char **argv)
 {
 	harness_need_root();
-	if (!cgroup_can_limit_memory()) {
-		puts("skipped: needs the memory controller");
-		return 77;
-	}
+	harness_need(cgroup_can_limit_memory(), "the memory controller");
 	if (argc > 1)
 		seconds = strtoull(argv[1], NULL, 0);
 	if (argc > 2)

@@ -90,12 +90,17 @@ void harness_allow(unsigned seconds)
 	alarm(seconds * (unsigned)number_from_env("CK_TIMEOUT_MULTIPLIER", 1));
 }
 
+void harness_need(bool is_there, const char *what)
+{
+	if (is_there)
+		return;
+	printf("skipped: needs %s\n", what);
+	exit(EXIT_SKIPPED);
+}
+
 void harness_need_root(void)
 {
-	if (geteuid() == 0)
-		return;
-	puts("skipped: needs root");
-	exit(EXIT_SKIPPED);
+	harness_need(geteuid() == 0, "root");
 }
 
 /* Returns why the test failed, or NULL. */

@@ -31,7 +31,8 @@ void harness_add(const TTest *test);
 void harness_add_loop(const TTest *test, int count);
 /* Runs the test that the first argument names, or all of them. */
 int harness_run(int argc, char **argv);
-/* For main(): exits as skipped unless run by root. */
+/* For main(): these exit as skipped if what the tests need is missing. */
+void harness_need(bool is_there, const char *what);
 void harness_need_root(void);
 /* Gives the running test @seconds from now, instead of three minutes from its start. */
 void harness_allow(unsigned seconds);
