@@ -47,7 +47,7 @@ static void copy_piece(struct copier *copier, void *to, const void *from, size_t
 	if (copier->uncached)
 		copy_uncached(to, from, len);
 	else
-		memcpy(to, from, len);
+		copy_long(to, from, len);
 	if (is_timed)
 		copier->ns += clock_now_ns() - start_ns;
 	copier->bytes += len;

@@ -1,5 +1,21 @@
 #include "shm/copy.h"
 
+/* glibc copies from a little over 2 KiB up to 1 MiB with `rep movsb`. On Zen 3 that is
+ * fifteen times slower if the target lies 1 to 31 bytes after the source within a page, as a
+ * payload does after a page-aligned buffer. Shorter pieces keep to glibc's vector loop. */
+enum { PIECE_LEN = 2048, MOVSB_LEN_MAX = 1 << 20, ALIAS_PERIOD = 4096, ALIAS_DISTANCE = 32 };
+
+void copy_long(void *to, const void *from, size_t len)
+{
+	size_t distance = ((uintptr_t)to - (uintptr_t)from) % ALIAS_PERIOD, at = 0;
+
+	if (distance && distance < ALIAS_DISTANCE && len <= MOVSB_LEN_MAX)
+		/* Volatile, since GCC turns a copy of a known length into `rep movsq`. */
+		for (volatile size_t piece = PIECE_LEN; len - at > piece; at += piece)
+			memcpy((uint8_t *)to + at, (const uint8_t *)from + at, piece);
+	memcpy((uint8_t *)to + at, (const uint8_t *)from + at, len - at);
+}
+
 #ifdef __x86_64__
 #include <immintrin.h>
 

@@ -5,7 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* For more than 64 bytes. Writes past the cache, where it can. */
+/* Both are for more than 64 bytes. The second writes past the cache, where it can. */
+void copy_long(void *to, const void *from, size_t len);
 void copy_uncached(void *to, const void *from, size_t len);
 
 static inline void copy_both_ends(uint8_t *to, const uint8_t *from, size_t len, size_t piece)
@@ -22,6 +23,8 @@ static inline void copy_message(void *to, const void *from, size_t len)
 		copy_both_ends(to, from, len, 16);
 	else if (len - 32 <= 32)
 		copy_both_ends(to, from, len, 32);
+	else if (len > 64)
+		copy_long(to, from, len);
 	else if (len)
 		memcpy(to, from, len);
 }

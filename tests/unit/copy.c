@@ -25,8 +25,24 @@ START_TEST(a_copy_of_any_length_and_alignment_touches_only_its_bytes)
 }
 END_TEST
 
+START_TEST(a_copy_is_whole_at_each_distance_within_a_page)
+{
+	enum { PAGE = 4096, LONG_MAX_LEN = 3 * PAGE };
+	static _Alignas(PAGE) uint8_t from[LONG_MAX_LEN], to[LONG_MAX_LEN + 2 * MARGIN];
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = (uint8_t)(i % 233);
+	for (size_t len = PAGE / 2 - 1; len <= sizeof(from); len += len % 2 ? 1 : PAGE / 4 - 1) {
+		memset(to, UNTOUCHED, sizeof(to));
+		copy_message(to + _i, from, len);
+		require(!memcmp(to + _i, from, len) && to[_i + len] == UNTOUCHED);
+	}
+}
+END_TEST
+
 void add_copy_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_copy_of_any_length_and_alignment_touches_only_its_bytes, 0,
 			    MARGIN);
+	tcase_add_loop_test(tests, a_copy_is_whole_at_each_distance_within_a_page, 0, MARGIN);
 }
