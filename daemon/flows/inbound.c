@@ -259,8 +259,8 @@ static void grant_credit(struct inbound *inbound)
 {
 	struct receiver *receiver = inbound->receiver;
 	const struct inbound *longest_waiting = TAILQ_FIRST(&receiver->starved);
-	uint64_t credit =
-		sink_grant(&inbound->sink, !longest_waiting || longest_waiting == inbound);
+	uint64_t credit = sink_grant(&inbound->sink, !longest_waiting || longest_waiting == inbound,
+				     inbound->all->runtime->now_ns);
 
 	if (!inbound->sink.starved)
 		wait_in(inbound, NULL);

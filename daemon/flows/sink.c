@@ -290,17 +290,23 @@ static void grant_ahead(struct sink *sink, uint64_t consumed)
 }
 
 /* Raises the credit over reserved memory. Returns false if the kernel has no pages for it. */
-static bool populate_credit(struct sink *sink)
+static bool populate_credit(struct sink *sink, uint64_t turn_ns)
 {
 	struct arena *arena = &sink->allocator->arena;
 	uint64_t limit = MIN(sink->credit + BACKING_STEP, sink_published(sink) + BACKING_AHEAD);
+	bool has_had_step = sink->populated_ns == turn_ns && sink->credit > sink_published(sink);
 	struct extent extent;
 
 	while (sink->credit < limit && (extent = extent_from(sink, sink->credit)).size) {
 		uint64_t size = MIN(extent.size, limit - sink->credit);
 
-		if (!arena_is_backed(arena, (struct extent){ extent.offset, size }))
+		if (!arena_is_backed(arena, (struct extent){ extent.offset, size })) {
+			/* What arrives for the credit that is left brings the next step. */
+			if (has_had_step)
+				break;
 			limit = MIN(limit, sink->credit + NEW_PAGES_STEP);
+			sink->populated_ns = turn_ns;
+		}
 		extent.size = MIN(extent.size, round_up_to(limit, 8) - sink->credit);
 		if (arena_back(arena, extent) < 0)
 			return false;
@@ -309,7 +315,7 @@ static bool populate_credit(struct sink *sink)
 	return true;
 }
 
-uint64_t sink_grant(struct sink *sink, bool may_take_more)
+uint64_t sink_grant(struct sink *sink, bool may_take_more, uint64_t turn_ns)
 {
 	uint64_t consumed = sink_consumed(sink);
 
@@ -318,7 +324,7 @@ uint64_t sink_grant(struct sink *sink, bool may_take_more)
 	sink->starved = !meet_need(sink, consumed, may_take_more);
 	if (sink->grants_ahead && !sink->starved)
 		grant_ahead(sink, consumed);
-	sink->starved |= !populate_credit(sink);
+	sink->starved |= !populate_credit(sink, turn_ns);
 	return sink->credit;
 }
 

@@ -22,6 +22,7 @@ struct sink {
 	bool is_over_share;  /* so it is starved, though others need not be */
 	bool starved;	     /* the sender waits for memory that the allocator refused */
 	uint64_t credit, window;
+	uint64_t populated_ns; /* the last turn that took new pages */
 	struct stream_need need;
 };
 
@@ -39,8 +40,9 @@ void sink_rewind(struct sink *sink);
 
 void sink_note_need(struct sink *sink, const struct stream_need *need);
 /* Frees what has been read and reserves more. Returns the credit. Unless it @may_take_more, it
- * takes only its allowance, and leaves the rest to flows that have waited longer. */
-uint64_t sink_grant(struct sink *sink, bool may_take_more);
+ * takes only its allowance, and leaves the rest to flows that have waited longer. @turn_ns is when
+ * the loop's turn began. */
+uint64_t sink_grant(struct sink *sink, bool may_take_more, uint64_t turn_ns);
 /* @position is at least what is published, and below the credit. */
 struct span sink_room(const struct sink *sink, uint64_t position);
 void sink_publish(struct sink *sink, uint64_t position);

@@ -1,9 +1,12 @@
-/* The link's small modules, each alone. */
+/* Small modules of the link and the flows, each alone. */
+#include "daemon/flows/sink.h"
 #include "daemon/link/paths/pairing.h"
 #include "daemon/link/recovery/ack_tracker.h"
 #include "tests/sim/scene.h"
 
 #include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 START_TEST(ranges_agree_with_a_bitmap_across_the_wrap)
 {
@@ -158,10 +161,43 @@ START_TEST(rails_pair_by_subnet_and_then_by_speed)
 }
 END_TEST
 
+static bool take_all(struct sink_allocator *allocator, uint64_t size, enum claim claim,
+		     struct extent *extent)
+{
+	*extent = (struct extent){ 0, size };
+	return true;
+}
+
+START_TEST(a_huge_message_gets_one_step_of_new_pages_in_a_turn)
+{
+	const uint64_t size = MIB(8), step = KIB(128);
+	int fd = memfd_create("arena", 0);
+	struct sink_allocator allocator = { arena_of(fd, PAGE_BYTES_MAX, size, size), size,
+					    .take = take_all };
+	struct sink_record record = { 0 };
+	struct queue queue = { 0 };
+	struct sink sink = { &record, &queue, &allocator, .message_max = size };
+
+	ck_assert_int_eq(ftruncate(fd, PAGE_BYTES_MAX + size), 0);
+	sink_start(&sink);
+	sink_note_need(&sink, &(struct stream_need){ 0, size });
+	ck_assert_uint_eq(sink_grant(&sink, true, 1), step);
+	sink_publish(&sink, step / 2);
+	ck_assert_uint_eq(sink_grant(&sink, true, 1), step);
+	ck_assert_uint_eq(sink_grant(&sink, true, 2), 2 * step);
+	/* With no credit left, nothing would arrive to bring the next step. */
+	sink_publish(&sink, 2 * step);
+	ck_assert_uint_eq(sink_grant(&sink, true, 2), 3 * step);
+	arena_destroy(&allocator.arena);
+	close(fd);
+}
+END_TEST
+
 TCase *parts_case(void)
 {
 	return SCENE_CASE("parts", ranges_agree_with_a_bitmap_across_the_wrap,
 			  the_replay_window_takes_each_number_once, an_ack_has_the_documented_bytes,
 			  each_frame_reads_back_and_none_when_cut_short,
-			  rails_pair_by_subnet_and_then_by_speed);
+			  rails_pair_by_subnet_and_then_by_speed,
+			  a_huge_message_gets_one_step_of_new_pages_in_a_turn);
 }

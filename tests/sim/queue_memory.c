@@ -186,7 +186,7 @@ static uint64_t queues_read(struct flow *flow)
 	REQUIRE(flow->world, result == -EAGAIN);
 	reader_release(reader);
 	flow->read = reader->position;
-	return queues->sink.record ? sink_grant(&queues->sink, true) : 0;
+	return queues->sink.record ? sink_grant(&queues->sink, true, flow->world->now_ns) : 0;
 }
 
 const struct memory queue_memory = { queues_open,      queues_close, queues_write,   queues_reopen,
