@@ -2,6 +2,7 @@
 #include "daemon/flows/sink.h"
 #include "daemon/link/paths/pairing.h"
 #include "daemon/link/recovery/ack_tracker.h"
+#include "daemon/link/recovery/congestion.h"
 #include "tests/sim/scene.h"
 
 #include <errno.h>
@@ -161,6 +162,34 @@ START_TEST(rails_pair_by_subnet_and_then_by_speed)
 }
 END_TEST
 
+/* One byte is acknowledged each nanosecond, so a window in bytes is also a time. */
+static double window_with_ack_delay(uint64_t ack_delay_ns)
+{
+	const uint64_t rtt_ns = USEC(20), gap_ns = USEC(10);
+	struct rtt rtt = rtt_guess(rtt_ns);
+	struct congestion congestion;
+	uint64_t retry_ns;
+
+	congestion_init(&congestion, 1400);
+	for (uint64_t now_ns = MSEC(1); now_ns < MSEC(9); now_ns += gap_ns) {
+		ck_assert(!congestion_allowance(&congestion, GIB(1), &rtt, now_ns, &retry_ns));
+		congestion_on_ack(&congestion,
+				  &(struct ack_sample){ &rtt, now_ns - rtt_ns - ack_delay_ns,
+							(uint32_t)now_ns, gap_ns },
+				  now_ns);
+	}
+	return (double)congestion_window(&congestion);
+}
+
+START_TEST(the_window_covers_the_time_that_a_peer_works_on_a_burst)
+{
+	double least = window_with_ack_delay(0);
+
+	ck_assert_double_eq_tol(window_with_ack_delay(USEC(15)) - least, 2 * USEC(15), 500);
+	ck_assert_double_eq_tol(window_with_ack_delay(USEC(200)) - least, 2 * USEC(25), 500);
+}
+END_TEST
+
 static bool take_all(struct sink_allocator *allocator, uint64_t size, enum claim claim,
 		     struct extent *extent)
 {
@@ -199,5 +228,6 @@ TCase *parts_case(void)
 			  the_replay_window_takes_each_number_once, an_ack_has_the_documented_bytes,
 			  each_frame_reads_back_and_none_when_cut_short,
 			  rails_pair_by_subnet_and_then_by_speed,
+			  the_window_covers_the_time_that_a_peer_works_on_a_burst,
 			  a_huge_message_gets_one_step_of_new_pages_in_a_turn);
 }

@@ -218,6 +218,7 @@ static void update_window(struct congestion *congestion, uint64_t acked_bytes)
 		window = MAX(window + gains[PHASE_STARTUP] * pipe, INITIAL_WINDOW_BYTES);
 	else
 		window += window_gain * pipe;
+	window += window_gain * rate(congestion) * (double)delay_ack_ns(&congestion->delay);
 	/* It grows no faster than ACKs come, so that one wild sample sends no flood. */
 	window = MIN(window, congestion->window + (double)acked_bytes);
 	window = MIN(window, MIN(congestion->loss_bound, WINDOW_PACKETS * packet));

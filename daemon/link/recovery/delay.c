@@ -55,6 +55,12 @@ static void sample_base(struct delay *delay, uint64_t rtt_ns, uint64_t now_ns)
 	delay->base_ns[0] = MIN(delay->base_ns[0], rtt_ns);
 }
 
+/* A longer one is a timer's, or a wait for a core. */
+static void sample_ack_delay(struct delay *delay, uint64_t ns)
+{
+	delay->ack_delay_ns = (7 * delay->ack_delay_ns + (uint32_t)MIN(ns, HOST_DELAY_NS)) / 8;
+}
+
 static void sample_probe(struct delay *delay, uint64_t rtt_ns, uint64_t sent_ns)
 {
 	struct probe *probe = &delay->probe;
@@ -70,6 +76,7 @@ void delay_on_sample(struct delay *delay, const struct rtt *rtt, uint64_t sent_n
 {
 	/* With the ACK delay, which a peer that was kept from its core overstates. */
 	sample_base(delay, now_ns - sent_ns, now_ns);
+	sample_ack_delay(delay, now_ns - sent_ns - rtt->latest_ns);
 	delay->epochs_ns[0] = MIN(delay->epochs_ns[0], rtt->latest_ns);
 	delay->clocks[CLOCK_THEIRS].offset_ns = peer_clock_ns - (uint32_t)now_ns;
 	if (!delay->probe.is_on)

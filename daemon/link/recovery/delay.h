@@ -26,6 +26,7 @@ struct delay {
 	uint64_t base_since_ns;
 
 	uint64_t jitter_ns; /* the round trip's variation, outside probes */
+	uint32_t ack_delay_ns;
 	uint32_t epochs_in_doubt;
 	struct probe probe;
 	struct epoch_clock {
@@ -59,6 +60,13 @@ uint64_t delay_queued_rtt_ns(const struct delay *delay);
 bool delay_shows_queue(const struct delay *delay, uint64_t rtt_ns);
 /* Whether a queue outlasts the probes, as it does beside TCP. */
 bool delay_is_contested(const struct delay *delay);
+
+/* How long the peer takes to decrypt and store a burst before it answers. Round trips leave that
+ * out, but the burst is still in flight. */
+static inline uint64_t delay_ack_ns(const struct delay *delay)
+{
+	return delay->ack_delay_ns;
+}
 
 static inline const struct probe *delay_probe(const struct delay *delay)
 {
