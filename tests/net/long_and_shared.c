@@ -60,6 +60,20 @@ START_TEST(a_user_with_one_flow_is_not_crowded_out)
 }
 END_TEST
 
+/* A probe repeats only what was sent last, which now and then is a control frame or a ping. */
+static bool overdue_message_is_repeated(struct node *a, const struct node *b, struct xport *ep)
+{
+	struct xport_addr echo = node_addr(b, ECHO_PORT);
+	uint64_t before = node_counter(a, "link_chunks_resent");
+
+	child_pause(b->pid);
+	expect(xport_send(ep, &echo, "overdue", 7, PATIENCE_MS), 0);
+	sleep_ms(50);
+	child_resume(b->pid);
+	expect(xport_flush(ep, &echo, PATIENCE_MS), 0);
+	return node_counter(a, "link_chunks_resent") > before;
+}
+
 START_TEST(tail_probes_do_not_count_as_resent)
 {
 	struct node *a = node_start(node_new_host()), *b = node_start(node_new_host());
@@ -68,11 +82,7 @@ START_TEST(tail_probes_do_not_count_as_resent)
 
 	echo_start(b, ECHO_PORT);
 	echo_round_trip(ep, &echo);
-	child_pause(b->pid);
-	expect(xport_send(ep, &echo, "overdue", 7, PATIENCE_MS), 0);
-	eventually(node_counter(a, "link_chunks_resent") > 0);
-	child_resume(b->pid);
-	expect(xport_flush(ep, &echo, PATIENCE_MS), 0);
+	eventually(overdue_message_is_repeated(a, b, ep));
 	expect(status_number(a, "/peers/0/packets_resent"), 0);
 	xport_close(ep);
 }
