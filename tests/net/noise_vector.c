@@ -6,7 +6,7 @@
 #include <json-c/json.h>
 #include <stdio.h>
 
-enum { EXIT_SKIPPED = 77, MESSAGE_MAX = 256 };
+enum { MESSAGE_MAX = 256 };
 
 struct decoded {
 	uint8_t bytes[MESSAGE_MAX];
@@ -111,10 +111,7 @@ int main(int argc, char **argv)
 {
 	const char *path = getenv("NOISE_VECTORS");
 
-	if (!path || access(path, F_OK) < 0) {
-		puts("skipped: $NOISE_VECTORS names no file");
-		return EXIT_SKIPPED;
-	}
+	harness_need(path && !access(path, F_OK), "the file that $NOISE_VECTORS names");
 	vectors = json_object_from_file(path);
 	harness_add_loop(every_message_matches_the_vector, 2);
 	return harness_run(argc, argv);
