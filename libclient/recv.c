@@ -100,10 +100,13 @@ ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t 
 	uint64_t header = receiver_quick_header(receiver);
 	if (!header && subscription_at_turn(receiver))
 		return recv_from_feed(ep, from, buf, cap, timeout_ms, bias);
-	if (!header && timeout_waits(timeout_ms) && ep->connection.attachment)
+	if (!header && timeout_waits(timeout_ms) && ep->connection.attachment) {
 		header = receiver_poll_lone_box(receiver,
 						&connection_segment(&ep->connection)->to_client,
 						sender_activity(&ep->sender));
+		if (header)
+			sender_prefetch(&ep->sender);
+	}
 	if (!header && timeout_ms == XPORT_POLL && finds_nothing_quickly(ep)) {
 		bias_leave(bias);
 		return -EAGAIN;

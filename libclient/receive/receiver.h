@@ -112,9 +112,11 @@ static inline uint64_t receiver_poll_lone_box(struct receiver *receiver,
 	    !receiver->current->reader.readable)
 		return 0;
 	receiver_let_writer_get_ahead(receiver, sent);
+
+	const struct reader reader = receiver->current->reader; /* a copy stays in registers */
 	for (int i = 0; i < QUICK_POLLS && !header && !event_ring_pending(ring); i++) {
 		cpu_relax();
-		header = reader_header(&receiver->current->reader);
+		header = reader_header(&reader);
 	}
 	return header;
 }

@@ -111,3 +111,11 @@ static inline uint64_t sender_activity(const struct sender *sender)
 {
 	return sender->destinations.last ? sender->destinations.last->sent : 0;
 }
+
+/* For when a reply is likely. Its reader polls the cache line that it will go in, and fetching that
+ * for writing takes longer than most programs need to make the reply. */
+static inline void sender_prefetch(const struct sender *sender)
+{
+	if (sender->destinations.last)
+		__builtin_prefetch(outflow_payload(sender->destinations.last), 1);
+}
