@@ -21,17 +21,25 @@ void copy_long(void *to, const void *from, size_t len)
 
 enum { LINE = 64 };
 
+/* Loads run a line ahead of stores. A load waits for an earlier store to the
+ * same place in another page, and a payload often lies just after its source in that sense. */
 __attribute__((target("avx2"))) static void stream_lines(uint8_t *to, const uint8_t *from,
 							 size_t len)
 {
 	size_t at = -(uintptr_t)to % LINE;
+	const __m256i *source = (const __m256i *)(from + at);
+	__m256i low = _mm256_loadu_si256(source), high = _mm256_loadu_si256(source + 1);
 
 	memcpy(to, from, at);
-	for (; at + LINE <= len; at += LINE) {
-		const __m256i *line = (const __m256i *)(from + at);
+	for (; at + LINE + LINE <= len; at += LINE) {
+		source += 2;
 
-		_mm256_stream_si256((__m256i *)(to + at), _mm256_loadu_si256(line));
-		_mm256_stream_si256((__m256i *)(to + at) + 1, _mm256_loadu_si256(line + 1));
+		__m256i next_low = _mm256_loadu_si256(source);
+		__m256i next_high = _mm256_loadu_si256(source + 1);
+		_mm256_stream_si256((__m256i *)(to + at), low);
+		_mm256_stream_si256((__m256i *)(to + at) + 1, high);
+		low = next_low;
+		high = next_high;
 	}
 	memcpy(to + at, from + at, len - at);
 	/* These stores are weakly ordered, so a release alone would not publish them. */
@@ -42,7 +50,7 @@ __attribute__((target("avx2"))) static void stream_lines(uint8_t *to, const uint
 void copy_uncached(void *to, const void *from, size_t len)
 {
 #ifdef __x86_64__
-	if (__builtin_cpu_supports("avx2")) {
+	if (len >= LINE + LINE && __builtin_cpu_supports("avx2")) {
 		stream_lines(to, from, len);
 		return;
 	}
