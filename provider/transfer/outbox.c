@@ -67,7 +67,7 @@ static int send_piece(struct transport *transport, struct op *op)
 		len = 0;
 	}
 	if (op->header.kind == RECORD_DATA || op->header.kind == RECORD_WRITE)
-		len = MIN(len, outbox_piece(op->peer));
+		len = MIN(len, PIECE_MAX);
 	op->header.offset = op->done;
 
 	int r = send_gathered(transport, op->peer, &op->header, &op->buffers, op->done, len);

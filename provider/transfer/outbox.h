@@ -7,15 +7,9 @@
 
 #include "provider/transfer/transport.h"
 
-/* Within a node, small pieces let the receiver copy one out while the sender copies the next in.
- * Between nodes the daemon reads a piece as it likes, and fewer are cheaper. */
-enum { LOCAL_PIECE = 32 << 10, REMOTE_PIECE = 128 << 10 };
-
-/* How much of a long transfer goes in one record. */
-static inline size_t outbox_piece(const struct peer *peer)
-{
-	return peer->is_local ? LOCAL_PIECE : REMOTE_PIECE;
-}
+/* How much of a long transfer goes in one record. The receiver copies one out while the sender
+ * copies the next in, and each costs the two a wait for memory. */
+enum { PIECE_MAX = 128 << 10 };
 
 /* Sends a SHORT record, unless that would overtake another or there is no room: -FI_EAGAIN. Any
  * other error is the peer's. */

@@ -1,7 +1,5 @@
 #include "provider/transfer/peer.h"
 
-#include "provider/base/attach.h"
-
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -50,11 +48,6 @@ struct peer *peers_find(struct peers *peers, const struct xport_addr *addr)
 	return with_identity(peers, identity_of(addr)) ?: holder_of_plain_name(peers, addr);
 }
 
-static bool is_on_this_node(const struct peers *peers, const struct xport_addr *addr)
-{
-	return addr_is_local(addr) || !memcmp(addr->node, peers->self.node, sizeof(addr->node));
-}
-
 SLOW_PATH struct peer *peers_meet(struct peers *peers, const struct xport_addr *addr)
 {
 	struct peer *peer = peers_find(peers, addr);
@@ -67,7 +60,6 @@ SLOW_PATH struct peer *peers_meet(struct peers *peers, const struct xport_addr *
 	*peer = (struct peer){ .addr = *addr,
 			       .identity = identity_of(addr),
 			       .holder = addr->incarnation,
-			       .is_local = is_on_this_node(peers, addr),
 			       .index = FI_ADDR_NOTAVAIL };
 	if (!enter(peers, peer)) {
 		free(peer);

@@ -12,7 +12,6 @@ struct peer {
 	int error;		/* nothing more can be sent to it */
 	bool is_gone;		/* nothing may wait for it either */
 	bool has_gap; /* a record of its was dropped, so later ones would be out of order */
-	bool is_local;
 	bool write_was_refused; /* a piece of the write that is arriving */
 
 	/* The outbox's. */

@@ -11,33 +11,34 @@ static void pull_rest(struct transport *transport, struct op *op)
 	struct header pull = { RECORD_PULL, .credit = peer->credit_owed, .len = op->end,
 			       .id = op->id, .answers = op->header.id };
 
-	if (peer->error) {
-		op->end = op->done;
-		op_finish(transport, op, peer->error);
-		return;
-	}
 	peer->credit_owed = 0;
 	op->state = OP_AWAITS_DATA;
 	outbox_answer(transport, peer, &pull, NULL, 0);
 }
 
-/* Tells the sender of a MESSAGE that it has been matched, if the sender waits to hear that. */
-SLOW_PATH static void answer_match(struct transport *transport, struct op *op,
-				   const struct record *record)
+/* Takes a MESSAGE, and tells its sender of the match if the sender waits to hear of that. */
+SLOW_PATH static void fill_and_answer(struct transport *transport, struct op *op,
+				      const struct record *record)
 {
 	const struct header *header = &record->header;
 	bool waits = record->len < header->len ||
 		     (header->flags & (RECORD_ACK_MATCH | RECORD_ACK_DELIVERY));
+	bool is_whole = op->done == op->end;
+	int error = is_whole ? 0 : op->peer->error;
 
+	op->header.id = header->id;
 	if (header->len > INJECT_MAX)
 		op->peer->credit_owed += record->len;
-	if (op->done < op->end) {
+	/* Before the copy, so that the sender works meanwhile. */
+	if (!is_whole && !error)
 		pull_rest(transport, op);
-		return;
-	}
-	if (waits || (header->flags & RECORD_WANTS_CREDIT))
+	buffers_scatter(&op->buffers, 0, record->payload, op->done);
+	if (is_whole && (waits || (header->flags & RECORD_WANTS_CREDIT)))
 		outbox_ack(transport, op->peer, waits ? header->id : 0, 0);
-	op_finish(transport, op, 0);
+	if (is_whole || error) {
+		op->end = op->done;
+		op_finish(transport, op, error);
+	}
 }
 
 /* @op is in no queue. */
@@ -51,12 +52,11 @@ static inline void fill(struct transport *transport, struct op *op, struct peer 
 	op->header.len = record->header.len;
 	op->end = MIN(record->header.len, op->buffers.size);
 	op->done = MIN(record->len, op->end);
-	buffers_scatter(&op->buffers, 0, record->payload, op->done);
 	if (likely(record->header.kind == RECORD_SHORT)) {
+		buffers_scatter(&op->buffers, 0, record->payload, op->done);
 		op_finish_receive(transport, op, 0);
 	} else {
-		op->header.id = record->header.id;
-		answer_match(transport, op, record);
+		fill_and_answer(transport, op, record);
 	}
 }
 

@@ -26,7 +26,7 @@ static size_t spend_credit(const struct transport *transport, struct peer *peer,
 		return header->len;
 	/* Of a longer one, just enough to fill the time that the PULL takes. */
 	if (header->len > EAGER_MAX || eager < header->len)
-		eager = MIN(eager, outbox_piece(peer));
+		eager = MIN(eager, PIECE_MAX);
 	peer->credit_used += eager;
 	peer->credit_unasked += eager;
 	if (peer->credit_unasked >= window / CREDIT_REQUESTS_PER_WINDOW) {
