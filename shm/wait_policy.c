@@ -3,7 +3,7 @@
 #include <sched.h>
 
 enum {
-	SWITCH_NS = 1200,	/* a yield that switches nowhere is shorter */
+	SWITCH_NS = 1000,	/* to another process and back, less the two system calls */
 	COMPETITOR_NS = 600000, /* a time slice is longer */
 	PEER_NS = 400000,	/* allowed for the turn of each further peer */
 	CROWDED_MIN_NS = 2000000,
@@ -29,11 +29,11 @@ uint32_t current_cpu(void)
 	return sched_getcpu() + 1;
 }
 
-void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns)
+void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns, uint64_t syscall_ns)
 {
 	bool adapts = spin_ns == SPIN_ADAPTIVE;
 
-	*policy = (struct wait_policy){ adapts ? SPIN_DEFAULT_NS : spin_ns, adapts };
+	*policy = (struct wait_policy){ adapts ? SPIN_DEFAULT_NS : spin_ns, adapts, syscall_ns };
 }
 
 bool wait_policy_yield_is_due(const struct wait_policy *policy, const struct wait_progress *wait,
@@ -114,7 +114,7 @@ static void look_for_competitor(struct wait_policy *policy, uint64_t before_ns, 
 	bool among_peers = peers > 0;
 	uint64_t peers_ns = among_peers ? (uint64_t)(peers - 1) * PEER_NS : 0;
 
-	policy->core_is_shared = after_ns - before_ns > SWITCH_NS;
+	policy->core_is_shared = after_ns - before_ns > SWITCH_NS + 2 * policy->syscall_ns;
 	if (after_ns - before_ns < COMPETITOR_NS + peers_ns) {
 		policy->suspicion -= policy->suspicion > 0;
 		return;

@@ -25,6 +25,7 @@ enum { WAIT_NAP_NS = 60000 };
 struct wait_policy {
 	uint64_t spin_ns; /* how long the next wait polls */
 	bool adapts;
+	uint64_t syscall_ns;
 	uint64_t crowded_until_ns, crowded_span_ns;
 	unsigned suspicion;
 	bool core_is_shared; /* the last yield ran somebody else */
@@ -50,7 +51,8 @@ struct wait_hints {
 	bool wants_coalescing; /* see struct ringer */
 };
 
-void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns);
+/* @syscall_ns is what a system call that does nothing takes on this machine. */
+void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns, uint64_t syscall_ns);
 
 static inline struct wait_progress wait_progress_from(uint64_t now_ns)
 {

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { EVENTS_AT_ONCE = 72 };
+enum { EVENTS_AT_ONCE = 72, SYSCALL_TRIALS = 4 };
 /* A doorbell rings at most once for each arming, and a socket holds some hundreds. */
 enum { ARMS_PER_READ = 32 };
 
@@ -20,6 +20,21 @@ static int poll_on(const struct waiter *waiter, int fd)
 	return epoll_ctl(waiter->poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
+static uint64_t time_a_syscall(void)
+{
+	uint64_t least_ns = UINT64_MAX;
+
+	for (int i = 0; i < SYSCALL_TRIALS; i++) {
+		uint64_t start_ns = clock_now_ns();
+
+		syscall(SYS_getpid);
+
+		uint64_t took_ns = clock_now_ns() - start_ns;
+		least_ns = MIN(least_ns, took_ns);
+	}
+	return least_ns;
+}
+
 int waiter_open(struct waiter *waiter, struct lock *lock, uint64_t spin_ns)
 {
 	*waiter = (struct waiter){ .lock = lock,
@@ -27,7 +42,7 @@ int waiter_open(struct waiter *waiter, struct lock *lock, uint64_t spin_ns)
 				   .poller = epoll_create1(EPOLL_CLOEXEC),
 				   .kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				   .recheck_ns = UINT64_MAX };
-	wait_policy_init(&waiter->policy, spin_ns);
+	wait_policy_init(&waiter->policy, spin_ns, time_a_syscall());
 	return waiter->poller < 0 || waiter->kick < 0 ? -errno : poll_on(waiter, waiter->kick);
 }
 

@@ -5,8 +5,8 @@
 #define US(n) (UINT64_C(1000) * (n))
 #define MS(n) (UINT64_C(1000000) * (n))
 
-/* How long a yield takes that runs nobody, a partner, or a competing process. */
-enum { FUTILE_NS = 200, PARTNER_NS = 5000, SLICE_NS = 3000000 };
+/* How long a system call takes, and a yield that runs nobody, a partner, or a competing process. */
+enum { SYSCALL_NS = 100, FUTILE_NS = 200, PARTNER_NS = 5000, SLICE_NS = 3000000 };
 
 struct client {
 	struct wait_policy policy;
@@ -20,7 +20,7 @@ static struct client client_with(uint64_t spin_ns)
 {
 	struct client client = { .now_ns = MS(1000), .yield_ns = FUTILE_NS };
 
-	wait_policy_init(&client.policy, spin_ns);
+	wait_policy_init(&client.policy, spin_ns, SYSCALL_NS);
 	return client;
 }
 
@@ -201,6 +201,24 @@ static uint64_t loop_until_it_gives_way(struct client *client, uint64_t turn_ns,
 	return client->now_ns - start_ns;
 }
 
+START_TEST(a_yield_is_judged_by_the_machines_system_calls)
+{
+	static const struct {
+		uint64_t syscall_ns, yield_ns;
+		bool ran_another;
+	} yields[] = { { 100, 400, false },
+		       { 100, 1500, true },
+		       { 550, 1500, false },
+		       { 550, 4500, true } };
+	struct wait_progress wait = wait_progress_from(MS(1));
+	struct wait_policy policy;
+
+	wait_policy_init(&policy, SPIN_ADAPTIVE, yields[_i].syscall_ns);
+	wait_policy_note_yield(&policy, &wait, MS(1), MS(1) + yields[_i].yield_ns, 0);
+	ck_assert_int_eq(policy.core_is_shared, yields[_i].ran_another);
+}
+END_TEST
+
 START_TEST(on_a_crowded_core_only_an_idle_loop_gives_way_and_by_sleeping)
 {
 	struct client client = client_with(SPIN_ADAPTIVE);
@@ -228,6 +246,7 @@ void add_wait_policy_tests(TCase *tests)
 	tcase_add_test(tests, a_competing_process_is_yielded_to_ever_more_rarely);
 	tcase_add_loop_test(tests, one_slow_yield_or_a_round_of_peers_is_no_competitor, 0, 2);
 	tcase_add_loop_test(tests, fast_doorbells_ask_for_yields_before_sleep, 0, 2);
+	tcase_add_loop_test(tests, a_yield_is_judged_by_the_machines_system_calls, 0, 4);
 	tcase_add_test(tests, on_a_crowded_core_only_an_idle_loop_gives_way_and_by_sleeping);
 	tcase_add_test(tests, an_idle_loop_polls_offers_its_core_and_sleeps);
 	tcase_add_test(tests, a_crowded_loop_sleeps_with_slack_and_naps_through_a_stream);
