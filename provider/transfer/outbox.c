@@ -165,28 +165,38 @@ int outbox_inject(struct transport *transport, struct op *op, const struct buffe
 	return r;
 }
 
+static int queue_answer(struct transport *transport, struct peer *peer, const struct header *header,
+			const struct buffers *payload)
+{
+	void *copy = payload->size ? malloc(payload->size) : NULL;
+	struct op *op = copy || !payload->size ? op_new(&transport->ops, peer, 0, NULL) : NULL;
+
+	if (!op) {
+		free(copy);
+		outbox_break(transport, peer, -FI_ENOMEM);
+		return -FI_ENOMEM;
+	}
+	buffers_gather(payload, copy);
+	buffers_set_one(&op->buffers, copy, payload->size);
+	op->copy = copy;
+	op->header = *header;
+	op->end = payload->size;
+	outbox_queue(transport, op);
+	return 0;
+}
+
 void outbox_answer(struct transport *transport, struct peer *peer, const struct header *header,
 		   const void *payload, size_t len)
 {
 	struct buffers lent;
 
 	buffers_set_one(&lent, payload, len);
-	if (try_record(transport, peer, header, &lent) != -FI_EAGAIN)
-		return;
 
-	void *copy = len ? malloc(len) : NULL;
-	struct op *op = copy || !len ? op_new(&transport->ops, peer, 0, NULL) : NULL;
-	if (!op) {
-		free(copy);
-		outbox_break(transport, peer, -FI_ENOMEM);
-		return;
-	}
-	buffers_gather(&lent, copy);
-	buffers_set_one(&op->buffers, copy, len);
-	op->copy = copy;
-	op->header = *header;
-	op->end = len;
-	outbox_queue(transport, op);
+	int r = try_record(transport, peer, header, &lent);
+	if (r == -FI_EAGAIN)
+		r = queue_answer(transport, peer, header, &lent);
+	if (r < 0)
+		report_unanswered(transport, peer);
 }
 
 void outbox_ack(struct transport *transport, struct peer *peer, uint64_t id, int error)
@@ -207,13 +217,27 @@ void outbox_abandon(struct transport *transport, struct peer *peer)
 	set_blocked(transport, peer, false);
 }
 
+/* Those that end an operation of the peer's, and need none of the program's memory. */
+static void send_last_answers(struct transport *transport, const struct op *queue,
+			      uint64_t deadline_us)
+{
+	for (const struct op *op = queue; op && !op->peer->error; op = op->next) {
+		struct iovec parts[] = { { (void *)&op->header, sizeof(op->header) },
+					 { op->copy, op->copy ? op->end : 0 } };
+
+		if (!op->flags && !op->region && op->header.kind != RECORD_PULL &&
+		    op->header.answers)
+			xport_sendv(transport->source.xport, &op->peer->addr, parts, LENGTH(parts),
+				    timeout_until(deadline_us));
+	}
+}
+
 void outbox_linger(struct transport *transport)
 {
 	uint64_t deadline_us = deadline_after(LINGER_MS);
 
-	for (const struct peer *peer = transport->blocked; peer; peer = peer->next_blocked)
-		for (const struct op *op = peer->ordered; op && !peer->error; op = op->next)
-			if (op->header.kind == RECORD_ACK && op->header.answers)
-				xport_send(transport->source.xport, &peer->addr, &op->header,
-					   sizeof(op->header), timeout_until(deadline_us));
+	for (const struct peer *peer = transport->blocked; peer; peer = peer->next_blocked) {
+		send_last_answers(transport, peer->ordered, deadline_us);
+		send_last_answers(transport, peer->bulk, deadline_us);
+	}
 }

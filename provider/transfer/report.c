@@ -1,5 +1,7 @@
 #include "provider/transfer/report.h"
 
+#include "provider/base/log.h"
+
 #define TRANSMIT_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
 
 void report_transmit(struct transport *transport, uint64_t flags, void *context, int error)
@@ -77,6 +79,19 @@ SLOW_PATH static void leave_parent(struct transport *transport, struct op *paren
 	op_free(&transport->ops, parent);
 }
 
+/* After a shortage of ours the peer sees nothing wrong, and would wait for ever. No operation of
+ * the program's is at fault, so its queues fail as a whole. */
+SLOW_PATH void report_unanswered(struct transport *transport, const struct peer *peer)
+{
+	struct cq *cq = transport->reporting.rx ?: transport->reporting.tx;
+
+	if (peer->error != -ETOOMANYREFS && peer->error != -EDQUOT && peer->error != -ENOMEM)
+		return;
+	log_warning("cannot answer a peer: %s\n", xport_strerror(peer->error));
+	if (cq)
+		cq_overrun(cq);
+}
+
 void op_finish_receive(struct transport *transport, struct op *op, int error)
 {
 	report_receive(transport, op, error);
@@ -99,6 +114,8 @@ void op_finish(struct transport *transport, struct op *op, int error)
 	}
 	if (op->flags)
 		report_transmit(transport, op->flags, op->posted.context, error);
+	else if (error)
+		report_unanswered(transport, op->peer);
 	transport->rma_in_progress -= !!(op->flags & (FI_RMA | FI_ATOMIC));
 	op_free(&transport->ops, op);
 }

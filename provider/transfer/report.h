@@ -8,6 +8,8 @@ void report_transmit(struct transport *transport, uint64_t flags, void *context,
 /* Appends a completion for the message with @header to the receive queue, which must exist. */
 struct completion *report_message(struct transport *transport, struct peer *peer,
 				  const struct header *header, uint64_t flags, void *context);
+/* An answer to @peer has been dropped, for the peer's error. */
+void report_unanswered(struct transport *transport, const struct peer *peer);
 /* Reports @op, which is in no queue, and frees it. */
 void op_finish(struct transport *transport, struct op *op, int error);
 /* The same for a receive that is no multi-receive buffer. */

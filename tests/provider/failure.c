@@ -142,6 +142,24 @@ START_TEST(killed_daemons_go_unnoticed)
 }
 END_TEST
 
+START_TEST(a_target_that_may_open_no_flow_for_its_answer_is_told)
+{
+	struct node *near = node_new(), *far = node_new();
+	struct fi_cq_tagged_entry entry;
+	char in[8];
+
+	node_set(far, "quota.flows=1");
+
+	struct parties two = { party_open(node_start(near)), party_open(node_start(far)) };
+	party_insert(two.a, two.b->name);
+	post(fi_read(two.a->ep, in, sizeof(in), NULL, PEER, 0, 0, in));
+	eventually(fi_cq_read(two.b->cq, &entry, 1) == -FI_EOVERRUN);
+	party_close(two.b);
+	party_expect(two.a, in, FI_ECONNRESET);
+	party_close(two.a);
+}
+END_TEST
+
 /* Records of every kind, with random fields, from a program that is no provider. */
 START_TEST(nonsense_fails_only_its_sender)
 {
@@ -322,6 +340,7 @@ int main(int argc, char **argv)
 	harness_add_loop(what_a_peer_sent_before_it_closed_is_received, PLACEMENTS);
 	harness_add(a_lost_node_fails_the_receives_on_both_sides);
 	harness_add_loop(killed_daemons_go_unnoticed, PLACEMENTS);
+	harness_add(a_target_that_may_open_no_flow_for_its_answer_is_told);
 	harness_add(nonsense_fails_only_its_sender);
 	harness_add(nothing_is_received_from_beyond_a_dropped_record);
 	harness_add(with_no_daemon_it_stands_aside_and_says_why);

@@ -161,6 +161,32 @@ START_TEST(closing_a_region_ends_a_read_of_it)
 }
 END_TEST
 
+START_TEST(an_answer_that_had_no_room_is_sent_on_closing)
+{
+	struct parties two = parties_open(ONE_NODE);
+	char *memory = patterned(INJECT_MAX, 1), *in = patterned(INJECT_MAX, 2);
+	char *filler = patterned(INJECT_MAX, 3);
+	struct fid_mr *region = expose(two.b, memory, INJECT_MAX, FI_REMOTE_READ, KEY);
+	uint64_t count = 0;
+
+	/* Only the target polls, until the flow that its answer needs has stayed full. */
+	for (uint64_t sent_ms = now_ms(); now_ms() - sent_ms < 200; fi_cq_read(two.b->cq, NULL, 0))
+		for (; !fi_inject(two.b->ep, filler, INJECT_MAX, PEER); count++)
+			sent_ms = now_ms();
+	expect(fi_read(two.a->ep, in, INJECT_MAX, NULL, PEER, 0, KEY, in), 0);
+	expect(fi_cntr_wait(two.b->received, 1, PATIENCE_MS), 0);
+	expect(fi_close(&region->fid), 0);
+	for (uint64_t i = 0; i < count; i++)
+		expect(fi_recv(two.a->ep, filler, INJECT_MAX, NULL, PEER, filler), 0);
+	expect(fi_cntr_wait(two.a->received, count, PATIENCE_MS), 0);
+	party_close(two.b);
+	for (uint64_t i = 0; i <= count; i++)
+		party_expect(two.a, i < count ? filler : in, 0);
+	require(pattern_matches(in, INJECT_MAX, 1), "what was read differs");
+	party_close(two.a);
+}
+END_TEST
+
 START_TEST(a_basic_region_has_addresses_and_a_key_of_the_providers)
 {
 	struct fi_info *hints = hints_new();
@@ -271,6 +297,7 @@ int main(int argc, char **argv)
 	harness_add(a_wrong_key_range_or_right_touches_nothing);
 	harness_add(a_region_that_opens_during_a_write_gets_none_of_it);
 	harness_add(closing_a_region_ends_a_read_of_it);
+	harness_add(an_answer_that_had_no_room_is_sent_on_closing);
 	harness_add(a_basic_region_has_addresses_and_a_key_of_the_providers);
 	harness_add(each_atomic_operation_computes_what_it_should);
 	harness_add_loop(a_flood_of_atomics_loses_none, PLACEMENTS);
