@@ -8,7 +8,7 @@
 enum { MIB = 1 << 20, TRIAL_BYTES = MIB / 2 };
 /* Only a trial of the cached way can be slow, so the other way is held for longer. */
 enum { CACHED_HOLD_MAX = 32 * MIB, UNCACHED_HOLD = 64 * MIB };
-/* At this speed memory is not tried: a trial takes lines out of the cache, and misleads the next. */
+/* At this speed memory is not tried: a trial evicts lines, and so misleads the next. */
 enum { FAST_NS_PER_MIB = 100000 };
 
 static void begin(struct copier *copier, enum copier_phase phase, bool uncached)

@@ -206,10 +206,9 @@ START_TEST(a_yield_is_judged_by_the_machines_system_calls)
 	static const struct {
 		uint64_t syscall_ns, yield_ns;
 		bool ran_another;
-	} yields[] = { { 100, 400, false },
-		       { 100, 1500, true },
-		       { 550, 1500, false },
-		       { 550, 4500, true } };
+	} yields[] = {
+		{ 100, 400, false }, { 100, 1500, true }, { 550, 1500, false }, { 550, 4500, true }
+	};
 	struct wait_progress wait = wait_progress_from(MS(1));
 	struct wait_policy policy;
 
