@@ -34,11 +34,6 @@ void reader_skip(struct reader *reader, const struct record *record);
 /* Gives room back, if enough has been read to matter. Returns whether it did. */
 bool reader_release(struct reader *reader);
 
-static inline int reader_copy(struct reader *reader, const struct record *record, void *buf)
-{
-	return reader_copy_part(reader, record, 0, buf, record->len);
-}
-
 /* The next header, or zero if only reader_peek() can tell. */
 static inline uint64_t reader_header(const struct reader *reader)
 {

@@ -42,7 +42,7 @@ static void read_record(void)
 	if (record.payload)
 		assert(record.payload >= memory &&
 		       record.payload + record.len <= memory + ARENA_BYTES);
-	r = reader_copy(&reader, &record, copy);
+	r = reader_copy_part(&reader, &record, 0, copy, record.len);
 	assert(damaged || (!r && (!record.len || copy[record.len - 1] == (uint8_t)record.len)));
 	free(copy);
 	reader_skip(&reader, &record);

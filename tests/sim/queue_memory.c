@@ -176,7 +176,7 @@ static uint64_t queues_read(struct flow *flow)
 
 	while (!flow->is_stalled && !(result = reader_peek(reader, MESSAGE_MAX, &record))) {
 		REQUIRE(flow->world, record.len == message_len(flow, reader->position));
-		REQUIRE(flow->world, !reader_copy(reader, &record, message));
+		REQUIRE(flow->world, !reader_copy_part(reader, &record, 0, message, record.len));
 		for (uint32_t at = 0; at < record.len; at += SPAN_MAX)
 			REQUIRE(flow->world,
 				!memcmp(message + at, flow_bytes_at(flow, reader->position + at),

@@ -207,7 +207,7 @@ START_TEST(a_record_whose_fragments_lie_end_to_end_is_read_in_place)
 	store_relaxed(&queue->tail, 3 * PART);
 	ck_assert_int_eq(reader_peek(&rig->reader, LEN_MAX, &record), 0);
 	ck_assert_ptr_eq(record.payload, _i ? NULL : arena_at(&rig->arena, RECORD_HEADER));
-	ck_assert_int_eq(reader_copy(&rig->reader, &record, copy), 0);
+	ck_assert_int_eq(reader_copy_part(&rig->reader, &record, 0, copy, record.len), 0);
 	ck_assert(copy[0] == 'a' && copy[LEN / 2] == 'b' && copy[LEN - 1] == 'c');
 	reader_skip(&rig->reader, &record);
 	ck_assert_uint_eq(rig->reader.position, 3 * PART);
