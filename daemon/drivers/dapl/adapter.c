@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <syslog.h>
+#include <utlist.h>
 
 /* Requests come before we know how many peers there are, and the library does not survive their
  * overflow. This is both channels of 8192 peers at once; unused entries cost no memory. */
@@ -21,6 +22,10 @@ enum { QUALIFIER_FIRST = 1024, QUALIFIER_LAST = 4095 };
 
 #define CLOSE_TIMEOUT_NS SEC(2)
 #define MEMORY_RETRY_NS SEC(1)
+
+/* The library aborts if a request comes while it frees a listener. So closing an adapter that peers
+ * know leaves it here, still listening, for the next search to use again. */
+static struct adapter *parked;
 
 void adapter_lacks_memory(struct adapter *adapter, DAT_RETURN status)
 {
@@ -77,12 +82,25 @@ static void keep_provider_loaded(const struct adapter *adapter)
 		dlopen(provider.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
+static struct adapter *unpark(const char *name)
+{
+	struct adapter *adapter = parked;
+
+	while (adapter && strcmp(adapter->rail.name, name) != 0)
+		adapter = adapter->next;
+	if (adapter)
+		LL_DELETE(parked, adapter);
+	return adapter;
+}
+
 DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const char *name)
 {
-	struct adapter *adapter = calloc(1, sizeof(*adapter));
+	struct adapter *adapter = *opened = unpark(name) ?: calloc(1, sizeof(*adapter));
 	if (!adapter)
 		return STATUS_NO_MEMORY;
 	adapter->host = host;
+	if (adapter->is_known)
+		return DAT_SUCCESS;
 	adapter->config = host->config->dapl;
 	adapter->rail.ops = &ops;
 	snprintf(adapter->rail.name, sizeof(adapter->rail.name), "%.*s", RAIL_NAME_MAX - 1, name);
@@ -111,7 +129,6 @@ DAT_RETURN adapter_open(struct adapter **opened, struct driver_host *host, const
 	adapter->rail.info.kind = RAIL_DAPL;
 	adapter->rail.info.packet_max = (uint32_t)adapter->config.eager_limit;
 	adapter->rail.wait_fd = adapter->doorbell.fd;
-	*opened = adapter;
 	return DAT_SUCCESS;
 }
 
@@ -138,10 +155,11 @@ static DAT_RETURN prepare_memory(struct adapter *adapter)
 					      [POOL_PACKET] = config->eager_limit,
 					      [POOL_BURST] = config->rdma_pipeline_frag_size };
 
-	adapter->private_copy = malloc(config->rdma_pipeline_frag_size);
+	adapter->private_copy = adapter->private_copy ?: malloc(config->rdma_pipeline_frag_size);
 	if (!adapter->private_copy)
 		return STATUS_NO_MEMORY;
-	DAT_RETURN status = dat_pz_create(adapter->zone.ia, &adapter->zone.pz);
+	DAT_RETURN status =
+		adapter->zone.pz ? DAT_SUCCESS : dat_pz_create(adapter->zone.ia, &adapter->zone.pz);
 	for (enum pool_kind kind = 0; !status && kind < POOL_COUNT; kind++) {
 		pool_init(&adapter->pools[kind], &adapter->zone, config,
 			  sizeof(struct header) + payloads[kind]);
@@ -187,6 +205,8 @@ const char *adapter_start(struct adapter *adapter)
 	DAT_RETURN status = prepare_memory(adapter);
 	if (!status)
 		status = worker_start(&adapter->worker, &adapter->doorbell);
+	if (!status && adapter->is_known)
+		return NULL;
 	if (!status)
 		status = dat_evd_modify_cno(adapter->faults, adapter->doorbell.cno);
 	if (!status)
@@ -226,10 +246,10 @@ void adapter_close(struct adapter *adapter)
 	worker_stop(&adapter->worker);
 	for (enum pool_kind kind = 0; kind < POOL_COUNT; kind++)
 		pool_destroy(&adapter->pools[kind]);
-	/* The library aborts if a request comes while it frees the listener. So one that peers
-	 * know stays open until the daemon exits, even if a new search replaces it. */
-	if (adapter->is_known)
+	if (adapter->is_known) {
+		LL_PREPEND(parked, adapter);
 		return;
+	}
 	if (adapter->listener)
 		dat_psp_free(adapter->listener);
 	dat_ia_close(adapter->zone.ia, DAT_CLOSE_ABRUPT_FLAG);

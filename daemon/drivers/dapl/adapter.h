@@ -25,6 +25,7 @@ struct adapter {
 	struct driver_host *host;
 	struct dapl_config config;
 	uint64_t id;
+	struct adapter *next; /* while it is parked */
 
 	struct zone zone;
 	DAT_IA_ATTR limits;

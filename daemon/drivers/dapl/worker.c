@@ -70,4 +70,5 @@ void worker_stop(struct worker *worker)
 	pthread_mutex_unlock(&worker->lock);
 	pthread_cond_signal(&worker->changed);
 	pthread_join(worker->thread, NULL);
+	worker->doorbell = NULL;
 }

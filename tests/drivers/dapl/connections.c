@@ -264,6 +264,23 @@ START_TEST(a_provider_stays_loaded_after_its_last_adapter)
 }
 END_TEST
 
+/* As each search for devices does. */
+START_TEST(an_adapter_that_is_closed_and_opened_again_leaks_nothing)
+{
+	size_t descriptors = 0;
+
+	for (int i = 0; i < 3; i++) {
+		open_pair("", "");
+		stream(a, b, CHANNEL_DATA, PACKET, 20);
+		stream(b, a, CHANNEL_PRIORITY, 100, 20);
+		sides_close_all();
+		side_close(side_survey("if_include=cma1,cma2 max_modules=1"));
+		descriptors = descriptors ?: process_fd_count(getpid());
+		expect(process_fd_count(getpid()), descriptors);
+	}
+}
+END_TEST
+
 void add_connection_tests(void)
 {
 	harness_add(dispatchers_grow_with_the_peers_and_go_with_them);
@@ -276,5 +293,6 @@ void add_connection_tests(void)
 	harness_add(an_adapter_that_cannot_listen_says_so);
 	harness_add(an_endpoint_is_kept_until_its_end_is_reported);
 	harness_add(a_provider_stays_loaded_after_its_last_adapter);
+	harness_add(an_adapter_that_is_closed_and_opened_again_leaks_nothing);
 	harness_add(the_registry_is_filtered_and_each_refusal_explained);
 }
