@@ -72,7 +72,9 @@ void watched_report(struct watched *watched)
 							   : ECONNRESET };
 
 	watched->has_gone = true;
-	if (LIST_EMPTY(&watched->watchers))
+	/* A slot that is not yet a flow may lead to any watcher. Each scan ends with a call. */
+	if (LIST_EMPTY(&watched->watchers) || sender->has_waiting_slots ||
+	    channel_is_scanning(endpoint_channel(sender->flows.endpoint)))
 		return;
 
 	struct node_port *unaccepted = calloc(sender->flows.count + 1, sizeof(*unaccepted));

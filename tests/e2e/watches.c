@@ -121,6 +121,30 @@ START_TEST(the_last_reply_comes_before_the_event)
 }
 END_TEST
 
+/* The next daemon allows one flow, and a flow to an unbound port takes it. */
+START_TEST(a_message_that_waits_for_the_quota_comes_before_the_event)
+{
+	struct pair pair = pair_started(WAY_NETWORK);
+	struct xport_addr unbound = node_addr(pair.from, OTHER_PORT),
+			  watcher = node_addr(pair.from, PORT);
+
+	pair.tx = node_open(pair.from, PORT, &pair.tx_options);
+	pair.rx = node_open(pair.to, PORT,
+			    &(struct xport_options){ .connect_timeout_ms = PATIENCE_MS });
+	watch(&pair, &pair.addr, 1);
+	node_kill(pair.to);
+	send_text(pair.rx, &unbound, "takes the quota");
+	send_text(pair.rx, &watcher, "waits");
+	xport_close(pair.rx);
+	node_set(pair.to, "quota.flows=1");
+	node_start(pair.to);
+	eventually(node_counter(pair.from, "flows_waiting") && node_counter(pair.to, "watches"));
+	node_open(pair.from, OTHER_PORT, NULL);
+	expect_text(pair.tx, "waits");
+	expect_gone(pair.tx, &pair.addr, 0);
+}
+END_TEST
+
 START_TEST(a_peer_that_is_gone_already_or_never_comes_is_reported)
 {
 	struct pair pair = pair_started(_i);
@@ -198,6 +222,7 @@ int main(int argc, char **argv)
 	add_each_way(a_peer_that_went_while_no_daemon_ran_is_gone_despite_its_successor);
 	harness_add(a_restarted_daemon_asks_for_its_watches_at_once);
 	add_each_way(the_last_reply_comes_before_the_event);
+	harness_add(a_message_that_waits_for_the_quota_comes_before_the_event);
 	add_each_way(a_peer_that_is_gone_already_or_never_comes_is_reported);
 	add_each_way(an_ended_watch_gives_no_event);
 	add_each_way(a_stranger_may_not_watch);
