@@ -36,7 +36,7 @@ static int build(struct clients *clients, struct restore *restore)
 	int r = job_queue_open(&runtime->closer, runtime->events);
 	if (r < 0)
 		return r;
-	if (!(runtime->quotas = quotas_new(runtime->config)) ||
+	if (!(runtime->quotas = quotas_new(runtime->config, runtime->events, runtime->closer)) ||
 	    !(runtime->reclaim = reclaim_new(runtime->events)) ||
 	    !(clients->flows = flows_new(runtime)) ||
 	    !(clients->endpoints = endpoints_new(runtime, flows_endpoint_hooks(clients->flows))) ||

@@ -11,6 +11,6 @@ struct runtime {
 	struct reclaim *reclaim;
 	struct ports *ports;
 	const struct node_addresses *addresses; /* NULL until the network is open */
-	struct job_queue *closer;		/* for clients' sockets, boxes and logs */
+	struct job_queue *closer;		/* for clients' files, and reading limits */
 	uint64_t now_ns;			/* when this turn began */
 };

@@ -1,13 +1,15 @@
 #include "daemon/memory/quota.h"
 
+#include "daemon/base/jobs.h"
 #include "daemon/base/log.h"
-#include "daemon/base/util.h"
+#include "daemon/base/timer.h"
 #include "daemon/config/config.h"
 #include "daemon/memory/limits.h"
 #include "shm/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/inotify.h>
 #include <uthash.h>
 
 enum { CONNECTIONS_PER_USER = 1024, CONNECTIONS_ASSURED = 2 };
@@ -79,7 +81,12 @@ struct quotas {
 	struct user *users;
 	struct account account;
 	uint64_t capacities[CAPACITY_COUNT];
-	uint64_t group_limit, mappings_limit, refreshed_ns;
+	struct job_queue *jobs;
+	struct job refresh;
+	uint64_t group_limit, mappings_limit; /* the job's */
+	uint64_t refresh_ns;		      /* NEVER while it runs */
+	int inotify;
+	struct event on_change;
 	bool group_is_bound; /* and not the node's memory */
 	uint64_t starved, reserve_bytes;
 	uint64_t log_period_end_ns;
@@ -97,16 +104,35 @@ struct user {
 	UT_hash_handle hh;
 };
 
+static void start_refresh(evutil_socket_t unused, short what, void *argument)
+{
+	struct quotas *quotas = argument;
+
+	quotas->refresh_ns = NEVER;
+	event_del(&quotas->on_change);
+	job_queue_submit(quotas->jobs, &quotas->refresh);
+}
+
 void quotas_refresh(struct quotas *quotas)
 {
-	uint64_t now_ns = clock_now_ns();
+	if (clock_now_ns() >= quotas->refresh_ns)
+		start_refresh(-1, 0, quotas);
+}
 
-	if (quotas->refreshed_ns && now_ns - quotas->refreshed_ns < REFRESH_NS)
-		return;
-	quotas->refreshed_ns = now_ns;
-	quotas->group_limit = limit_of_control_group() ?: quotas->group_limit;
+static void read_limits(struct job *job)
+{
+	struct quotas *quotas = CONTAINER_OF(job, struct quotas, refresh);
+	struct inotify_event change;
+
+	while (read(quotas->inotify, &change, sizeof(change)) > 0)
+		;
+	quotas->group_limit = limit_of_control_group(quotas->inotify) ?: quotas->group_limit;
 	quotas->mappings_limit = limit_of_mappings() ?: quotas->mappings_limit;
+}
 
+static void apply_limits(struct job *job)
+{
+	struct quotas *quotas = CONTAINER_OF(job, struct quotas, refresh);
 	uint64_t of_group = quotas->group_limit - MIN(quotas->group_limit / 2, OWN_BYTES);
 	uint64_t of_node = limit_of_node_memory() / 8 * 7, descriptors = limit_of_descriptors();
 
@@ -119,18 +145,26 @@ void quotas_refresh(struct quotas *quotas)
 	/* The rest are for the network, and for root to ask what is wrong. */
 	quotas->capacities[CAPACITY_DESCRIPTORS] =
 		descriptors - MIN(descriptors / 2, OWN_DESCRIPTORS + descriptors / 64);
+	quotas->refresh_ns = clock_now_ns() + REFRESH_NS;
+	event_add(&quotas->on_change, NULL);
 }
 
-struct quotas *quotas_new(const struct config *config)
+struct quotas *quotas_new(const struct config *config, struct event_base *events,
+			  struct job_queue *jobs)
 {
 	struct quotas *quotas = malloc(sizeof(*quotas));
 
 	if (!quotas)
 		return NULL;
 	*quotas = (struct quotas){ .config = config,
+				   .jobs = jobs,
+				   .refresh = { read_limits, apply_limits },
 				   .group_limit = UINT64_MAX,
-				   .mappings_limit = UINT64_MAX };
-	quotas_refresh(quotas);
+				   .mappings_limit = UINT64_MAX,
+				   .inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK) };
+	event_assign(&quotas->on_change, events, quotas->inotify, EV_READ, start_refresh, quotas);
+	read_limits(&quotas->refresh);
+	apply_limits(&quotas->refresh);
 	if (quotas->group_is_bound)
 		log_info("keeping within a memory limit of %" PRIu64 " MiB",
 			 quotas->group_limit / MIB(1));
@@ -139,6 +173,11 @@ struct quotas *quotas_new(const struct config *config)
 
 void quotas_free(struct quotas *quotas)
 {
+	if (!quotas)
+		return;
+	job_queue_drain(quotas->jobs);
+	event_del(&quotas->on_change);
+	close_if_valid(&quotas->inotify);
 	free(quotas);
 }
 

@@ -9,6 +9,8 @@
 #include <sys/types.h>
 
 struct config;
+struct event_base;
+struct job_queue;
 struct quotas;
 struct send_pool;
 struct user;
@@ -47,11 +49,13 @@ struct usage {
 };
 
 /* Both give NULL if there is no memory. */
-struct quotas *quotas_new(const struct config *config);
+struct quotas *quotas_new(const struct config *config, struct event_base *events,
+			  struct job_queue *jobs);
 struct user *user_hold(struct quotas *quotas, uid_t uid);
 void user_drop(struct user *user);
 void quotas_free(struct quotas *quotas);
-/* Reads the system's limits again, unless that was just done. */
+/* Has the system's limits read again on the control thread, unless that was just done. A write to a
+ * control group's limit has that effect too. */
 void quotas_refresh(struct quotas *quotas);
 
 void quotas_visit_counters(const struct quotas *quotas, struct counter_visitor *visitor);

@@ -2,6 +2,8 @@
 #include "tests/e2e/harness/cgroup.h"
 #include "tests/e2e/pair.h"
 
+#include <fcntl.h>
+
 enum { GREEDY = 60001, MODEST = 60002 };
 
 static char zeros[MIB(130)];
@@ -178,6 +180,27 @@ START_TEST(the_lower_of_memory_max_and_memory_high_counts)
 }
 END_TEST
 
+/* Writing to the file is all that prompts the daemon to read it. It then finds a named pipe, and
+ * waits there as it would for a lock in the kernel. */
+START_TEST(a_new_limit_is_read_unasked_and_holds_up_no_message)
+{
+	struct pair pair = pair_new(WAY_DAEMON);
+	int pipe;
+
+	shell("mkdir group && echo max >group/memory.high");
+	pair.to->wrapper = "unshare -m sh -c 'mount --bind group /sys/fs/cgroup && exec \"$@\"' sh";
+	pair_connect(&pair);
+	shell("mkfifo group/memory.max && echo max >group/memory.high");
+	eventually((pipe = open("group/memory.max", O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0);
+	pair_pass(&pair, 10);
+	shell("echo 67108864 >limit && mv limit group/memory.max");
+	dprintf(pipe, "67108864\n");
+	close(pipe);
+	eventually(strstr(node_shell(pair.to, "xportctl stats --prometheus"),
+			  text("node_send_limit_bytes %d\n", (int)MIB(15))));
+}
+END_TEST
+
 START_TEST(a_user_leaves_some_of_the_daemons_mappings_for_others)
 {
 	struct pair pair = pair_for_everyone(WAY_DAEMON);
@@ -302,6 +325,7 @@ int main(int argc, char **argv)
 	}
 	if (!shell_status("grep -q ^0:: /proc/self/cgroup && unshare -m true")) {
 		harness_add_loop(the_lower_of_memory_max_and_memory_high_counts, 2);
+		harness_add(a_new_limit_is_read_unasked_and_holds_up_no_message);
 		harness_add(a_user_leaves_some_of_the_daemons_mappings_for_others);
 	}
 	harness_add(a_user_who_takes_every_descriptor_leaves_some_for_others);
