@@ -3,6 +3,7 @@
 #include "daemon/link/paths/pairing.h"
 #include "daemon/link/recovery/ack_tracker.h"
 #include "daemon/link/recovery/congestion.h"
+#include "daemon/link/streams/in_streams.h"
 #include "tests/sim/scene.h"
 
 #include <errno.h>
@@ -222,6 +223,46 @@ START_TEST(a_huge_message_gets_one_step_of_new_pages_in_a_turn)
 }
 END_TEST
 
+static void ignore_offer(struct stream_host *host, struct in_stream *stream, const struct ip *from,
+			 uint64_t node_id, const struct stream_offer *offer)
+{
+}
+
+static void offer_stream(struct in_streams *in, uint64_t id, uint64_t incarnation)
+{
+	struct frame frame = { .type = FRAME_OFFER,
+			       .offer = { id, .from_incarnation = incarnation, .len = IP_LEN },
+			       .tail = (uint8_t[IP_LEN]){ 0 } };
+
+	ck_assert(in_streams_on_frame(in, &frame, &(struct ip){ { 0 } }, 1));
+}
+
+/* It hides the table of streams, which may be too long to search. */
+static bool comes_from(struct in_streams in, uint64_t incarnation)
+{
+	in.slots = (struct slots){ 0 };
+	return in_streams_come_from(&in, incarnation);
+}
+
+START_TEST(a_link_knows_its_senders_without_searching_its_streams)
+{
+	struct streams_owner owner = { &(struct stream_host){ .in_offered = ignore_offer } };
+	struct in_streams in;
+
+	in_streams_init(&in, &owner);
+	offer_stream(&in, SLOTS_MAX, 7);
+	offer_stream(&in, SLOTS_MAX + 1, 7);
+	ck_assert(comes_from(in, 7) && !comes_from(in, 8));
+	offer_stream(&in, 2 * (uint64_t)SLOTS_MAX, 8); /* replaces the first */
+	ck_assert(comes_from(in, 7) && comes_from(in, 8));
+	in_streams_on_frame(&in, &(struct frame){ .type = FRAME_CLOSE, .stream = SLOTS_MAX + 1 },
+			    NULL, 1);
+	ck_assert(!comes_from(in, 7) && comes_from(in, 8));
+	in_streams_lose(&in, LOSE_SILENTLY);
+	ck_assert(!comes_from(in, 8));
+}
+END_TEST
+
 TCase *parts_case(void)
 {
 	return SCENE_CASE("parts", ranges_agree_with_a_bitmap_across_the_wrap,
@@ -229,5 +270,6 @@ TCase *parts_case(void)
 			  each_frame_reads_back_and_none_when_cut_short,
 			  rails_pair_by_subnet_and_then_by_speed,
 			  the_window_covers_the_time_that_a_peer_works_on_a_burst,
-			  a_huge_message_gets_one_step_of_new_pages_in_a_turn);
+			  a_huge_message_gets_one_step_of_new_pages_in_a_turn,
+			  a_link_knows_its_senders_without_searching_its_streams);
 }

@@ -1,6 +1,8 @@
 #include "daemon/link/streams/in_streams.h"
 #include "daemon/base/list.h"
 
+#include <uthash.h>
+
 enum in_stream_state {
 	IN_STREAM_OFFERED,
 	IN_STREAM_QUEUED,
@@ -9,12 +11,20 @@ enum in_stream_state {
 	IN_STREAM_FORGOTTEN
 };
 
+/* An endpoint that has streams on this link. */
+struct in_sender {
+	uint64_t incarnation;
+	uint32_t stream_count;
+	UT_hash_handle hh;
+};
+
 struct in_stream {
 	uint64_t arrived, credit;
 	struct ranges ahead; /* what has come beyond a gap */
 	uint64_t credit_told;
 	uint64_t needed_at; /* the credit that the sender last found too small */
-	uint64_t id, from_incarnation;
+	uint64_t id;
+	struct in_sender *sender;
 	struct in_streams *in;
 	struct stream_host *host;
 	void *flow;
@@ -45,6 +55,29 @@ static void unqueue_control(struct in_stream *stream)
 	in->urgent &= !TAILQ_EMPTY(&in->control);
 }
 
+static struct in_sender *find_sender(const struct in_streams *in, uint64_t incarnation)
+{
+	struct in_sender *sender;
+
+	HASH_FIND(hh, in->senders, &incarnation, sizeof(incarnation), sender);
+	return sender;
+}
+
+/* NULL: no memory. */
+static struct in_sender *add_sender(struct in_streams *in, uint64_t incarnation)
+{
+	struct in_sender *sender = malloc(sizeof(*sender));
+
+	if (!sender)
+		return NULL;
+	*sender = (struct in_sender){ incarnation };
+	HASH_ADD(hh, in->senders, incarnation, sizeof(incarnation), sender);
+	if (sender->hh.tbl)
+		return sender;
+	free(sender);
+	return NULL;
+}
+
 /* Returns its flow, if it still has one. */
 static void *destroy(struct in_stream *stream)
 {
@@ -52,6 +85,10 @@ static void *destroy(struct in_stream *stream)
 
 	unqueue_control(stream);
 	stream->in->count--;
+	if (!--stream->sender->stream_count) {
+		HASH_DEL(stream->in->senders, stream->sender);
+		free(stream->sender);
+	}
 	ranges_clear(&stream->ahead);
 	free(stream);
 	return flow;
@@ -85,13 +122,7 @@ void in_streams_lose(struct in_streams *in, int error)
 
 bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation)
 {
-	for (uint32_t i = 0; i < in->slots.capacity; i++) {
-		const struct in_stream *stream = in->slots.items[i].stream;
-
-		if (stream && stream->from_incarnation == incarnation)
-			return true;
-	}
-	return false;
+	return find_sender(in, incarnation);
 }
 
 /* Credit could overtake the accept and be ignored, so until data comes the accept carries it. */
@@ -235,11 +266,16 @@ static bool on_offer(struct in_streams *in, const struct frame *frame, const str
 		return false;
 	struct stream_offer offer = offer_of(frame);
 	struct stream_host *host = stream_host_for(in->owner->host, &offer);
+	struct in_sender *sender =
+		find_sender(in, offer.from_incarnation) ?: add_sender(in, offer.from_incarnation);
 
-	*stream = (struct in_stream){ .id = frame->stream,
-				      .in = in,
-				      .host = host,
-				      .from_incarnation = offer.from_incarnation };
+	if (!sender) {
+		free(stream);
+		return false;
+	}
+	sender->stream_count++;
+	*stream =
+		(struct in_stream){ .id = frame->stream, .in = in, .host = host, .sender = sender };
 	*slot = (struct slot){ stream, stream->id };
 	in->count++;
 	host->in_offered(host, stream, from, node_id, &offer);

@@ -13,6 +13,7 @@
 struct in_streams {
 	struct streams_owner *owner;
 	struct slots slots;
+	struct in_sender *senders; /* by incarnation */
 	uint32_t count;
 	TAILQ_HEAD(, in_stream) control; /* have a frame to send */
 	bool urgent;			 /* and it is worth a packet of its own */
@@ -32,7 +33,7 @@ enum { LOSE_SILENTLY = -1 };
 /* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
 void in_streams_lose(struct in_streams *in, int error);
 
-/* Whether any stream is from the endpoint @incarnation. It looks at each. */
+/* Whether any stream is from the endpoint @incarnation. */
 bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation);
 
 void in_streams_write_control(struct in_streams *in, struct packet_builder *builder);
