@@ -9,9 +9,11 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 enum { PORT = 7000, OPTION_PASSRIGHTS = 83 };
 
@@ -244,6 +246,48 @@ START_TEST(a_query_that_follows_the_signal_waits_for_the_reload)
 }
 END_TEST
 
+/* Stops all threads of the daemon but its loop, or lets them go on. */
+static void hold_control_threads(const struct node *node, bool hold)
+{
+	char *threads = shell("ls /proc/%d/task", node->pid);
+
+	for (pid_t thread; (thread = (pid_t)strtol(threads, &threads, 10));) {
+		if (thread == node->pid)
+			continue;
+		expect(ptrace(hold ? PTRACE_SEIZE : PTRACE_DETACH, thread, NULL, NULL), 0);
+		if (hold)
+			expect(ptrace(PTRACE_INTERRUPT, thread, NULL, NULL)
+				       ?: waitpid(thread, NULL, __WALL),
+			       thread);
+	}
+}
+
+static bool maps_a_log(const struct node *node)
+{
+	return !shell_status("grep -q memfd:xport-log /proc/%d/maps", node->pid);
+}
+
+START_TEST(a_feeds_log_is_freed_off_the_loop)
+{
+	struct node *node = node_start(node_without_boxes());
+	struct bystander bystander = bystander_new(node);
+	struct xport *publisher = node_open(node, 0, NULL);
+	struct xport_addr feed;
+
+	expect(xport_publish(publisher, 1, NULL, &feed), 0);
+	eventually(maps_a_log(node) && process_rests(node->pid));
+	hold_control_threads(node, true);
+	xport_close(publisher);
+	eventually(!node_counter(node, "feed_logs"));
+	pass_message(&bystander);
+
+	bool waited_for_thread = maps_a_log(node);
+	hold_control_threads(node, false);
+	require(waited_for_thread, "the loop unmapped the log");
+	eventually(!maps_a_log(node));
+}
+END_TEST
+
 static void come_and_go(void *node)
 {
 	struct xport *endpoints[50] = { 0 };
@@ -307,6 +351,7 @@ int main(int argc, char **argv)
 	harness_add(a_log_that_nobody_reads_holds_up_nobody);
 	harness_add(a_reload_that_waits_for_its_file_holds_up_no_message);
 	harness_add(a_query_that_follows_the_signal_waits_for_the_reload);
+	harness_add(a_feeds_log_is_freed_off_the_loop);
 	harness_add(a_report_in_slices_lists_each_lasting_endpoint_once);
 	harness_add(a_client_cannot_keep_reports);
 	return harness_run(argc, argv);
