@@ -44,9 +44,3 @@ struct mesh_visitor {
 /* Visits a slice of the peers, and after the last the bad sources. Returns whether there is more.
  */
 bool mesh_inspect_slice(const struct mesh *mesh, struct mesh_visitor *visitor);
-
-static inline void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor)
-{
-	for (visitor->cursor = 0; mesh_inspect_slice(mesh, visitor);)
-		;
-}

@@ -124,6 +124,12 @@ void node_abandon(struct node *node);
 void node_wake(struct node *node);
 uint64_t node_counter(const struct node *node, const char *name);
 
+static inline void mesh_inspect(const struct mesh *mesh, struct mesh_visitor *visitor)
+{
+	for (visitor->cursor = 0; mesh_inspect_slice(mesh, visitor);)
+		;
+}
+
 static inline enum rail_tier tier_of(enum rail_kind kind)
 {
 	return kind == RAIL_UDP		 ? TIER_KERNEL
