@@ -167,7 +167,7 @@ static void answer(struct remote *remote)
 	    (!remote->replica || replica_has_passed(remote->replica, permit->vetted))) {
 		remote->is_ended = true;
 		in_stream_end(remote->stream,
-			      &(struct stream_verdict){ .error = permit_error(permit) });
+			      &(struct stream_verdict){ .error = permit_error(permit) }, remote);
 	} else if (generation && !remote->is_accepted) {
 		struct stream_accept accept = { .incarnation = generation,
 						.message_max = permit->sequence,

@@ -22,6 +22,5 @@ struct progress_report {
 /* Refuses an offer, or lets go of a stream, and hears no more of it. */
 static inline void in_stream_refuse(struct in_stream *stream, int error)
 {
-	in_stream_hold(stream, NULL);
-	in_stream_end(stream, &(struct stream_verdict){ .error = error });
+	in_stream_end(stream, &(struct stream_verdict){ .error = error }, NULL);
 }

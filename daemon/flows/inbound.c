@@ -344,7 +344,7 @@ static void lose_reader(struct inbound *inbound, int error)
 	if (!sender_waits)
 		inbound_free(inbound);
 	else if (inbound->stream)
-		inbound->ops->end(inbound->stream, &record->verdict);
+		inbound->ops->end(inbound->stream, &record->verdict, inbound);
 }
 
 bool inbound_supersede(struct inbounds *all, const struct route_key *route, uint64_t flow_id)
@@ -370,8 +370,7 @@ bool inbound_connect(struct inbound *inbound, const struct stream_ops *ops,
 	inbound->ops = ops;
 	inbound->stream = stream;
 	if (!inbound->receiver) {
-		ops->hold(stream, inbound);
-		ops->end(stream, &inbound->record->verdict);
+		ops->end(stream, &inbound->record->verdict, inbound);
 		return true;
 	}
 

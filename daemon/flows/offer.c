@@ -39,8 +39,7 @@ static struct receiver *live_receiver(const struct port_offers *port)
 
 static void refuse(const struct offer *offer, int error)
 {
-	offer->ops->hold(offer->stream, NULL);
-	offer->ops->end(offer->stream, &(struct stream_verdict){ .error = error });
+	offer->ops->end(offer->stream, &(struct stream_verdict){ .error = error }, NULL);
 }
 
 /* Refuses the offer unless @holder admits its sender, and is of the user that it names. */

@@ -118,10 +118,11 @@ static void relay_grant(struct in_stream *in, uint64_t position)
 		touch(stream, 0)->credit = position;
 }
 
-static void relay_end(struct in_stream *in, const struct stream_verdict *verdict)
+static void relay_end(struct in_stream *in, const struct stream_verdict *verdict, void *flow)
 {
 	struct relay_stream *stream = touch(in, DUTY_VERDICT);
 
+	stream->in_flow = flow;
 	stream->verdict = *verdict;
 	stream->open = false;
 }
@@ -135,7 +136,7 @@ static void relay_drop(struct in_stream *in)
 	if (stream->queued)
 		touch(stream, DUTY_OFFER | DUTY_QUEUED)->queued = false;
 	if (stream->open)
-		relay_end(in, &(struct stream_verdict){ .error = ECONNRESET });
+		relay_end(in, &(struct stream_verdict){ .error = ECONNRESET }, NULL);
 }
 
 const struct stream_ops relay_ops = {

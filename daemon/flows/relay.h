@@ -18,7 +18,7 @@ struct stream_ops {
 	void (*queue)(struct in_stream *stream);
 	void (*accept)(struct in_stream *stream, const struct stream_accept *accept, void *flow);
 	void (*grant)(struct in_stream *stream, uint64_t position);
-	void (*end)(struct in_stream *stream, const struct stream_verdict *verdict);
+	void (*end)(struct in_stream *stream, const struct stream_verdict *verdict, void *flow);
 	void (*drop)(struct in_stream *stream);
 };
 

@@ -85,8 +85,7 @@ void watched_report(struct watched *watched)
 		next = LIST_NEXT(at, in_watched);
 		if (bsearch(&at->from, unaccepted, count, sizeof(*unaccepted), compare_node_ports))
 			continue;
-		at->ops->hold(at->stream, NULL);
-		at->ops->end(at->stream, &verdict);
+		at->ops->end(at->stream, &verdict, NULL);
 		watcher_free(at);
 	}
 	free(unaccepted);

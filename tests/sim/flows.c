@@ -83,9 +83,9 @@ static void grant(struct flow *flow)
 		in_stream_grant(flow->in, flow->plan.start + flow->granted);
 }
 
-static void refuse(struct in_stream *stream)
+static void refuse(struct in_stream *stream, struct flow *flow)
 {
-	in_stream_end(stream, &(struct stream_verdict){ .error = ECONNRESET });
+	in_stream_end(stream, &(struct stream_verdict){ .error = ECONNRESET }, flow);
 }
 
 static void accept_flow(struct flow *flow)
@@ -114,7 +114,7 @@ static void in_offered(struct stream_host *callbacks, struct in_stream *stream,
 		in_stream_drop(flow->in);
 	flow->in = NULL;
 	if (flow->has_ended || (flow->known_by && flow->known_by != host->node->id)) {
-		refuse(stream);
+		refuse(stream, NULL);
 		return;
 	}
 	flow->in = stream;
@@ -150,7 +150,7 @@ static void in_arrived(void *context, uint64_t position)
 	flow->arrived = count;
 	flow->has_ended = flow->plan.quit_after_bytes && count >= flow->plan.quit_after_bytes;
 	if (flow->has_ended)
-		refuse(flow->in);
+		refuse(flow->in, flow);
 	else
 		grant(flow);
 }

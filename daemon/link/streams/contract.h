@@ -76,7 +76,7 @@ struct stream_host {
 	/* The close was acknowledged, or never will be. The stream is freed. */
 	void (*out_closed)(void *flow);
 
-	/* Receiving. @flow is the pointer given to in_stream_accept() or in_stream_hold(). */
+	/* Receiving. @flow is the pointer last given to an in_stream_*() call. */
 
 	/* The host answers, now or later, with in_stream_accept() or in_stream_end(); to answer
 	 * later it calls in_stream_hold() now. An offer for a flow that still has a stream means
@@ -138,7 +138,7 @@ void in_stream_queue(struct in_stream *stream);
 void in_stream_accept(struct in_stream *stream, const struct stream_accept *accept, void *flow);
 /* There is room up to @position. It only rises; at first there is none. */
 void in_stream_grant(struct in_stream *stream, uint64_t position);
-/* No more data is taken. in_closed() or in_lost() follows, if the stream has a flow. */
-void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict);
+/* No more data is taken. in_closed() or in_lost() follows, unless @flow is NULL. */
+void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict, void *flow);
 /* The host lets go of the stream, and hears no more of it. A live sender offers the flow again. */
 void in_stream_drop(struct in_stream *stream);

@@ -367,8 +367,9 @@ void in_stream_grant(struct in_stream *stream, uint64_t position)
 	queue_control(stream, is_awaited);
 }
 
-void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict)
+void in_stream_end(struct in_stream *stream, const struct stream_verdict *verdict, void *flow)
 {
+	stream->flow = flow;
 	stream->verdict = *verdict;
 	stream->state = IN_STREAM_ENDED;
 	queue_control(stream, true);
