@@ -143,7 +143,8 @@ static void absorb_twin(struct link *link, const struct handshake_result *result
 
 	if (!twin || twin == link)
 		return;
-	link_end_connection(twin, 0);
+	link_end_connection(twin);
+	link_end_connection(link); /* or the twin's streams could fail with the last of its own */
 	link_merge(twin, link);
 }
 

@@ -1,6 +1,8 @@
 #include "daemon/link/link.h"
 #include "daemon/base/log.h"
 
+#include <errno.h>
+
 /* One user can name thousands of dead addresses. `xportctl status` has every link's error. */
 static const struct token_rate log_rate = { .per_second = 1, .burst = 64 };
 
@@ -118,12 +120,26 @@ struct link *link_new(struct link_table *table, const struct ip *remote)
 	return link;
 }
 
+static void drop_connection(struct link *link)
+{
+	if (!link->connection)
+		return;
+	connection_add_totals(link->connection, &link->totals);
+	link->heard_ns = link_heard_ns(link);
+	link_stop_dialling(link);
+	LIST_REMOVE(link, node_entry);
+	connection_free(link->connection);
+	link->connection = NULL;
+	link->wants_keys = link->wants_connection = false;
+}
+
 void link_free(struct link *link)
 {
 	struct link_table *table = link->table;
 
-	link_end_connection(link, LOSE_SILENTLY);
+	drop_connection(link);
 	link_stop_dialling(link);
+	in_streams_lose(&link->in, LOSE_SILENTLY, link->slots_failed, SLOTS_MAX);
 	out_streams_free(&link->out);
 	link_untouch(link);
 	timers_remove(&table->timers, &link->timer);
@@ -156,19 +172,27 @@ void link_hurry(struct link *link)
 	link_touch(link);
 }
 
-void link_end_connection(struct link *link, int error)
+bool link_fail_streams(struct link *link, uint32_t count)
 {
+	uint32_t first = link->slots_failed, end = first + count;
+
+	drop_connection(link);
+
+	bool has_more = in_streams_lose(&link->in, EHOSTUNREACH, first, end);
+	has_more |= out_streams_fail(&link->out, false, first, end);
+	link->slots_failed = has_more ? end : 0;
+	return has_more;
+}
+
+void link_end_connection(struct link *link)
+{
+	if (link->slots_failed)
+		link_fail_streams(link, SLOTS_MAX);
 	if (!link->connection)
 		return;
-	connection_add_totals(link->connection, &link->totals);
-	link->heard_ns = link_heard_ns(link);
-	link_stop_dialling(link);
-	LIST_REMOVE(link, node_entry);
-	connection_free(link->connection);
-	link->connection = NULL;
-	link->wants_keys = link->wants_connection = false;
+	drop_connection(link);
 	out_streams_rewind(&link->out);
-	in_streams_lose(&link->in, error);
+	in_streams_lose(&link->in, 0, 0, SLOTS_MAX);
 }
 
 /* If the node has restarted, our links to its other addresses are stale too. */
@@ -190,7 +214,7 @@ bool link_begin_connection(struct link *link, const struct handshake_result *res
 {
 	struct link_table *table = link->table;
 
-	link_end_connection(link, 0);
+	link_end_connection(link);
 	link_stop_dialling(link);
 	link_touch(link);
 	link->connection = connection_new(result, table->rails, &link->out, &link->in);
@@ -280,7 +304,7 @@ void link_table_follow_keys(struct link_table *table)
 		link->wants_keys |= index > 0;
 		link->dial_asked |= index < 0;
 		if (index < 0)
-			link_end_connection(link, 0);
+			link_end_connection(link);
 	}
 }
 

@@ -58,6 +58,7 @@ struct link {
 	struct streams_owner streams_owner;
 	struct out_streams out;
 	struct in_streams in;
+	uint32_t slots_failed; /* so far; 0 unless link_fail_streams() has more to do */
 
 	struct dial dial;
 	uint64_t user;		  /* whom the meter charges for a connection */
@@ -111,8 +112,11 @@ bool link_merge(struct link *from, struct link *into);
 /* Each takes the result's session. False: no memory or no route, and there is no connection. */
 bool link_begin_connection(struct link *link, const struct handshake_result *result);
 void link_rekey(struct link *link, const struct handshake_result *result);
-/* Streams wait for the next one. in_lost() says @error, unless that is LOSE_SILENTLY. */
-void link_end_connection(struct link *link, int error);
+/* Streams wait for the next one. If link_fail_streams() has left any, they fail first. */
+void link_end_connection(struct link *link);
+/* The node is silent: ends the connection, and the streams of the next @count slots each way.
+ * Returns whether there are more. */
+bool link_fail_streams(struct link *link, uint32_t count);
 void link_set_error(struct link *link, const char *error);
 
 void link_stop_dialling(struct link *link);

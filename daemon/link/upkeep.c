@@ -1,10 +1,9 @@
 #include "daemon/link/upkeep.h"
 #include "daemon/link/connect.h"
 
-#include <errno.h>
-
 enum {
 	LINKS_PER_TURN = 32,
+	FAILURES_PER_SLICE = 256,
 	/* With more links than this, one that has no connection goes as soon as it is not wanted.
 	 */
 	LINGERING_MAX = 256,
@@ -45,7 +44,13 @@ static bool forget_local_address(struct link *link)
 	return true;
 }
 
-static bool fail(struct link *link, const char *why)
+static bool fail_some_streams(struct link *link, struct alarm *alarm)
+{
+	alarm->rang = true;
+	return link_fail_streams(link, FAILURES_PER_SLICE) || forget_local_address(link);
+}
+
+static bool fail(struct link *link, const char *why, struct alarm *alarm)
 {
 	link->table->counters.link_timeouts += !link->is_down;
 	if (connect_finds_mtu_too_small(link))
@@ -55,9 +60,7 @@ static bool fail(struct link *link, const char *why)
 		why = link->last_error;
 	link_set_error(link, why);
 	link->calling_ns = link->dial_until_ns = 0;
-	link_end_connection(link, EHOSTUNREACH);
-	out_streams_fail(&link->out, false);
-	return forget_local_address(link);
+	return fail_some_streams(link, alarm);
 }
 
 static bool is_wanted(struct link *link, struct alarm *alarm)
@@ -122,7 +125,7 @@ static void run_connected(struct link *link, bool wanted, struct alarm *alarm)
 	else if (link->dial.hello && alarm_due(alarm, link->dial.retry_ns + SPARE_HELLO_NS))
 		link_stop_dialling(link);
 	if (link->connection->session->wear >= WEAR_MAX) {
-		link_end_connection(link, 0);
+		link_end_connection(link);
 		alarm->rang = true;
 	}
 }
@@ -134,7 +137,7 @@ static void run_unconnected(struct link *link, bool wanted, struct alarm *alarm)
 	link->calling_ns = wanted ? link->calling_ns ?: alarm->now_ns : 0;
 	if (ip_is_link_local(&link->remote)) {
 		link_set_error(link, LINK_LOCAL);
-		out_streams_fail(&link->out, true);
+		out_streams_fail(&link->out, true, 0, SLOTS_MAX);
 	} else if (wanted) {
 		alarm_due(alarm, link->calling_ns + timeout_ns);
 		connect_run(link, retry_pause_ns(timeout_ns), alarm);
@@ -168,12 +171,16 @@ static bool check_timers(struct link *link, struct alarm *alarm)
 		link_free(link);
 		return false;
 	}
+	if (link->slots_failed)
+		return fail_some_streams(link, alarm);
 	if (is_silent)
-		return fail(link, "no answer within net.peer_timeout");
+		return fail(link, "no answer within net.peer_timeout", alarm);
 	if (connection && connection->stranded_ns &&
 	    alarm_due(alarm, connection->stranded_ns + timeout_ns))
-		return fail(link, "no path could carry data within net.peer_timeout: see "
-				  "net.drivers, net.include, net.exclude and the MTU");
+		return fail(link,
+			    "no path could carry data within net.peer_timeout: see "
+			    "net.drivers, net.include, net.exclude and the MTU",
+			    alarm);
 	if (connection)
 		run_connected(link, wanted, alarm);
 	else

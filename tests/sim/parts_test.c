@@ -258,7 +258,7 @@ START_TEST(a_link_knows_its_senders_without_searching_its_streams)
 	in_streams_on_frame(&in, &(struct frame){ .type = FRAME_CLOSE, .stream = SLOTS_MAX + 1 },
 			    NULL, 1);
 	ck_assert(!comes_from(in, 7) && comes_from(in, 8));
-	in_streams_lose(&in, LOSE_SILENTLY);
+	in_streams_lose(&in, LOSE_SILENTLY, 0, SLOTS_MAX);
 	ck_assert(!comes_from(in, 8));
 }
 END_TEST

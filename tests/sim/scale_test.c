@@ -1,6 +1,7 @@
 /* One node with thousands of peers. It reads glibc's heap statistics, which sanitizers bypass. */
 #include "tests/sim/scene.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
 
@@ -39,7 +40,43 @@ START_TEST(an_idle_link_takes_at_most_8_kib)
 }
 END_TEST
 
+static unsigned count_ended(struct flow *const *flows, unsigned count)
+{
+	unsigned ended = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		ended += flows[i]->error == EHOSTUNREACH || flows[i]->lost_error == EHOSTUNREACH;
+	return ended;
+}
+
+/* Only `near` gets turns once the flows are open, so it hears nothing more. */
+START_TEST(a_silent_link_ends_its_flows_over_several_turns)
+{
+	enum { FLOWS = 8000 };
+	static struct flow *flows[FLOWS];
+	struct flow_plan plan = { .bytes = 8, .queue_bytes = KIB(4), .stays_open = true };
+
+	scene_open(2, lan);
+	world_start(world);
+	for (unsigned i = 0; i < FLOWS; i++) {
+		plan.from = i % 4 ? near : far;
+		plan.to = i % 4 ? far : near;
+		flows[i] = flow_open(plan);
+	}
+	world_run(world, SEC(1));
+	for (unsigned turn = 0, before = 0; before < FLOWS; turn++) {
+		mesh_transmit(near->mesh, world->now_ns += MSEC(100));
+
+		unsigned ended = count_ended(flows, FLOWS);
+		ck_assert_uint_le(ended - before, 1024);
+		ck_assert_uint_lt(turn, 1000);
+		before = ended;
+	}
+}
+END_TEST
+
 TCase *scale_case(void)
 {
-	return SCENE_CASE("scale", an_idle_link_takes_at_most_8_kib);
+	return SCENE_CASE("scale", an_idle_link_takes_at_most_8_kib,
+			  a_silent_link_ends_its_flows_over_several_turns);
 }

@@ -109,15 +109,18 @@ void in_streams_init(struct in_streams *in, struct streams_owner *owner)
 	TAILQ_INIT(&in->control);
 }
 
-void in_streams_lose(struct in_streams *in, int error)
+bool in_streams_lose(struct in_streams *in, int error, uint32_t first, uint32_t end)
 {
 	struct slots *slots = &in->slots;
 
-	for (uint32_t i = 0; i < slots->capacity; i++)
+	for (uint32_t i = first; i < MIN(end, slots->capacity); i++)
 		if (slots->items[i].stream)
 			lose(slots->items[i].stream, error);
+	if (end < slots->capacity)
+		return true;
 	free(slots->items);
 	*slots = (struct slots){ 0 };
+	return false;
 }
 
 bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation)

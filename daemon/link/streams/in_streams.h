@@ -30,8 +30,9 @@ struct chunks {
 
 void in_streams_init(struct in_streams *in, struct streams_owner *owner);
 enum { LOSE_SILENTLY = -1 };
-/* Frees them all. in_lost() says @error, unless that is LOSE_SILENTLY. */
-void in_streams_lose(struct in_streams *in, int error);
+/* Frees those in the slots from @first to before @end. in_lost() says @error, unless that is
+ * LOSE_SILENTLY. True: there are more slots, and no packet may pass until they have followed. */
+bool in_streams_lose(struct in_streams *in, int error, uint32_t first, uint32_t end);
 
 /* Whether any stream is from the endpoint @incarnation. */
 bool in_streams_come_from(const struct in_streams *in, uint64_t incarnation);

@@ -223,19 +223,22 @@ void out_stream_end(struct out_stream *stream, enum out_stream_state state,
 		host_of(stream)->out_ended(stream->flow, &verdict);
 }
 
-void out_streams_fail(struct out_streams *out, bool for_good)
+bool out_streams_fail(struct out_streams *out, bool for_good, uint32_t first, uint32_t end)
 {
-	for (uint32_t i = 0; i < out->never_used; i++) {
+	for (uint32_t i = first; i < MIN(end, out->never_used); i++) {
 		struct out_stream *stream = out->slots.items[i].stream;
 
-		if (!stream || (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes &&
-				!stream->queued && !for_good))
+		if (!stream)
+			continue;
+		out_stream_offer_anew(stream);
+		if (stream->state == OUT_STREAM_OFFERING && !stream->offer.resumes && !for_good)
 			continue;
 		out_stream_end(stream,
 			       stream->state >= OUT_STREAM_CLOSING ? OUT_STREAM_FINISHED
 								   : OUT_STREAM_UNREACHABLE,
 			       (struct stream_verdict){ .error = EHOSTUNREACH });
 	}
+	return end < out->never_used;
 }
 
 void out_streams_move(struct out_streams *from, struct out_streams *to)

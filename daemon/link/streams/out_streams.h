@@ -48,8 +48,9 @@ struct out_stream *out_streams_add(struct out_streams *out, const struct stream_
 
 /* The connection is over: each stream is offered anew in the next. */
 void out_streams_rewind(struct out_streams *out);
-/* The node is silent. Streams that were never accepted stay to keep trying, unless @for_good. */
-void out_streams_fail(struct out_streams *out, bool for_good);
+/* The node is silent: ends the streams in the slots from @first to before @end. Those that were
+ * never accepted are offered anew, unless @for_good. Returns whether there are more slots. */
+bool out_streams_fail(struct out_streams *out, bool for_good, uint32_t first, uint32_t end);
 /* Those that @to has no memory or slot for stay behind. */
 void out_streams_move(struct out_streams *from, struct out_streams *to);
 /* Frees the finished streams, and tells the host. */
