@@ -11,8 +11,9 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
-enum { STACK_BYTES = 1 << 20 };
+enum { STACK_BYTES = 1 << 20, UNMAP_PIECE = 2 << 20 };
 
 /* Passes jobs from one thread to the other. It has no lock, which the control thread could hold
  * while it is preempted. */
@@ -34,6 +35,8 @@ struct job_queue {
 struct close_job {
 	struct job job;
 	int fd;
+	char *base;
+	size_t size;
 };
 
 static void job_list_put(struct job_list *list, struct job *job)
@@ -184,7 +187,14 @@ void job_queue_drain(struct job_queue *queue)
 
 static void run_close(struct job *job)
 {
-	close_promptly(CONTAINER_OF(job, struct close_job, job)->fd);
+	struct close_job *closing = CONTAINER_OF(job, struct close_job, job);
+
+	/* In pieces, or the loop's own mmap() calls would wait for the address space's lock. */
+	for (size_t at = 0; at < closing->size; at += UNMAP_PIECE)
+		madvise(closing->base + at, MIN(closing->size - at, UNMAP_PIECE), MADV_DONTNEED);
+	if (closing->size)
+		munmap(closing->base, closing->size);
+	close_promptly(closing->fd);
 }
 
 static void free_close(struct job *job)
@@ -192,14 +202,16 @@ static void free_close(struct job *job)
 	free(CONTAINER_OF(job, struct close_job, job));
 }
 
-void job_queue_close_fd(struct job_queue *queue, int fd)
+void job_queue_close_mapped(struct job_queue *queue, int fd, void *base, size_t size)
 {
 	struct close_job *closing = fd < 0 ? NULL : malloc(sizeof(*closing));
 
 	if (!closing) {
+		if (size)
+			munmap(base, size);
 		close_if_valid(&fd);
 		return;
 	}
-	*closing = (struct close_job){ { run_close, free_close }, fd };
+	*closing = (struct close_job){ { run_close, free_close }, fd, base, size };
 	job_queue_submit(queue, &closing->job);
 }

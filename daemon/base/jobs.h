@@ -23,10 +23,15 @@ void job_queue_close(struct job_queue *queue);
 
 /* Neither waits nor fails. */
 void job_queue_submit(struct job_queue *queue, struct job *job);
-/* Closes @fd, if it is valid, on the control thread. The last close of a file frees its pages, and
- * that of a socket closes whatever was passed to it. */
-void job_queue_close_fd(struct job_queue *queue, int fd);
+/* Unmaps @size bytes at @base and closes @fd, if it is valid, on the control thread. The last close
+ * of a file frees its pages, and that of a socket closes whatever was passed to it. */
+void job_queue_close_mapped(struct job_queue *queue, int fd, void *base, size_t size);
 /* How many jobs are not yet done. */
 size_t job_queue_pending(const struct job_queue *queue);
 /* Waits until every job is done. For the daemon's exit, and for tests. */
 void job_queue_drain(struct job_queue *queue);
+
+static inline void job_queue_close_fd(struct job_queue *queue, int fd)
+{
+	job_queue_close_mapped(queue, fd, NULL, 0);
+}

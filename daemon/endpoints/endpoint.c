@@ -151,8 +151,8 @@ static void forget(struct endpoint *endpoint)
 	job_queue_close_fd(endpoint->all->runtime->closer, release_socket(endpoint));
 	channel_close(&endpoint->channel);
 	reclaim_forget(&endpoint->reclaimable);
-	segment_memory_close(&endpoint->memory);
-	close_if_valid(&endpoint->segment_fd);
+	segment_memory_close(&endpoint->memory, endpoint->segment_fd,
+			     endpoint->all->runtime->closer);
 	quota_charge(endpoint->user, RESOURCE_ENDPOINTS, -1);
 	user_drop(endpoint->user);
 	if (endpoint->all->cursor == endpoint)
@@ -166,12 +166,11 @@ void endpoint_exit(struct endpoint *endpoint)
 	store_release(&endpoint->record->state, ENDPOINT_EXITED);
 	ledger_drop_fd(endpoint->all->runtime->ledger, endpoint->record, CLIENT_PREFIX);
 	client_socket_end(release_socket(endpoint), endpoint->all->runtime->closer);
-	endpoint->all->hooks->exited(endpoint->context,
-				     endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
+	endpoint->all->hooks->exited(endpoint->context);
 	endpoint->all->feed_hooks->exited(endpoint->all->feed_hooks, endpoint,
 					  endpoint_has_closed(endpoint) ? 0 : ECONNRESET);
 	segment_memory_lose_client(&endpoint->memory);
-	/* Its last flows may not have reached the ring. */
+	/* It ends the incoming flows, and finds outgoing ones that have not reached the ring. */
 	channel_request_scan(&endpoint->channel);
 }
 

@@ -21,8 +21,8 @@ struct endpoint_hooks {
 	bool (*slot_event)(void *context, struct ring_event event);
 	/* Comes once a second while it is marked. Returns whether another round is wanted. */
 	bool (*end_round)(void *context);
-	/* The client has gone, with @error 0 if it closed in good order. */
-	void (*exited)(void *context, int error);
+	/* The client has gone. A scan of its slots follows. */
+	void (*exited)(void *context);
 	/* Comes when a scan ends after it has exited. True: nothing is left to send, so it is
 	 * freed. */
 	bool (*wind_up)(void *context);
@@ -33,6 +33,7 @@ struct endpoint_hooks {
 /* Few endpoints have feeds, so these get no context. */
 struct feed_hooks {
 	void (*slot_event)(struct feed_hooks *hooks, struct endpoint *endpoint, uint32_t slot);
+	/* @error is 0 if it closed in good order. */
 	void (*exited)(struct feed_hooks *hooks, struct endpoint *endpoint, int error);
 };
 

@@ -60,12 +60,11 @@ static bool on_end_round(void *context)
 	return offers_admit(&own->all->offers, &own->admission, true) || again;
 }
 
-static void on_exited(void *context, int error)
+static void on_exited(void *context)
 {
 	struct endpoint_flows *own = context;
 
 	offers_unbind(&own->all->offers, &own->admission);
-	receiver_exit(&own->receiver, error);
 }
 
 static bool on_wind_up(void *context)

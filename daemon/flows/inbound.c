@@ -347,6 +347,16 @@ static void lose_reader(struct inbound *inbound, int error)
 		inbound->ops->end(inbound->stream, &record->verdict, inbound);
 }
 
+/* The scan that follows an endpoint's exit ends its flows a slice at a time. One that gets data
+ * meanwhile ends at once, so that the data can go to the port's next holder. */
+static bool end_if_exited(struct inbound *inbound)
+{
+	if (!endpoint_has_exited(inbound->endpoint))
+		return false;
+	lose_reader(inbound, endpoint_has_closed(inbound->endpoint) ? 0 : ECONNRESET);
+	return true;
+}
+
 bool inbound_supersede(struct inbounds *all, const struct route_key *route, uint64_t flow_id)
 {
 	struct inbound *holder;
@@ -405,6 +415,8 @@ static void on_arrived(void *flow, uint64_t position)
 {
 	struct inbound *inbound = flow;
 
+	if (end_if_exited(inbound))
+		return;
 	inbound->all->counters->flow_delivered_bytes += position - sink_published(&inbound->sink);
 	sink_publish(&inbound->sink, position);
 	/* Wake the reader at the end of the credit too: a corrupt header may make it await a
@@ -479,7 +491,7 @@ bool receiver_take_event(struct receiver *receiver, uint32_t slot)
 {
 	struct inbound *inbound = flow_table_get(&receiver->flows, slot);
 
-	if (!inbound)
+	if (!inbound || end_if_exited(inbound))
 		return false;
 
 	bool freed = load_acquire(&inbound->slot->use.freed) == inbound->record->at.serial;
@@ -499,14 +511,6 @@ bool receiver_end_round(struct receiver *receiver)
 	retry(&receiver->starved, true);
 	retry(&receiver->over_share, true);
 	return !TAILQ_EMPTY(&receiver->starved) || !TAILQ_EMPTY(&receiver->over_share);
-}
-
-void receiver_exit(struct receiver *receiver, int error)
-{
-	struct inbound *inbound;
-
-	FLOW_TABLE_FOREACH(inbound, &receiver->flows)
-		lose_reader(inbound, error);
 }
 
 void receiver_destroy(struct receiver *receiver)

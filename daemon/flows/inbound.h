@@ -43,12 +43,10 @@ void inbounds_dial(const struct inbounds *all, struct mesh *mesh);
 void inbounds_destroy(struct inbounds *all);
 
 void receiver_init(struct receiver *receiver, struct inbounds *all, struct endpoint *endpoint);
-/* Returns whether a slot has come free. */
+/* Ends the flow if its endpoint has exited. Returns whether a slot has come free for another. */
 bool receiver_take_event(struct receiver *receiver, uint32_t slot);
 /* Returns whether a flow still waits for memory. */
 bool receiver_end_round(struct receiver *receiver);
-/* The client has closed or died. @error is for the verdicts. */
-void receiver_exit(struct receiver *receiver, int error);
 /* Frees this process's view of it and its flows. */
 void receiver_destroy(struct receiver *receiver);
 

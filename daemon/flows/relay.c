@@ -214,7 +214,8 @@ static void copy_some(struct relay_stream *stream)
 	stream->position += len;
 	stream->relay->counters->relayed_bytes += len;
 	host->in_arrived(stream->in_flow, stream->position);
-	host->out_confirmed(stream->out_flow, stream->position);
+	if (stream->open)
+		host->out_confirmed(stream->out_flow, stream->position);
 	if (len && may_copy(stream))
 		touch(stream, 0);
 }

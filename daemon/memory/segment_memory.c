@@ -61,12 +61,16 @@ int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_r
 				 &record->large_granted);
 }
 
-void segment_memory_close(struct segment_memory *memory)
+void segment_memory_close(struct segment_memory *memory, int fd, struct job_queue *closer)
 {
+	struct region slots = memory->map.more_slots;
+
 	receive_pool_close(&memory->receive);
 	send_pool_close(&memory->send);
 	arena_destroy(&memory->send_arena);
+	memory->map.more_slots.mapped = 0; /* those may be tens of thousands of pages */
 	segment_map_close(&memory->map);
+	job_queue_close_mapped(closer, fd, slots.base, slots.mapped);
 }
 
 void segment_memory_lose_client(struct segment_memory *memory)

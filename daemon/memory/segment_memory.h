@@ -1,6 +1,7 @@
 /* The daemon's mapping of one endpoint's segment, and the two pools in it. */
 #pragma once
 
+#include "daemon/base/jobs.h"
 #include "daemon/memory/receive_pool.h"
 #include "daemon/memory/send_pool.h"
 #include "daemon/state/records.h"
@@ -26,7 +27,8 @@ static inline uint64_t segment_size(const struct endpoint_record *record)
 /* @memory starts zeroed, and is closed even if this fails. @fd stays the caller's. */
 int segment_memory_open(struct segment_memory *memory, int fd, struct endpoint_record *record,
 			struct user *user, struct reclaimable *owner, const struct config *config);
-void segment_memory_close(struct segment_memory *memory);
+/* Takes @fd, which may be -1. Most pages are unmapped and freed on the thread of @closer. */
+void segment_memory_close(struct segment_memory *memory, int fd, struct job_queue *closer);
 /* Its incoming flows must be gone. */
 void segment_memory_lose_client(struct segment_memory *memory);
 /* From then on frees all but what the client has queued, or with @everything that too. Freeing a

@@ -193,6 +193,29 @@ START_TEST(a_close_just_after_the_switch_to_a_box_fails_nothing)
 }
 END_TEST
 
+/* The daemon finds the close and the messages together, and has too many flows to end at once. */
+START_TEST(what_many_send_just_after_a_close_goes_to_the_next_holder)
+{
+	struct pair pair = pair_started(WAY_DAEMON);
+	struct xport *senders[300];
+
+	pair.rx = node_open(pair.to, PORT, NULL);
+	for (size_t i = 0; i < COUNT_OF(senders); i++) {
+		senders[i] = node_open(pair.from, 0, &pair.tx_options);
+		send_text(senders[i], &pair.addr, "first");
+		expect_text(pair.rx, "first");
+	}
+	child_pause(pair.to->pid);
+	xport_close(pair.rx);
+	for (size_t i = COUNT_OF(senders); i--;)
+		send_text(senders[i], &pair.addr, "second");
+	child_resume(pair.to->pid);
+	pair.rx = node_open(pair.to, PORT, NULL);
+	for (size_t i = 0; i < COUNT_OF(senders); i++)
+		expect_text(pair.rx, "second");
+}
+END_TEST
+
 int main(int argc, char **argv)
 {
 	add_each_way(a_sender_may_end_before_anything_is_read);
@@ -205,7 +228,9 @@ int main(int argc, char **argv)
 	harness_add(messages_wait_for_their_node);
 	harness_add(messages_wait_ten_seconds_by_default);
 	add_each_way(what_the_last_holder_read_is_not_held_to_the_next_ones_limit);
-	if (!getenv("XPORT_TEST_LOSS"))
+	if (!getenv("XPORT_TEST_LOSS")) {
 		harness_add(a_close_just_after_the_switch_to_a_box_fails_nothing);
+		harness_add(what_many_send_just_after_a_close_goes_to_the_next_holder);
+	}
 	return harness_run(argc, argv);
 }

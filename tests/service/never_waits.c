@@ -1,6 +1,7 @@
 /* Whatever else has stopped, the data loop goes on. */
 #include "proto/control.h"
 #include "proto/report.pb-c.h"
+#include "shm/segment.h"
 #include "tests/e2e/harness/harness.h"
 
 #include <fcntl.h>
@@ -262,29 +263,31 @@ static void hold_control_threads(const struct node *node, bool hold)
 	}
 }
 
-static bool maps_a_log(const struct node *node)
-{
-	return !shell_status("grep -q memfd:xport-log /proc/%d/maps", node->pid);
-}
-
-START_TEST(a_feeds_log_is_freed_off_the_loop)
+START_TEST(a_feeds_log_and_its_publishers_segment_are_freed_off_the_loop)
 {
 	struct node *node = node_start(node_without_boxes());
 	struct bystander bystander = bystander_new(node);
 	struct xport *publisher = node_open(node, 0, NULL);
 	struct xport_addr feed;
 
+	/* The first slots have a small mapping of their own, which the loop does unmap. */
+	for (int topic = 1; topic <= SEGMENT_FIRST_SLOTS; topic++) {
+		expect(xport_addr_parse(&feed, text("local:%d/%d", PORT, topic)), 0);
+		expect(xport_subscribe(publisher, &feed, NULL, 0), -EAGAIN);
+	}
 	expect(xport_publish(publisher, 1, NULL, &feed), 0);
-	eventually(maps_a_log(node) && process_rests(node->pid));
+	eventually(process_rests(node->pid));
+
+	size_t before = process_memfd_count(node->pid);
 	hold_control_threads(node, true);
 	xport_close(publisher);
-	eventually(!node_counter(node, "feed_logs"));
+	eventually(!node_counter(node, "feed_logs") && node_counter(node, "endpoints") == 2);
 	pass_message(&bystander);
 
-	bool waited_for_thread = maps_a_log(node);
+	size_t meanwhile = process_memfd_count(node->pid);
 	hold_control_threads(node, false);
-	require(waited_for_thread, "the loop unmapped the log");
-	eventually(!maps_a_log(node));
+	expect(meanwhile, before);
+	eventually(process_memfd_count(node->pid) == before - 2);
 }
 END_TEST
 
@@ -351,7 +354,7 @@ int main(int argc, char **argv)
 	harness_add(a_log_that_nobody_reads_holds_up_nobody);
 	harness_add(a_reload_that_waits_for_its_file_holds_up_no_message);
 	harness_add(a_query_that_follows_the_signal_waits_for_the_reload);
-	harness_add(a_feeds_log_is_freed_off_the_loop);
+	harness_add(a_feeds_log_and_its_publishers_segment_are_freed_off_the_loop);
 	harness_add(a_report_in_slices_lists_each_lasting_endpoint_once);
 	harness_add(a_client_cannot_keep_reports);
 	return harness_run(argc, argv);

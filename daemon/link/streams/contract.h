@@ -86,7 +86,8 @@ struct stream_host {
 			   const struct stream_offer *offer);
 	/* Where the bytes at @position go, which is within the credit and not yet published. */
 	struct span (*in_room)(void *flow, uint64_t position);
-	/* All before @position has arrived. It is confirmed to the sender only after this. */
+	/* All before @position has arrived. It is confirmed to the sender only after this, and not
+	 * if the host ends the stream here. */
 	void (*in_arrived)(void *flow, uint64_t position);
 	void (*in_needed)(void *flow, const struct stream_need *need);
 	/* The stream is freed after these two. */
