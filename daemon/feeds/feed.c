@@ -56,6 +56,7 @@ static struct feed *feed_new(struct feed_table *table, const struct feed_name *n
 	if (!feed)
 		return NULL;
 	*feed = (struct feed){ .table = table, .name = *name, .timer_ns = NEVER };
+	table->counters.feeds++;
 	TAILQ_INIT(&feed->logs);
 	TAILQ_INIT(&feed->subscribers);
 	TAILQ_INIT(&feed->remotes);
@@ -98,6 +99,7 @@ void feed_free(struct feed *feed, bool for_good)
 	if (feed->hh_mirror.tbl)
 		HASH_DELETE(hh_mirror, table->by_mirror, feed);
 	evtimer_del(&feed->timer);
+	table->counters.feeds--;
 	free(feed);
 }
 

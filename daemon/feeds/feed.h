@@ -17,7 +17,9 @@
 
 #define FEED_COUNTERS(X)                                                                           \
 	X(feed_gaps, TOTAL, "Times that a subscriber here was told that it had missed messages")   \
-	X(feed_nodes_cut, TOTAL, "Times that a subscribing node lost its place in a log")
+	X(feed_nodes_cut, TOTAL, "Times that a subscribing node lost its place in a log")          \
+	X(feeds, GAUGE, "Feeds that are published, awaited or mirrored here")                      \
+	X(feed_subscribers, GAUGE, "Subscribers here, and those elsewhere to feeds here")
 
 struct feed_counters {
 	FEED_COUNTERS(COUNTER_FIELD)
@@ -54,6 +56,7 @@ struct feed {
 	struct mirror *mirror;
 	TAILQ_HEAD(, subscriber) subscribers;
 	TAILQ_HEAD(, remote) remotes;
+	uint32_t subscriber_count; /* of both kinds */
 	TAILQ_HEAD(, replica) replicas;
 	TAILQ_HEAD(, slot_link) sleepers;
 
@@ -96,6 +99,12 @@ void feed_wake_sleepers(struct feed *feed);
 static inline void feed_end_retries(struct feed *feed)
 {
 	feed->retry_ns = 0;
+}
+
+static inline void feed_count_subscribers(struct feed *feed, int change)
+{
+	feed->subscriber_count += change;
+	feed->table->counters.feed_subscribers += change;
 }
 
 static inline bool feed_is_mirror(const struct feed *feed)

@@ -14,6 +14,8 @@
 #include <errno.h>
 
 enum { REVIEWS_PER_TURN = 64, FEEDS_PER_STEP = 64 };
+/* In a step, so many count as one more feed. */
+enum { SUBSCRIBERS_PER_FEED = 32 };
 
 struct feeds {
 	struct feed_table table;
@@ -205,9 +207,12 @@ bool feeds_walk_step(struct feeds *feeds, uid_t uid,
 	struct feed **cursor = &feeds->table.cursor;
 	struct feed_view view;
 
-	for (int i = 0; i < FEEDS_PER_STEP && *cursor; i++, *cursor = (*cursor)->hh_name.prev)
+	for (uint32_t i = 0; i < FEEDS_PER_STEP && *cursor;
+	     i++, *cursor = (*cursor)->hh_name.prev) {
+		i += (*cursor)->subscriber_count / SUBSCRIBERS_PER_FEED;
 		if (feed_describe(*cursor, uid, &view))
 			visit(context, &view);
+	}
 	return *cursor;
 }
 

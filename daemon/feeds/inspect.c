@@ -7,12 +7,6 @@
 
 #define SAMPLE_EVERY_NS SEC(1)
 
-#define FEED_GAUGES(X)                                                                             \
-	X(feeds, GAUGE, "Feeds that are published, awaited or mirrored here")                      \
-	X(feed_subscribers, GAUGE, "Subscribers here, and those elsewhere to feeds here")          \
-	X(feed_logs, GAUGE, "Logs of feeds, with those of past publishers that are still read")    \
-	X(feed_log_bytes, GAUGE, "Memory charged for those logs")
-
 /* Calls @visit for each admitted subscriber. */
 static void visit_subscribers(const struct feed *feed,
 			      void (*visit)(void *context, const struct feed_listing *listing),
@@ -92,22 +86,18 @@ static bool is_used_by(const struct feed *feed, uid_t uid)
 	return feed->publisher && endpoint_record(feed->publisher->link.endpoint)->uid == uid;
 }
 
-static uint64_t bytes_charged(const struct feed *feed, uint64_t *logs)
+static uint64_t bytes_charged(const struct feed *feed)
 {
 	const struct log_file *file;
 	uint64_t bytes = 0;
 
-	TAILQ_FOREACH(file, &feed->logs, in_feed) {
+	TAILQ_FOREACH(file, &feed->logs, in_feed)
 		bytes += file->charged;
-		*logs += !log_file_is_released(file);
-	}
 	return bytes;
 }
 
 bool feed_describe(struct feed *feed, uid_t uid, struct feed_view *view)
 {
-	uint64_t logs = 0;
-
 	if (uid != (uid_t)-1 && !is_used_by(feed, uid))
 		return false;
 	if (feed->publisher) {
@@ -121,28 +111,14 @@ bool feed_describe(struct feed *feed, uid_t uid, struct feed_view *view)
 				    .has_publisher = feed_open_log(feed),
 				    .messages = feed_sequence(feed),
 				    .messages_per_second = rate_of(feed),
-				    .log_bytes = bytes_charged(feed, &logs) };
+				    .log_bytes = bytes_charged(feed) };
 	visit_subscribers(feed, add_to_view, view);
 	return true;
 }
 
 void feed_table_visit_counters(const struct feed_table *table, struct counter_visitor *visitor)
 {
-	struct {
-		FEED_COUNTERS(COUNTER_FIELD)
-		FEED_GAUGES(COUNTER_FIELD)
-	} values = { table->counters.feed_gaps, table->counters.feed_nodes_cut },
-	  *counters = &values;
-	const struct subscriber *subscriber;
+	const struct feed_counters *counters = &table->counters;
 
-	for (const struct feed *feed = table->by_name; feed; feed = feed->hh_name.next) {
-		values.feeds++;
-		values.feed_log_bytes += bytes_charged(feed, &values.feed_logs);
-		TAILQ_FOREACH(subscriber, &feed->subscribers, in_feed)
-			values.feed_subscribers += !permit_error(&subscriber->record->permit);
-		for (const struct remote *at = NULL; (at = remotes_next(feed, at));)
-			values.feed_subscribers++;
-	}
 	FEED_COUNTERS(COUNTER_VISIT)
-	FEED_GAUGES(COUNTER_VISIT)
 }

@@ -8,19 +8,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* What is charged for a log's head, and at first for its ring. */
 enum { HEAD_CHARGE = BLOCK_BYTES, FIRST_CHARGE = 2 * BLOCK_BYTES };
-
-#define UNMAP_PIECE MIB(2)
-
-struct close_job {
-	struct job job;
-	struct log log;
-	int fd;
-};
 
 static bool is_mirror(const struct log_record *record)
 {
@@ -35,6 +26,7 @@ static enum resource resource_of(const struct log_record *record)
 static void set_charge(struct log_file *file, uint64_t bytes)
 {
 	quota_charge(file->payer, resource_of(file->record), (int64_t)(bytes - file->charged));
+	quota_charge(file->payer, RESOURCE_LOG_BYTES, (int64_t)(bytes - file->charged));
 	file->charged = bytes;
 }
 
@@ -150,41 +142,16 @@ int log_file_restore(struct log_file **restored, const struct runtime *runtime,
 	return 0;
 }
 
-static void run_close(struct job *job)
-{
-	struct close_job *closing = CONTAINER_OF(job, struct close_job, job);
-	uint64_t mapped = 2 * closing->log.size;
-
-	/* In pieces, or the loop's own mmap() calls would wait for the address space's lock. */
-	for (uint64_t at = 0; at < mapped; at += UNMAP_PIECE)
-		madvise(closing->log.ring + at, MIN(mapped - at, UNMAP_PIECE), MADV_DONTNEED);
-	log_unmap(&closing->log);
-	close(closing->fd);
-}
-
-static void free_close(struct job *job)
-{
-	free(CONTAINER_OF(job, struct close_job, job));
-}
-
 /* On the control thread, since unmapping and freeing up to 1 GiB would hold up every flow. */
 static void unmap(struct log_file *file)
 {
 	if (log_file_is_released(file))
 		return;
-
-	struct close_job closing = { { run_close, free_close }, file->log, take_fd(&file->fd) };
-	struct close_job *queued = malloc(sizeof(*queued));
-
+	job_queue_close_mapped(file->runtime->closer, take_fd(&file->fd), file->log.head,
+			       LOG_HEAD_BYTES + 2 * file->log.size);
 	file->log = (struct log){ 0 };
 	quota_charge(file->payer, RESOURCE_LOGS, -1);
 	set_charge(file, 0);
-	if (!queued) {
-		run_close(&closing.job);
-		return;
-	}
-	*queued = closing;
-	job_queue_submit(file->runtime->closer, &queued->job);
 }
 
 void log_file_release(struct log_file *file)

@@ -36,6 +36,7 @@ static void forget(struct remote *remote)
 		HASH_DEL(remote->all->by_key, remote);
 	DELIST(&remote->feed->remotes, remote, in_feed);
 	quota_charge(remote->user, RESOURCE_IN_FLOWS, -1);
+	feed_count_subscribers(remote->feed, -1);
 	user_drop(remote->user);
 	free(remote);
 }
@@ -66,6 +67,7 @@ static struct remote *adopt(struct remotes *all, struct remote_record *record)
 	}
 	*remote = (struct remote){ all, feed, record, user, .lost_ns = clock_now_ns() };
 	quota_charge(user, RESOURCE_IN_FLOWS, 1);
+	feed_count_subscribers(feed, 1);
 	ENLIST(&feed->remotes, remote, in_feed);
 	HASH_ADD_KEYPTR(hh, all->by_key, &record->key, sizeof(record->key), remote);
 	if (remote->hh.tbl)

@@ -69,6 +69,7 @@ void subscriber_forget(struct subscriber *subscriber)
 	if (subscriber->lease)
 		lease_forget(subscriber->lease);
 	quota_charge(endpoint_user(subscriber->link.endpoint), RESOURCE_IN_FLOWS, -1);
+	feed_count_subscribers(feed, -subscriber->is_counted);
 	DELIST(&feed->sleepers, &subscriber->link, in_sleepers);
 	DELIST(&feed->subscribers, subscriber, in_feed);
 	feed_mark(feed, WORK_MEMBERS);
@@ -191,6 +192,8 @@ uint64_t subscriber_review(struct subscriber *subscriber, const struct gate *gat
 		lease_review(subscriber->lease, subscriber->link.endpoint);
 	if (subscriber->lease && unanswered_hold_ns(subscriber))
 		feed_review_after(subscriber->feed, unanswered_hold_ns(subscriber));
+	feed_count_subscribers(subscriber->feed, !permit_error(permit) - subscriber->is_counted);
+	subscriber->is_counted = !permit_error(permit);
 	while ((file = current_log(subscriber)) && has_finished(subscriber, file))
 		store_release(&record->log_id, log_file_id(file) + 1);
 	if (file) {

@@ -11,6 +11,7 @@ struct subscriber {
 	struct lease *lease; /* with the publisher's node, if that is another */
 	uint32_t parks, gaps;
 	uint64_t adopted_ns;
+	bool is_counted; /* from its first review until it is refused */
 	TAILQ_ENTRY(subscriber) in_feed;
 };
 

@@ -29,7 +29,9 @@ enum { LINES_PER_PERIOD = 20 };
 	X(fast_boxes, GAUGE, "Fast boxes in use")                                                  \
 	X(pool_send_bytes, GAUGE, "Memory granted for sending, with fast boxes")                   \
 	X(pool_reserve_bytes, GAUGE, "Quota held ready for sending, which has no memory yet")      \
-	X(pool_receive_bytes, GAUGE, "Memory granted for receiving")
+	X(pool_receive_bytes, GAUGE, "Memory granted for receiving")                               \
+	X(feed_logs, GAUGE, "Logs of feeds, with those of past publishers that are still read")    \
+	X(feed_log_bytes, GAUGE, "Memory charged for those logs")
 
 /* The two sixteenths that are left are for links, socket buffers and the kernel's rounding. */
 static const unsigned sixteenths_of_memory[CAPACITY_COUNT] = {
@@ -409,6 +411,8 @@ void quotas_visit_counters(const struct quotas *quotas, struct counter_visitor *
 		.pool_send_bytes = used[RESOURCE_SEND_BYTES] - quotas->reserve_bytes,
 		.pool_reserve_bytes = quotas->reserve_bytes,
 		.pool_receive_bytes = used[RESOURCE_RECEIVE_BYTES],
+		.feed_logs = used[RESOURCE_LOGS],
+		.feed_log_bytes = used[RESOURCE_LOG_BYTES],
 	};
 
 	QUOTA_COUNTERS(COUNTER_VISIT)

@@ -26,6 +26,7 @@ enum resource {
 	RESOURCE_IN_SLOTS, /* which keep their pages when their flows end */
 	RESOURCE_BOXES,
 	RESOURCE_LOGS,
+	RESOURCE_LOG_BYTES, /* costs nothing: they are charged as one of the next two as well */
 	RESOURCE_SEND_BYTES,
 	RESOURCE_RECEIVE_BYTES,
 	RESOURCE_COUNT,

@@ -23,3 +23,9 @@ foreach name : ['calls', 'chaos', 'failures', 'isolation', 'tools']
     )
   endif
 endforeach
+
+test(
+  'feed gauges',
+  executable('feed_gauges', 'gauges.c', dependencies: [harness, feeds]),
+  suite: 'e2e',
+)

@@ -328,6 +328,11 @@ void daemon_kill_client(struct xport *ep)
 	shutdown(ep->connection.doorbell.socket, SHUT_RDWR);
 }
 
+struct feeds *daemon_feeds(const struct node *node)
+{
+	return clients_report_sources(daemons[node->index].clients, NULL).feeds;
+}
+
 unsigned daemons_crash_count(void)
 {
 	return crash_count;

@@ -32,6 +32,7 @@ void daemons_run(uint64_t span_ns);
 struct xport *daemon_attach(const struct node *node, uint16_t port);
 /* Cuts its connection with no farewell, as its death would. It must not be used again. */
 void daemon_kill_client(struct xport *ep);
+struct feeds *daemon_feeds(const struct node *node);
 unsigned daemons_crash_count(void);
 /* The ledger's live records, and the descriptors that are stored for them. */
 unsigned daemon_leftovers(const struct node *node);

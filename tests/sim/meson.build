@@ -28,6 +28,16 @@ crash = executable(
 )
 test('crash', crash, args: ['101', '60'], suite: ['sim', 'plain'], timeout: 600)
 
+turns = executable(
+  'sim-turns',
+  'daemon.c',
+  'tripwire.c',
+  'turns.c',
+  link_args: '-Wl,--wrap=mapping_open',
+  dependencies: [simulation, clients, libxportclient],
+)
+test('turns', turns, suite: ['sim', 'plain'], timeout: 600)
+
 scenes = executable(
   'sim-scenes',
   'congestion_test.c',

@@ -1,0 +1,88 @@
+/* How much one turn of the data loop does, counted and not timed. */
+#include "tests/sim/daemon.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* From daemon/feeds/feeds.h, whose struct event clashes with the world's. */
+struct feed_view;
+void feeds_walk_begin(struct feeds *feeds);
+bool feeds_walk_step(struct feeds *feeds, uid_t uid,
+		     void (*visit)(void *context, const struct feed_view *view), void *context);
+
+enum { PORT = 7000, FLOWS = 600, ENDED_PER_TURN_MAX = 512, SKIPPED = 77 };
+
+/* A flow that its sender has reset keeps its slot until it is read. */
+static void an_endpoints_incoming_flows_end_over_several_turns(struct world *world)
+{
+	struct node *node = &world->nodes[0];
+	struct xport *rx = daemon_attach(node, PORT), *tx = daemon_attach(node, 0);
+	struct xport_addr to = { .port = PORT };
+
+	for (int i = 0; i < FLOWS; i++)
+		REQUIRE(world, !xport_send(tx, &to, "", 0, 1000) && !xport_flush(tx, &to, 1000) &&
+				       !xport_reset(tx, &to));
+	daemons_run(MSEC(1));
+
+	unsigned records = daemon_leftovers(node), others = records - FLOWS;
+	REQUIRE(world, records > FLOWS);
+	xport_close(rx);
+	for (int turn = 0; records > others; turn++) {
+		node->program->step(node);
+		REQUIRE(world,
+			turn < 100 && records - daemon_leftovers(node) <= ENDED_PER_TURN_MAX);
+		records = daemon_leftovers(node);
+	}
+}
+
+static void count_feed(void *count, const struct feed_view *view)
+{
+	++*(unsigned *)count;
+}
+
+static void a_report_takes_fewer_feeds_in_a_turn_if_they_have_many_subscribers(struct world *world)
+{
+	enum { FEEDS = 48, SUBSCRIBERS = 32 };
+	struct node *node = &world->nodes[1];
+	unsigned count = 0;
+
+	for (int i = 0; i < SUBSCRIBERS; i++) {
+		struct xport *ep = daemon_attach(node, 0);
+
+		for (int topic = 1; topic <= FEEDS; topic++) {
+			char name[32];
+			struct xport_addr feed;
+
+			snprintf(name, sizeof(name), "local:%d/%d", PORT, topic);
+			REQUIRE(world, !xport_addr_parse(&feed, name) &&
+					       xport_subscribe(ep, &feed, NULL, 0) == -EAGAIN);
+		}
+	}
+	daemons_run(MSEC(1));
+	feeds_walk_begin(daemon_feeds(node));
+	REQUIRE(world, feeds_walk_step(daemon_feeds(node), (uid_t)-1, count_feed, &count));
+	REQUIRE(world, !feeds_walk_step(daemon_feeds(node), (uid_t)-1, count_feed, &count));
+	REQUIRE(world, count == FEEDS);
+}
+
+int main(void)
+{
+	char folder[] = "/tmp/xport-sim-XXXXXX";
+
+	if (!mkdtemp(folder) || chdir(folder)) {
+		perror("sim-turns");
+		return 1;
+	}
+
+	struct world *world = daemons_open(1, (struct crash_plan){ 0 });
+	if (world) {
+		daemons_run(MSEC(1));
+		an_endpoints_incoming_flows_end_over_several_turns(world);
+		a_report_takes_fewer_feeds_in_a_turn_if_they_have_many_subscribers(world);
+	}
+	unlink("node1");
+	unlink("node2");
+	rmdir(folder);
+	return world ? 0 : SKIPPED;
+}
