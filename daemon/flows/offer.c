@@ -147,6 +147,25 @@ static struct offer *hold(const struct offer *offer)
 	return held;
 }
 
+/* A new flow needs fresh pages, and one read of the network may bring thousands. Returns whether
+ * the offer is left to a later turn. */
+static bool defer(const struct offer *offer, const struct receiver *receiver)
+{
+	struct offers *all = offer->all;
+	struct flow_key key = { offer->node_id, offer->terms.flow_id };
+
+	if (++all->arrivals <= ANSWERS_PER_TURN || !receiver || offer->terms.watches ||
+	    offer->terms.resumes || inbound_find(all->inbounds, key))
+		return false;
+
+	struct offer *held = hold(offer);
+	if (held) {
+		queue(held);
+		offers_admit(all, port_of(all, receiver)->holder, true);
+	}
+	return held;
+}
+
 void offer_arrive(struct offers *all, struct in_stream *stream, const struct ip *from,
 		  uint64_t node_id, const struct stream_offer *terms)
 {
@@ -159,7 +178,7 @@ void offer_arrive(struct offers *all, struct in_stream *stream, const struct ip 
 			       .terms = *terms };
 	struct receiver *receiver = live_receiver(&all->ports[terms->to_port]);
 
-	if (answer(&offer, receiver))
+	if (defer(&offer, receiver) || answer(&offer, receiver))
 		return;
 
 	struct offer *held = hold(&offer);
@@ -235,6 +254,7 @@ bool offers_turn(struct offers *all)
 {
 	struct admission *admission = TAILQ_FIRST(&all->due);
 
+	all->arrivals = 0;
 	if (!admission)
 		return false;
 	DELIST(&all->due, admission, in_due);

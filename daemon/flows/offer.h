@@ -18,6 +18,7 @@ struct offers {
 	struct inbounds *inbounds;
 	struct watchers *watchers;
 	TAILQ_HEAD(, admission) due;
+	unsigned arrivals; /* in this turn */
 	struct port_offers {
 		struct admission *holder;
 		struct offer *waiting;

@@ -36,6 +36,37 @@ static void an_endpoints_incoming_flows_end_over_several_turns(struct world *wor
 	}
 }
 
+static void a_burst_of_offers_is_accepted_over_several_turns(struct world *world)
+{
+	enum { RECEIVERS = 16, SENDERS = 40, ACCEPTED_PER_TURN_MAX = 96 };
+	struct node *near = &world->nodes[0], *far = &world->nodes[1];
+	struct xport *receivers[RECEIVERS], *senders[SENDERS];
+	struct xport_addr to = { 0 };
+
+	memcpy(to.node, &far->ports[0].rail.info.ip, sizeof(to.node));
+	for (int i = 0; i < RECEIVERS; i++)
+		receivers[i] = daemon_attach(far, PORT + 1 + i);
+	for (int i = 0; i < SENDERS; i++)
+		senders[i] = daemon_attach(near, 0);
+
+	unsigned records = daemon_leftovers(far), wanted = records + RECEIVERS * SENDERS;
+	for (int i = 0; i < RECEIVERS * SENDERS; i++) {
+		to.port = PORT + 1 + i % RECEIVERS;
+		REQUIRE(world, !xport_send(senders[i / RECEIVERS], &to, "", 0, 0));
+	}
+	for (int us = 0; records < wanted; us++) {
+		uint64_t turns = far->turns;
+
+		daemons_run(USEC(1));
+		REQUIRE(world, us < 1000 && daemon_leftovers(far) - records <=
+						    (far->turns - turns) * ACCEPTED_PER_TURN_MAX);
+		records = daemon_leftovers(far);
+	}
+	daemons_run(MSEC(10));
+	for (int i = 0; i < RECEIVERS * SENDERS; i++)
+		REQUIRE(world, !xport_recv(receivers[i % RECEIVERS], NULL, NULL, 0, 0));
+}
+
 static void count_feed(void *count, const struct feed_view *view)
 {
 	++*(unsigned *)count;
@@ -80,6 +111,7 @@ int main(void)
 		daemons_run(MSEC(1));
 		an_endpoints_incoming_flows_end_over_several_turns(world);
 		a_report_takes_fewer_feeds_in_a_turn_if_they_have_many_subscribers(world);
+		a_burst_of_offers_is_accepted_over_several_turns(world);
 	}
 	unlink("node1");
 	unlink("node2");
