@@ -211,9 +211,11 @@ static int add_fragment(struct writer *writer, uint64_t size, uint64_t length, u
 	allocator_enter(allocator);
 
 	int r = allocator_take(allocator, extent_size_for(length), lap, &extent);
-	/* More has been asked for. Meanwhile a shorter fragment may fit what there is. */
-	uint64_t modest = MAX(size, load_relaxed(&allocator->grant->granted) / 8 & ~UINT64_C(7));
-	if (r == -ENOBUFS && modest < length)
+	/* A shorter fragment may fit what there is, or at least what there can be. */
+	uint64_t usable = MIN(load_relaxed(&allocator->grant->granted),
+			      load_relaxed(&allocator->grant->ceiling));
+	uint64_t modest = MAX(size, usable / 8 & ~UINT64_C(7));
+	if ((r == -ENOBUFS || r == -EDQUOT) && modest < length)
 		r = allocator_take(allocator, extent_size_for(length = modest), 0, &extent);
 	if (!r)
 		append(writer, extent, length);

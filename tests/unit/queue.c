@@ -214,6 +214,19 @@ START_TEST(a_record_whose_fragments_lie_end_to_end_is_read_in_place)
 }
 END_TEST
 
+/* The usual fragment has room for more than one record, the more so on a long path. */
+START_TEST(a_record_is_over_the_quota_only_if_it_alone_is)
+{
+	enum { CEILING = 256 << 10, LARGEST = CEILING - RECORD_HEADER };
+	struct rig *rig = rig_open(0, true);
+	struct write_limits limits = { .backlog = 16 << 20, .may_commit_less = _i % 2 };
+
+	rig->grant.granted = rig->grant.ceiling = CEILING;
+	ck_assert_int_eq(writer_make_room(&rig->writer, LARGEST + 8, &limits), -EDQUOT);
+	ck_assert_int_eq(writer_make_room(&rig->writer, (LARGEST >> _i / 2) & ~7, &limits), 0);
+}
+END_TEST
+
 void add_queue_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_writer_works_around_a_trim, 0, 10);
@@ -223,5 +236,6 @@ void add_queue_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_queue_takes_its_backlog_with_no_reader_whatever_the_sizes, 0,
 			    SEEDS);
 	tcase_add_loop_test(tests, a_record_whose_fragments_lie_end_to_end_is_read_in_place, 0, 2);
+	tcase_add_loop_test(tests, a_record_is_over_the_quota_only_if_it_alone_is, 0, 8);
 	tcase_add_test(tests, a_header_that_runs_past_its_fragment_is_refused);
 }
