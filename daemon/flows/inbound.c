@@ -347,11 +347,16 @@ static void lose_reader(struct inbound *inbound, int error)
 		inbound->ops->end(inbound->stream, &record->verdict, inbound);
 }
 
+bool inbound_reader_has_exited(const struct inbound *inbound)
+{
+	return endpoint_has_exited(inbound->endpoint);
+}
+
 /* The scan that follows an endpoint's exit ends its flows a slice at a time. One that gets data
  * meanwhile ends at once, so that the data can go to the port's next holder. */
 static bool end_if_exited(struct inbound *inbound)
 {
-	if (!endpoint_has_exited(inbound->endpoint))
+	if (!inbound_reader_has_exited(inbound))
 		return false;
 	lose_reader(inbound, endpoint_has_closed(inbound->endpoint) ? 0 : ECONNRESET);
 	return true;
@@ -364,7 +369,7 @@ bool inbound_supersede(struct inbounds *all, const struct route_key *route, uint
 	HASH_FIND(by_route, all->by_route, route, sizeof(*route), holder);
 	if (holder && holder->record->key.flow_id > flow_id)
 		return false;
-	if (holder)
+	if (holder && !end_if_exited(holder))
 		finish(holder, IN_ENDED, 0);
 	return true;
 }

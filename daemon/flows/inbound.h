@@ -57,6 +57,8 @@ int inbound_restore(struct inbounds *all, struct receiver *receiver, struct inbo
 struct inbound *inbound_find(const struct inbounds *all, struct flow_key key);
 /* The receiving end of a flow within this node, while it has a reader. */
 struct inbound *inbound_find_local(const struct inbounds *all, uint64_t flow_id);
+/* For one that still has a reader: whether that has gone, so that the flow is about to end. */
+bool inbound_reader_has_exited(const struct inbound *inbound);
 /* Ends the flow that has @route, of which nothing may arrive later. False: it is newer than
  * @flow_id, and stays. */
 bool inbound_supersede(struct inbounds *all, const struct route_key *route, uint64_t flow_id);

@@ -203,6 +203,11 @@ static void close_stream(struct outbound *outbound)
 	outbound->ops->close(outbound->stream, ending_of(outbound));
 }
 
+static struct inbound *local_inbound(const struct outbound *outbound)
+{
+	return inbound_find_local(outbound->all->inbounds, outbound->record->flow_id);
+}
+
 /* Moves `cleared` over the messages that the receiver accepts. Returns a positive errno. */
 static int clear_messages(struct outbound *outbound)
 {
@@ -220,6 +225,10 @@ static int clear_messages(struct outbound *outbound)
 
 	int r = source_pass_within(source, &outbound->cleared, confirmed,
 				   outbound->record->message_max);
+	/* The limit of a receiver that has just gone is not that of the port's next holder. */
+	if (r == -EMSGSIZE && local_inbound(outbound) &&
+	    inbound_reader_has_exited(local_inbound(outbound)))
+		r = -EAGAIN;
 	if (r == -EAGAIN)
 		source_poll_again(outbound->all->polls, &outbound->poll);
 	/* What came before the large message is delivered first. */
@@ -244,9 +253,7 @@ static void request_box(struct outbound *outbound)
 {
 	struct outbounds *all = outbound->all;
 	struct inbound *inbound =
-		box_may_request(all->boxes, &outbound->box)
-			? inbound_find_local(all->inbounds, outbound->record->flow_id)
-			: NULL;
+		box_may_request(all->boxes, &outbound->box) ? local_inbound(outbound) : NULL;
 
 	if (inbound)
 		box_request(all->boxes, outbound->record, &outbound->box, inbound_box(inbound));
@@ -459,6 +466,16 @@ static struct outbound *outbound_open(struct outbounds *all, struct flow_table *
 	return outbound;
 }
 
+struct node_port outbounds_destination(const struct outbounds *all, struct peer_address to)
+{
+	struct ip node;
+
+	memcpy(&node, to.node, sizeof(node));
+	if (ip_is_none(&node) || net_is_local(all->net, &node))
+		return (struct node_port){ .port = to.port };
+	return (struct node_port){ node, to.port };
+}
+
 struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, uint32_t slot,
 			      uint32_t serial)
 {
@@ -474,7 +491,9 @@ struct outbound *outbound_new(struct outbounds *all, struct flow_table *table, u
 	memcpy(&record->to, to.node, sizeof(record->to));
 	record->to_port = to.port;
 	record->watches = load_relaxed(&endpoint_slot(table->endpoint, slot)->out.watches);
-	record->is_local = ip_is_none(&record->to) || net_is_local(all->net, &record->to);
+
+	struct node_port destination = outbounds_destination(all, to);
+	record->is_local = ip_is_none(&destination.node);
 
 	struct outbound *outbound = outbound_open(all, table, record);
 	if (!outbound) {

@@ -47,6 +47,8 @@ void outbound_end_round(struct outbound *outbound);
 
 /* NULL unless it is still the flow @flow_id. */
 struct box_end *outbound_box(struct outbound *outbound, uint64_t flow_id);
+/* Where a flow to @to would lead. */
+struct node_port outbounds_destination(const struct outbounds *all, struct peer_address to);
 /* Whether it is a flow that no receiver has accepted yet. Gives where it leads in any case. */
 bool outbound_is_unaccepted(const struct outbound *outbound, struct node_port *to);
 /* False if its client has let go of it. */

@@ -79,6 +79,31 @@ bool sender_end_round(struct sender *sender)
 	return had_waiting_slots;
 }
 
+static bool is_unaccepted(const struct sender *sender, uint32_t index, struct node_port *to)
+{
+	const struct outbound *outbound = flow_table_get(&sender->flows, index);
+
+	if (outbound)
+		return outbound_is_unaccepted(outbound, to);
+
+	const struct slot_pair *slots = endpoint_slot(sender->flows.endpoint, index);
+	if (!slots || !slot_in_use(&slots->out.use) || load_relaxed(&slots->out.watches))
+		return false;
+	*to = outbounds_destination(sender->all, slots->out.to);
+	return true;
+}
+
+struct node_port *sender_list_unaccepted(const struct sender *sender, size_t *count)
+{
+	uint32_t slots = MAX(sender->slots_seen, sender->flows.slots_used);
+	struct node_port *list = calloc(slots + 1, sizeof(*list));
+
+	*count = 0;
+	for (uint32_t index = 0; list && index < slots; index++)
+		*count += is_unaccepted(sender, index, &list[*count]);
+	return list;
+}
+
 bool sender_is_idle(const struct sender *sender)
 {
 	return !sender->flows.count && !sender->has_waiting_slots;

@@ -20,6 +20,9 @@ void sender_init(struct sender *sender, struct outbounds *all, struct endpoint *
 bool sender_take_event(struct sender *sender, uint32_t slot);
 /* Returns whether it wants another round. */
 bool sender_end_round(struct sender *sender);
+/* Where it has sent what no receiver's daemon knows of yet, as of the last scan. The caller frees
+ * the list; NULL if there is no memory. */
+struct node_port *sender_list_unaccepted(const struct sender *sender, size_t *count);
 /* As of the last scan. */
 bool sender_is_idle(const struct sender *sender);
 /* Frees this process's view of it and its flows. */

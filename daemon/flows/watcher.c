@@ -50,18 +50,6 @@ static int compare_node_ports(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct node_port));
 }
 
-/* Lists, in order, where the endpoint has sent what no receiver's daemon knows of yet. */
-static size_t list_unaccepted(const struct sender *sender, struct node_port *list)
-{
-	const struct outbound *outbound;
-	size_t count = 0;
-
-	FLOW_TABLE_FOREACH(outbound, &sender->flows)
-		count += outbound_is_unaccepted(outbound, &list[count]);
-	qsort(list, count, sizeof(*list), compare_node_ports);
-	return count;
-}
-
 /* A watcher must read the endpoint's last messages before it hears of the end. Its library sees to
  * that for each flow that it knows of, so the verdict waits only until those have been accepted. */
 void watched_report(struct watched *watched)
@@ -72,14 +60,16 @@ void watched_report(struct watched *watched)
 							   : ECONNRESET };
 
 	watched->has_gone = true;
-	/* A slot that is not yet a flow may lead to any watcher. Each scan ends with a call. */
-	if (LIST_EMPTY(&watched->watchers) || sender->has_waiting_slots ||
+	/* A slot that is yet to be seen may lead to any watcher. Each scan ends with a call. */
+	if (LIST_EMPTY(&watched->watchers) ||
 	    channel_is_scanning(endpoint_channel(sender->flows.endpoint)))
 		return;
 
-	struct node_port *unaccepted = calloc(sender->flows.count + 1, sizeof(*unaccepted));
-	size_t count = unaccepted ? list_unaccepted(sender, unaccepted) : 0;
+	size_t count;
+	struct node_port *unaccepted = sender_list_unaccepted(sender, &count);
 
+	if (unaccepted)
+		qsort(unaccepted, count, sizeof(*unaccepted), compare_node_ports);
 	for (struct watcher *at = LIST_FIRST(&watched->watchers), *next; at && unaccepted;
 	     at = next) {
 		next = LIST_NEXT(at, in_watched);

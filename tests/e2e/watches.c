@@ -132,6 +132,10 @@ START_TEST(a_message_that_waits_for_the_quota_comes_before_the_event)
 	pair.rx = node_open(pair.to, PORT,
 			    &(struct xport_options){ .connect_timeout_ms = PATIENCE_MS });
 	watch(&pair, &pair.addr, 1);
+
+	struct pair bystander = pair;
+	bystander.tx = node_open(pair.from, 0, &pair.tx_options);
+	watch(&bystander, &pair.addr, 2);
 	node_kill(pair.to);
 	send_text(pair.rx, &unbound, "takes the quota");
 	send_text(pair.rx, &watcher, "waits");
@@ -139,6 +143,7 @@ START_TEST(a_message_that_waits_for_the_quota_comes_before_the_event)
 	node_set(pair.to, "quota.flows=1");
 	node_start(pair.to);
 	eventually(node_counter(pair.from, "flows_waiting") && node_counter(pair.to, "watches"));
+	expect_gone(bystander.tx, &pair.addr, 0);
 	node_open(pair.from, OTHER_PORT, NULL);
 	expect_text(pair.tx, "waits");
 	expect_gone(pair.tx, &pair.addr, 0);

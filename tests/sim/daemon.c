@@ -310,9 +310,9 @@ void daemons_run(uint64_t span_ns)
 	} while (world->now_ns < end_ns);
 }
 
-struct xport *daemon_attach(const struct node *node, uint16_t port)
+struct xport *daemon_attach_with(const struct node *node, uint16_t port,
+				 struct xport_options options)
 {
-	struct xport_options options = XPORT_OPTIONS_INIT;
 	struct xport *ep;
 
 	options.socket_path = daemon_socket(node);
@@ -321,6 +321,11 @@ struct xport *daemon_attach(const struct node *node, uint16_t port)
 	if (error)
 		world_fail(world, "open: %s", xport_strerror(error));
 	return ep;
+}
+
+struct xport *daemon_attach(const struct node *node, uint16_t port)
+{
+	return daemon_attach_with(node, port, (struct xport_options)XPORT_OPTIONS_INIT);
 }
 
 void daemon_kill_client(struct xport *ep)

@@ -30,6 +30,8 @@ struct world *daemons_open(uint64_t seed, struct crash_plan plan);
 void daemons_run(uint64_t span_ns);
 
 struct xport *daemon_attach(const struct node *node, uint16_t port);
+struct xport *daemon_attach_with(const struct node *node, uint16_t port,
+				 struct xport_options options);
 /* Cuts its connection with no farewell, as its death would. It must not be used again. */
 void daemon_kill_client(struct xport *ep);
 struct feeds *daemon_feeds(const struct node *node);

@@ -13,17 +13,44 @@ bool feeds_walk_step(struct feeds *feeds, uid_t uid,
 
 enum { PORT = 7000, FLOWS = 600, ENDED_PER_TURN_MAX = 512, SKIPPED = 77 };
 
-/* A flow that its sender has reset keeps its slot until it is read. */
-static void an_endpoints_incoming_flows_end_over_several_turns(struct world *world)
+/* A flow that its sender has reset keeps its slot until it is read, and these never are. */
+static void fill_slots(struct world *world, struct xport *rx, int count)
 {
-	struct node *node = &world->nodes[0];
-	struct xport *rx = daemon_attach(node, PORT), *tx = daemon_attach(node, 0);
-	struct xport_addr to = { .port = PORT };
+	struct xport *tx = daemon_attach(&world->nodes[0], 0);
+	struct xport_addr to = { .port = PORT }, from;
 
-	for (int i = 0; i < FLOWS; i++)
+	REQUIRE(world, !xport_addr_self(tx, &from) && !xport_pause(rx, &from));
+	for (int i = 0; i < count; i++)
 		REQUIRE(world, !xport_send(tx, &to, "", 0, 1000) && !xport_flush(tx, &to, 1000) &&
 				       !xport_reset(tx, &to));
 	daemons_run(MSEC(1));
+}
+
+/* The flow from @tx is among the last to end. */
+static void a_closed_holders_size_limit_does_not_outlast_it(struct world *world)
+{
+	struct node *node = &world->nodes[0];
+	struct xport_options options = XPORT_OPTIONS_INIT;
+	struct xport_addr to = { .port = PORT };
+	char buf[16] = { 0 };
+
+	options.message_max = sizeof(buf) / 2;
+
+	struct xport *rx = daemon_attach_with(node, PORT, options), *tx = daemon_attach(node, 0);
+	fill_slots(world, rx, 2 * FLOWS);
+	REQUIRE(world, !xport_send(tx, &to, "", 0, 1000) && !xport_recv(rx, NULL, buf, 0, 1000));
+	xport_close(rx);
+	REQUIRE(world, !xport_send(tx, &to, buf, sizeof(buf), 0));
+	rx = daemon_attach(node, PORT);
+	REQUIRE(world, xport_recv(rx, NULL, buf, sizeof(buf), 1000) == sizeof(buf));
+}
+
+static void an_endpoints_incoming_flows_end_over_several_turns(struct world *world)
+{
+	struct node *node = &world->nodes[0];
+	struct xport *rx = daemon_attach(node, PORT);
+
+	fill_slots(world, rx, FLOWS);
 
 	unsigned records = daemon_leftovers(node), others = records - FLOWS;
 	REQUIRE(world, records > FLOWS);
@@ -110,6 +137,7 @@ int main(void)
 	if (world) {
 		daemons_run(MSEC(1));
 		an_endpoints_incoming_flows_end_over_several_turns(world);
+		a_closed_holders_size_limit_does_not_outlast_it(world);
 		a_report_takes_fewer_feeds_in_a_turn_if_they_have_many_subscribers(world);
 		a_burst_of_offers_is_accepted_over_several_turns(world);
 	}
