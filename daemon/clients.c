@@ -179,7 +179,7 @@ void clients_wake(struct clients *clients)
 	channels_wake(clients->channels);
 }
 
-bool clients_want_core(struct clients *clients)
+enum core_demand clients_want_core(struct clients *clients)
 {
 	return channels_want_core(clients->channels);
 }

@@ -5,6 +5,7 @@
 #include "daemon/endpoints/listener.h"
 #include "daemon/link/stream.h"
 #include "daemon/report/report.h"
+#include "shm/wait_policy.h"
 
 struct clients;
 struct config;
@@ -31,8 +32,8 @@ struct report_sources clients_report_sources(const struct clients *clients, stru
 bool clients_poll(struct clients *clients, uint64_t now_ns);
 /* Wakes the clients that have been given something. */
 void clients_wake(struct clients *clients);
-/* Whether a client on this core has something to do. Asking counts as handing it over. */
-bool clients_want_core(struct clients *clients);
+/* Asking counts as handing the core over. */
+enum core_demand clients_want_core(struct clients *clients);
 /* Whether a doorbell has been heard lately, so that more may well follow. */
 bool clients_are_ringing(const struct clients *clients);
 /* Asks all clients to ring. False: one had work, so do not sleep. */

@@ -74,7 +74,7 @@ static struct loop_turn take_turn(struct loop *loop, uint64_t now_ns)
 		turn.worked = true;
 	}
 	clients_wake(loop->clients);
-	turn.client_wants_core = clients_want_core(loop->clients);
+	turn.demand = clients_want_core(loop->clients);
 	return turn;
 }
 
@@ -190,6 +190,7 @@ int loop_open(struct loop **opened, const struct config *config, struct event_ba
 	if (!loop)
 		return -ENOMEM;
 	*loop = (struct loop){ .config = config, .events = events, .timer_ns = NEVER };
+	wait_policy_init(&loop->policy.core, 0, time_a_syscall());
 
 	int r = open_timer(loop);
 	if (!r)

@@ -1,6 +1,8 @@
 #include "shm/wait_policy.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	SWITCH_NS = 1000,	/* to another process and back, less the two system calls */
@@ -17,16 +19,32 @@ enum { SPIN_DEFAULT_NS = 100000, SPIN_MIN_NS = 10000 };
 /* While the partner runs elsewhere, a yield now and then finds out if this core is wanted. */
 enum { YIELD_EVERY_NS = 30000 };
 enum { WORK_BETWEEN_POLLS_NS = 1000 };
-enum { YIELDS_AMONG_PEERS = 8, FUTILE_YIELDS_MAX = 3 };
+enum { YIELDS_AMONG_PEERS = 8, FUTILE_YIELDS_MAX = 3, SYSCALL_TRIALS = 4 };
 
 /* This many turns with work from clients, each soon after the last, make a stream. */
 enum { STREAM_TURNS = 3, STREAM_GAP_NS = 30000 };
+enum { LOOP_FUTILE_YIELDS_MAX = 8, CLIENT_TURN_NS = 100000 };
 /* On a crowded core, waking for each ACK that might be due costs more than sending one late. */
 enum { CROWDED_SLACK_NS = 500000 };
 
 uint32_t current_cpu(void)
 {
 	return sched_getcpu() + 1;
+}
+
+uint64_t time_a_syscall(void)
+{
+	uint64_t least_ns = UINT64_MAX;
+
+	for (int i = 0; i < SYSCALL_TRIALS; i++) {
+		uint64_t start_ns = clock_now_ns();
+
+		syscall(SYS_getpid);
+
+		uint64_t took_ns = clock_now_ns() - start_ns;
+		least_ns = MIN(least_ns, took_ns);
+	}
+	return least_ns;
 }
 
 void wait_policy_init(struct wait_policy *policy, uint64_t spin_ns, uint64_t syscall_ns)
@@ -143,8 +161,7 @@ void wait_policy_note_yield(struct wait_policy *policy, struct wait_progress *wa
 	wait->futile_yields = policy->core_is_shared ? 0 : wait->futile_yields + 1;
 }
 
-enum wait_step loop_policy_next(struct loop_policy *policy, const struct loop_turn *turn,
-				uint64_t spin_ns)
+static void note_turn(struct loop_policy *policy, const struct loop_turn *turn)
 {
 	uint64_t now_ns = turn->start_ns;
 
@@ -154,16 +171,37 @@ enum wait_step loop_policy_next(struct loop_policy *policy, const struct loop_tu
 		policy->fed_turns =
 			now_ns - policy->fed_ns < STREAM_GAP_NS ? policy->fed_turns + 1 : 1;
 		policy->fed_ns = now_ns;
+		policy->unmet = DEMAND_NONE;
 	}
+	if (turn->demand < DEMAND_BUSY)
+		return;
+	if (!policy->unmet)
+		policy->progress.futile_yields = 0;
+	policy->unmet = MAX(policy->unmet, turn->demand);
+}
+
+enum wait_step loop_policy_next(struct loop_policy *policy, const struct loop_turn *turn,
+				uint64_t spin_ns)
+{
+	uint64_t now_ns = turn->start_ns;
+
+	note_turn(policy, turn);
 	/* Beside a competing process, polling is paid back by waiting out its time slices. But a
 	 * doorbell would take the core from a client that streams on it after each message. */
 	if (wait_policy_crowded(&policy->core, now_ns))
-		return turn->client_wants_core && turn->fed && policy->fed_turns >= STREAM_TURNS
-			       ? WAIT_NAP
-			       : WAIT_SLEEP;
+		return turn->demand && turn->fed && policy->fed_turns >= STREAM_TURNS ? WAIT_NAP
+										      : WAIT_SLEEP;
 	if (!turn->worked && now_ns - policy->progress.polls_from_ns >= spin_ns)
 		return WAIT_SLEEP;
-	if (turn->client_wants_core ||
+	/* A yield reaches another scheduling group only once this one has had its share, and a
+	 * job's share is split among all its cores. */
+	if (policy->unmet && !turn->worked &&
+	    policy->progress.futile_yields >= LOOP_FUTILE_YIELDS_MAX)
+		return policy->unmet == DEMAND_BUSY &&
+				       now_ns - policy->progress.polls_from_ns < STREAM_GAP_NS
+			       ? WAIT_NAP
+			       : WAIT_SLEEP;
+	if (turn->demand || policy->unmet ||
 	    (!turn->worked && wait_policy_yield_is_due(&policy->core, &policy->progress, now_ns)))
 		return WAIT_YIELD;
 	return WAIT_POLL;
@@ -180,10 +218,15 @@ uint64_t loop_policy_wake_time(const struct loop_policy *policy, uint64_t now_ns
 void loop_policy_note_yield(struct loop_policy *policy, uint64_t before_ns, uint64_t after_ns)
 {
 	wait_policy_note_yield(&policy->core, &policy->progress, before_ns, after_ns, 0);
+	if (policy->core.core_is_shared)
+		policy->unmet = DEMAND_NONE;
 }
 
 void loop_policy_note_wakeup(struct loop_policy *policy, enum wait_step step, uint64_t now_ns)
 {
+	/* A timer may end a sleep before the client has run. */
+	if (now_ns - policy->progress.yielded_ns >= CLIENT_TURN_NS)
+		policy->unmet = DEMAND_NONE;
 	policy->progress.yielded_ns = now_ns;
 	if (step == WAIT_NAP)
 		policy->fed_ns = now_ns; /* a nap is no gap in the stream */

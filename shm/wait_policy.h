@@ -93,19 +93,28 @@ static inline bool wait_policy_polls(const struct wait_policy *policy,
 	return policy->spin_ns && !hints->partner_on_core && !policy->core_is_shared;
 }
 
-/* The daemon's. Starts zeroed. */
+/* What the most urgent client on the daemon's core has to do. The last two are ready to run. */
+enum core_demand {
+	DEMAND_NONE,
+	DEMAND_POSSIBLE, /* it may as well be asleep, in a loop of its own */
+	DEMAND_BUSY,	 /* it is at work, or has just been given room */
+	DEMAND_MESSAGE,	 /* it has just been given a message */
+};
+
+/* The daemon's. Starts zeroed, but for wait_policy_init() of its `core`. */
 struct loop_policy {
 	struct wait_policy core;
 	struct wait_progress progress;
 	uint64_t fed_ns,
-		fed_turns; /* the last turn with work from clients, and how many in a row */
+		fed_turns;	/* the last turn with work from clients, and how many in a row */
+	enum core_demand unmet; /* of a client that is ready to run, and has yet to */
 };
 
 /* One turn of the loop. */
 struct loop_turn {
 	uint64_t start_ns;
-	bool worked, fed;	/* it had work; some came from clients */
-	bool client_wants_core; /* one on this core has something to do */
+	bool worked, fed; /* it had work; some came from clients */
+	enum core_demand demand;
 };
 
 /* An idle loop polls for @spin_ns. */
@@ -138,5 +147,7 @@ static inline bool ringer_note(struct ringer *ringer)
 	return ringer->wants_coalescing;
 }
 
+/* For the callers' observations. */
+uint64_t time_a_syscall(void);
 /* The core's number plus one, so that a zeroed word matches none. */
 uint32_t current_cpu(void);

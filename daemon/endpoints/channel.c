@@ -90,14 +90,23 @@ static void wake(struct client_channel *channel)
 		store_release(&segment->progress, ++channel->progress);
 	/* Pairs with waiter_end_arming(): it sees the progress or we see that it cares. */
 	fence_full();
-	if ((was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
-	    wakeup_needed(&segment->to_client.need_wakeup, &channel->told)) {
+
+	bool rings = (was_posted_to || (progressed && load_relaxed(&segment->wants_progress))) &&
+		     wakeup_needed(&segment->to_client.need_wakeup, &channel->told);
+	if (rings) {
 		store_if_changed(&segment->daemon_wants_coalescing, ringer_note(&all->ringer));
 		doorbell_ring(channel->socket);
 		all->counters->client_wakeups++;
 	}
 	store_if_changed(&segment->daemon_cpu, all->cpu);
-	all->core_handed_work |= load_relaxed(&segment->client_cpu) == all->cpu;
+	if (load_relaxed(&segment->client_cpu) == all->cpu) {
+		enum core_demand demand = was_posted_to ? DEMAND_MESSAGE : DEMAND_BUSY;
+
+		/* One that was rung and no longer waits may have run already. */
+		if (rings && !load_relaxed(&segment->client_waits))
+			demand = DEMAND_POSSIBLE;
+		all->handed = MAX(all->handed, demand);
+	}
 	channel_poll_for_a_while(channel);
 }
 
@@ -111,16 +120,24 @@ void channels_wake(struct client_channels *all)
 	}
 }
 
-bool channels_want_core(struct client_channels *all)
+static bool has_asked_for_doorbell(const struct client_channel *channel)
 {
-	bool wanted = all->core_handed_work;
+	uint32_t epoch = load_relaxed(&channel->segment->to_client.need_wakeup);
 
-	all->core_handed_work = false;
-	for (const struct client_channel *at = TAILQ_FIRST(&all->polled); at && !wanted;
+	return epoch && epoch != channel->told;
+}
+
+enum core_demand channels_want_core(struct client_channels *all)
+{
+	enum core_demand demand = all->handed;
+
+	all->handed = DEMAND_NONE;
+	for (const struct client_channel *at = TAILQ_FIRST(&all->polled); at && !demand;
 	     at = TAILQ_NEXT(at, in_polled))
-		wanted = at->socket >= 0 && load_relaxed(&at->segment->client_cpu) == all->cpu &&
-			 !load_relaxed(&at->segment->client_waits);
-	return wanted;
+		if (at->socket >= 0 && load_relaxed(&at->segment->client_cpu) == all->cpu &&
+		    !load_relaxed(&at->segment->client_waits))
+			demand = has_asked_for_doorbell(at) ? DEMAND_POSSIBLE : DEMAND_BUSY;
+	return demand;
 }
 
 static bool has_work(const struct client_channel *channel)

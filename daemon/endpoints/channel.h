@@ -22,7 +22,7 @@ struct client_channels {
 	TAILQ_HEAD(, client_channel) polled, to_wake;
 	struct endpoint_counters *counters;
 	uint32_t epoch, cpu;
-	bool core_handed_work;
+	enum core_demand handed; /* by the work that clients on this core have been given */
 	struct ringer ringer;
 };
 
@@ -34,8 +34,8 @@ bool channels_poll(struct client_channels *all, void (*serve)(struct client_chan
 void channels_wake(struct client_channels *all);
 /* Asks those that have been quiet, or @everyone, to ring. Returns whether none is polled now. */
 bool channels_cool(struct client_channels *all, bool everyone);
-/* Whether a client on this core has something to do. Asking counts as handing it over. */
-bool channels_want_core(struct client_channels *all);
+/* Asking counts as handing the core over. */
+enum core_demand channels_want_core(struct client_channels *all);
 
 /* @socket stays the caller's. */
 void channel_open(struct client_channel *channel, struct client_channels *all,

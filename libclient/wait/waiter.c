@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { EVENTS_AT_ONCE = 72, SYSCALL_TRIALS = 4 };
+enum { EVENTS_AT_ONCE = 72 };
 /* A doorbell rings at most once for each arming, and a socket holds some hundreds. */
 enum { ARMS_PER_READ = 32 };
 
@@ -18,21 +18,6 @@ static int poll_on(const struct waiter *waiter, int fd)
 	struct epoll_event event = { .events = EPOLLIN | EPOLLRDHUP | EPOLLET, .data.fd = fd };
 
 	return epoll_ctl(waiter->poller, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
-}
-
-static uint64_t time_a_syscall(void)
-{
-	uint64_t least_ns = UINT64_MAX;
-
-	for (int i = 0; i < SYSCALL_TRIALS; i++) {
-		uint64_t start_ns = clock_now_ns();
-
-		syscall(SYS_getpid);
-
-		uint64_t took_ns = clock_now_ns() - start_ns;
-		least_ns = MIN(least_ns, took_ns);
-	}
-	return least_ns;
 }
 
 int waiter_open(struct waiter *waiter, struct lock *lock, uint64_t spin_ns)

@@ -170,6 +170,33 @@ START_TEST(an_idle_loop_polls_offers_its_core_and_sleeps)
 }
 END_TEST
 
+/* As when the client's scheduling group has much less weight on this core. */
+START_TEST(a_loop_whose_yields_do_not_reach_a_ready_client_sleeps)
+{
+	static const struct {
+		enum core_demand demand;
+		uint64_t yield_ns, awake_ns;
+		enum wait_step step;
+	} cases[] = { { DEMAND_MESSAGE, FUTILE_NS, US(10), WAIT_SLEEP },
+		      { DEMAND_BUSY, FUTILE_NS, US(10), WAIT_NAP },
+		      { DEMAND_POSSIBLE, FUTILE_NS, US(210), WAIT_SLEEP },
+		      { DEMAND_MESSAGE, PARTNER_NS, US(210), WAIT_SLEEP } };
+	struct loop_turn turn = { MS(1), .worked = true, .demand = cases[_i].demand };
+	struct loop_policy policy = { 0 };
+	enum wait_step step;
+
+	while ((step = loop_policy_next(&policy, &turn, US(200))) <= WAIT_YIELD) {
+		uint64_t end_ns = turn.start_ns + (step == WAIT_YIELD ? cases[_i].yield_ns : 100);
+
+		if (step == WAIT_YIELD)
+			loop_policy_note_yield(&policy, turn.start_ns, end_ns);
+		turn = (struct loop_turn){ end_ns };
+	}
+	ck_assert_int_eq(step, cases[_i].step);
+	ck_assert_uint_eq((turn.start_ns - MS(1)) / US(10) + 1, cases[_i].awake_ns / US(10));
+}
+END_TEST
+
 START_TEST(a_crowded_loop_sleeps_with_slack_and_naps_through_a_stream)
 {
 	struct loop_policy policy = { 0 };
@@ -248,5 +275,6 @@ void add_wait_policy_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_yield_is_judged_by_the_machines_system_calls, 0, 4);
 	tcase_add_test(tests, on_a_crowded_core_only_an_idle_loop_gives_way_and_by_sleeping);
 	tcase_add_test(tests, an_idle_loop_polls_offers_its_core_and_sleeps);
+	tcase_add_loop_test(tests, a_loop_whose_yields_do_not_reach_a_ready_client_sleeps, 0, 4);
 	tcase_add_test(tests, a_crowded_loop_sleeps_with_slack_and_naps_through_a_stream);
 }
