@@ -208,6 +208,14 @@ static struct inbound *local_inbound(const struct outbound *outbound)
 	return inbound_find_local(outbound->all->inbounds, outbound->record->flow_id);
 }
 
+/* For an open flow within this node: its reader has gone, and the verdict is on its way. */
+static bool is_about_to_end(const struct outbound *outbound)
+{
+	const struct inbound *inbound = local_inbound(outbound);
+
+	return !inbound || inbound_reader_has_exited(inbound);
+}
+
 /* Moves `cleared` over the messages that the receiver accepts. Returns a positive errno. */
 static int clear_messages(struct outbound *outbound)
 {
@@ -226,8 +234,7 @@ static int clear_messages(struct outbound *outbound)
 	int r = source_pass_within(source, &outbound->cleared, confirmed,
 				   outbound->record->message_max);
 	/* The limit of a receiver that has just gone is not that of the port's next holder. */
-	if (r == -EMSGSIZE && local_inbound(outbound) &&
-	    inbound_reader_has_exited(local_inbound(outbound)))
+	if (r == -EMSGSIZE && outbound->record->is_local && is_about_to_end(outbound))
 		r = -EAGAIN;
 	if (r == -EAGAIN)
 		source_poll_again(outbound->all->polls, &outbound->poll);

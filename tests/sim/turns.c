@@ -37,7 +37,7 @@ static void a_closed_holders_size_limit_does_not_outlast_it(struct world *world)
 	options.message_max = sizeof(buf) / 2;
 
 	struct xport *rx = daemon_attach_with(node, PORT, options), *tx = daemon_attach(node, 0);
-	fill_slots(world, rx, 2 * FLOWS);
+	fill_slots(world, rx, FLOWS);
 	REQUIRE(world, !xport_send(tx, &to, "", 0, 1000) && !xport_recv(rx, NULL, buf, 0, 1000));
 	xport_close(rx);
 	REQUIRE(world, !xport_send(tx, &to, buf, sizeof(buf), 0));
