@@ -273,6 +273,8 @@ bool offers_admit(struct offers *all, struct admission *admission, bool thorough
 		admission->is_thorough = false;
 		ENLIST(&all->due, admission, in_due);
 	}
+	/* All that it had yet to answer may have been withdrawn. */
+	admission->next = admission->next ?: first;
 	admission->is_thorough |= thorough;
 	return first;
 }
