@@ -1,30 +1,20 @@
 #include "shm/copy.h"
 
-/* glibc copies from a little over 2 KiB up to 1 MiB with `rep movsb`. On Zen 3 that is
- * fifteen times slower if the target lies 1 to 31 bytes after the source within a page, as a
- * payload does after a page-aligned buffer. Shorter pieces keep to glibc's vector loop. */
-enum { PIECE_LEN = 2048, MOVSB_LEN_MAX = 1 << 20, ALIAS_PERIOD = 4096, ALIAS_DISTANCE = 32 };
-
-void copy_long(void *to, const void *from, size_t len)
-{
-	size_t distance = ((uintptr_t)to - (uintptr_t)from) % ALIAS_PERIOD, at = 0;
-
-	if (distance && distance < ALIAS_DISTANCE && len <= MOVSB_LEN_MAX)
-		/* Volatile, since GCC turns a copy of a known length into `rep movsq`. */
-		for (volatile size_t piece = PIECE_LEN; len - at > piece; at += piece)
-			memcpy((uint8_t *)to + at, (const uint8_t *)from + at, piece);
-	memcpy((uint8_t *)to + at, (const uint8_t *)from + at, len - at);
-}
+#include <stdbool.h>
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
 enum { LINE = 64 };
+/* The lengths that glibc copies with `rep movsb`. On Zen 3 and 4 that is fifteen times slower if
+ * the target lies just after the source within a page, as a payload does after a page-aligned
+ * buffer. On Zen 4 it is also up to three times slower on lines that another core has used. */
+enum { MOVSB_LEN_MIN = 2048, MOVSB_LEN_MAX = 1 << 20 };
 
 /* Loads run a line ahead of stores. A load waits for an earlier store to the
  * same place in another page, and a payload often lies just after its source in that sense. */
-__attribute__((target("avx2"))) static void stream_lines(uint8_t *to, const uint8_t *from,
-							 size_t len)
+__attribute__((target("avx2"))) static void copy_lines(uint8_t *to, const uint8_t *from, size_t len,
+						       bool uncached)
 {
 	size_t at = -(uintptr_t)to % LINE;
 	const __m256i *source = (const __m256i *)(from + at);
@@ -32,26 +22,46 @@ __attribute__((target("avx2"))) static void stream_lines(uint8_t *to, const uint
 
 	memcpy(to, from, at);
 	for (; at + LINE + LINE <= len; at += LINE) {
+		__m256i *target = (__m256i *)(to + at);
+
 		source += 2;
 
 		__m256i next_low = _mm256_loadu_si256(source);
 		__m256i next_high = _mm256_loadu_si256(source + 1);
-		_mm256_stream_si256((__m256i *)(to + at), low);
-		_mm256_stream_si256((__m256i *)(to + at) + 1, high);
+		if (uncached) {
+			_mm256_stream_si256(target, low);
+			_mm256_stream_si256(target + 1, high);
+		} else {
+			_mm256_store_si256(target, low);
+			_mm256_store_si256(target + 1, high);
+		}
 		low = next_low;
 		high = next_high;
 	}
 	memcpy(to + at, from + at, len - at);
-	/* These stores are weakly ordered, so a release alone would not publish them. */
-	_mm_sfence();
+	/* Such stores are weakly ordered, so a release alone would not publish them. */
+	if (uncached)
+		_mm_sfence();
 }
 #endif
+
+void copy_long(void *to, const void *from, size_t len)
+{
+#ifdef __x86_64__
+	if (len > MOVSB_LEN_MIN && len <= MOVSB_LEN_MAX && __builtin_cpu_is("amd") &&
+	    __builtin_cpu_supports("avx2")) {
+		copy_lines(to, from, len, false);
+		return;
+	}
+#endif
+	memcpy(to, from, len);
+}
 
 void copy_uncached(void *to, const void *from, size_t len)
 {
 #ifdef __x86_64__
 	if (len >= LINE + LINE && __builtin_cpu_supports("avx2")) {
-		stream_lines(to, from, len);
+		copy_lines(to, from, len, true);
 		return;
 	}
 #endif
