@@ -3,6 +3,7 @@ shm_library = static_library(
   'arena.c',
   'copier.c',
   'copy.c',
+  'dirty.c',
   'wait_policy.c',
   'event_ring.c',
   'log.c',

@@ -1,12 +1,16 @@
 #include "shm/reader.h"
 
 #include "shm/copy.h"
+#include "shm/dirty.h"
+
 #include <errno.h>
 #include <string.h>
 
 /* Well below the smallest backlog limit, so a writer never waits for a reader that has read all. */
 enum { RELEASE_STEP = 32 << 10 };
 enum { GRANT_TRIES = 3 };
+/* From this length, a box's writer does as well by writing past the cache. */
+enum { BOX_DIRTY_LEN_LIMIT = 8 << 10 };
 
 void reader_init(struct reader *reader, struct queue *queue, struct arena *arena, uint64_t position,
 		 bool polls_headers)
@@ -39,8 +43,8 @@ static int find(struct reader *reader, uint32_t *index, uint64_t position,
 	return -EPROTO;
 }
 
-static const uint8_t *address_of(const struct reader *reader, const struct fragment_view *run,
-				 uint64_t position)
+static uint8_t *address_of(const struct reader *reader, const struct fragment_view *run,
+			   uint64_t position)
 {
 	return arena_at(reader->arena, run->offset) + (position - run->start);
 }
@@ -180,11 +184,30 @@ void reader_skip(struct reader *reader, const struct record *record)
 		find(reader, &reader->fragment, reader->position, &run);
 }
 
-bool reader_release(struct reader *reader)
+static void dirty_unreleased(struct reader *reader)
+{
+	uint32_t index = reader->fragments_done;
+	struct fragment_view run;
+
+	for (uint64_t at = reader->released; at < reader->position; at = run.end) {
+		if (find(reader, &index, at, &run) < 0)
+			return;
+
+		uint8_t *bytes = address_of(reader, &run, at);
+		if (reader->polls_headers &&
+		    record_len_of(load_relaxed((word64 *)bytes)) >= BOX_DIRTY_LEN_LIMIT)
+			return;
+		dirty_lines(bytes, MIN(run.end, reader->position) - at);
+	}
+}
+
+bool reader_release(struct reader *reader, uint32_t writer_cpu)
 {
 	if (reader->fragment == reader->fragments_done &&
 	    reader->position - reader->released < RELEASE_STEP)
 		return false;
+	if (dirty_lines_pays(reader->position - reader->released, writer_cpu))
+		dirty_unreleased(reader);
 	reader->released = reader->position;
 	reader->fragments_done = reader->fragment;
 	/* Pairs with the acquire in writer_reclaim(). */

@@ -31,8 +31,8 @@ int reader_peek(struct reader *reader, uint32_t len_max, struct record *record);
 int reader_copy_part(struct reader *reader, const struct record *record, size_t offset, void *buf,
 		     size_t len);
 void reader_skip(struct reader *reader, const struct record *record);
-/* Gives room back, if enough has been read to matter. Returns whether it did. */
-bool reader_release(struct reader *reader);
+/* Gives room back to the writer on @writer_cpu, if enough has been read. Returns whether it did. */
+bool reader_release(struct reader *reader, uint32_t writer_cpu);
 
 /* The next header, or zero if only reader_peek() can tell. */
 static inline uint64_t reader_header(const struct reader *reader)

@@ -1,5 +1,7 @@
 #include "daemon/flows/source.h"
 
+#include "shm/dirty.h"
+
 #include <errno.h>
 
 enum { RECORDS_PER_PASS = 4096 };
@@ -11,6 +13,7 @@ void source_init(struct source *source, struct queue *queue, struct arena *arena
 				   .arena = arena,
 				   .arena_size = arena_size,
 				   .tail = confirmed,
+				   .released = confirmed,
 				   .fragments_done = load_relaxed(&queue->fragments_done) };
 }
 
@@ -62,10 +65,22 @@ static void publish_done(const struct source *source)
 	store_release(&source->queue->fragments_done, source->fragments_done);
 }
 
+static void dirty_up_to(const struct source *source, uint64_t position)
+{
+	struct span span;
+
+	for (uint64_t at = source->released; at < position && (span = source_bytes(source, at)).len;
+	     at += span.len)
+		dirty_lines(span.bytes, MIN(span.len, position - at));
+}
+
 void source_release(struct source *source, uint64_t position)
 {
 	struct fragment_view run;
 
+	if (dirty_lines_pays(position - source->released, load_relaxed(&source->queue->writer_cpu)))
+		dirty_up_to(source, position);
+	source->released = position;
 	queue_find(source->queue, &source->fragments_done, position, *source->arena_size, &run);
 	publish_done(source);
 	store_release(&source->queue->released, position);

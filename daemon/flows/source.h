@@ -10,7 +10,7 @@ struct source {
 	struct queue *queue;
 	struct arena *arena;
 	const uint64_t *arena_size; /* as far as the client may use it */
-	uint64_t tail;
+	uint64_t tail, released;
 	uint32_t fragments_done;
 };
 

@@ -166,8 +166,10 @@ static void give_room_back(struct inflow *flow)
 {
 	struct reader *reader = &flow->source.reader;
 	uint64_t released = reader->released;
+	const word32 *writer_cpu = is_in_box(flow) ? &reader->queue->writer_cpu
+						   : &flow->attachment->segment->daemon_cpu;
 
-	if (!reader_release(reader))
+	if (!reader_release(reader, load_relaxed(writer_cpu)))
 		return;
 	in_boxes_note_release(&flow->all->boxes, is_in_box(flow) ? flow->box : NULL,
 			      reader->released - released, reader->released);

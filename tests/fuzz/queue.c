@@ -46,7 +46,7 @@ static void read_record(void)
 	assert(damaged || (!r && (!record.len || copy[record.len - 1] == (uint8_t)record.len)));
 	free(copy);
 	reader_skip(&reader, &record);
-	reader_release(&reader);
+	reader_release(&reader, 0);
 	assert(reader.position == before + record_size(record.len));
 }
 

@@ -113,7 +113,7 @@ static void read_record(struct actor *actor, uint32_t index)
 		reader_init(reader, &slot->queue, &actor->inbound, slot->origin, false);
 	if (!reader_peek(reader, MESSAGE_MAX, &record)) {
 		reader_skip(reader, &record);
-		reader_release(reader);
+		reader_release(reader, 0);
 	} else if (slot->state != IN_OPEN) {
 		slot->use.freed = slot->use.serial;
 		reader->queue = NULL;

@@ -184,7 +184,7 @@ static uint64_t queues_read(struct flow *flow)
 		reader_skip(reader, &record);
 	}
 	REQUIRE(flow->world, result == -EAGAIN);
-	reader_release(reader);
+	reader_release(reader, 0);
 	flow->read = reader->position;
 	return queues->sink.record ? sink_grant(&queues->sink, true, flow->world->now_ns) : 0;
 }

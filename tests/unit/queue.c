@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { ARENA_BYTES = 8 << 20, LEN_MAX = 1 << 20, BACKLOG = 512 << 10, MESSAGES = 1500 };
@@ -91,7 +92,7 @@ static bool read_one(struct rig *rig)
 			require(!record.payload[at]);
 		reader_skip(&rig->reader, &record);
 	}
-	reader_release(&rig->reader);
+	reader_release(&rig->reader, 0);
 	return !r;
 }
 
@@ -149,6 +150,27 @@ START_TEST(a_queue_takes_its_backlog_with_no_reader_whatever_the_sizes)
 	}
 	ck_assert_uint_ge(writer_backlog(&rig->writer), BACKLOG);
 	ck_assert_uint_le(writer_backlog(&rig->writer), BACKLOG + 2 * record_size(LEN_MAX));
+}
+END_TEST
+
+/* A write beyond it would race with the writer's. */
+START_TEST(a_reader_writes_only_to_what_it_has_read)
+{
+	enum { READ_BYTES = 2 * PAGE_BYTES_MAX, SIZE = 64 };
+	struct rig *rig = rig_open(0, _i);
+	struct write_limits limits = { .backlog = 4 * BACKLOG, .fragment_min = 3 * READ_BYTES };
+	struct record record;
+
+	for (int at = 0; at < 2 * READ_BYTES; at += SIZE) {
+		require(!writer_make_room(&rig->writer, SIZE, &limits));
+		writer_publish(&rig->writer, RECORD_MESSAGE, SIZE - RECORD_HEADER);
+	}
+	while (rig->reader.position < READ_BYTES) {
+		require(!reader_peek(&rig->reader, LEN_MAX, &record));
+		reader_skip(&rig->reader, &record);
+	}
+	ck_assert_int_eq(mprotect((void *)rig->reader.cursor, READ_BYTES, PROT_READ), 0);
+	ck_assert(reader_release(&rig->reader, 0));
 }
 END_TEST
 
@@ -237,5 +259,6 @@ void add_queue_tests(TCase *tests)
 			    SEEDS);
 	tcase_add_loop_test(tests, a_record_whose_fragments_lie_end_to_end_is_read_in_place, 0, 2);
 	tcase_add_loop_test(tests, a_record_is_over_the_quota_only_if_it_alone_is, 0, 8);
+	tcase_add_loop_test(tests, a_reader_writes_only_to_what_it_has_read, 0, 2);
 	tcase_add_test(tests, a_header_that_runs_past_its_fragment_is_refused);
 }
