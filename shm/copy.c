@@ -3,13 +3,31 @@
 #include <stdbool.h>
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
 
 enum { LINE = 64 };
-/* The lengths that glibc copies with `rep movsb`. On Zen 3 and 4 that is fifteen times slower if
- * the target lies just after the source within a page, as a payload does after a page-aligned
- * buffer. On Zen 4 it is also up to three times slower on lines that another core has used. */
-enum { MOVSB_LEN_MIN = 2048, MOVSB_LEN_MAX = 1 << 20 };
+/* glibc copies 2 KiB to 1 MiB with `rep movsb`. On Zen 3 and 4 that is fifteen times slower than a
+ * vector loop if the target lies just after the source within a page, as a payload does after a
+ * page-aligned buffer, and on Zen 4 up to three times slower on lines that another core has used.
+ * On Zen 5 it is slower only for the shortest of them. */
+enum { VECTOR_LEN_MIN = 2048, VECTOR_LEN_MAX = 1 << 20, ZEN5_VECTOR_LEN_MAX = 6 << 10 };
+enum { ZEN5_FAMILY = 0x1a };
+
+static size_t vector_len_max;
+
+__attribute__((constructor)) static void choose_vector_len_max(void)
+{
+	unsigned version, ebx, ecx, edx;
+
+	__builtin_cpu_init();
+	if (!__builtin_cpu_is("amd") || !__builtin_cpu_supports("avx2"))
+		return;
+	__cpuid(1, version, ebx, ecx, edx);
+
+	unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+	vector_len_max = family < ZEN5_FAMILY ? VECTOR_LEN_MAX : ZEN5_VECTOR_LEN_MAX;
+}
 
 /* Loads run a line ahead of stores. A load waits for an earlier store to the
  * same place in another page, and a payload often lies just after its source in that sense. */
@@ -48,8 +66,7 @@ __attribute__((target("avx2"))) static void copy_lines(uint8_t *to, const uint8_
 void copy_long(void *to, const void *from, size_t len)
 {
 #ifdef __x86_64__
-	if (len > MOVSB_LEN_MIN && len <= MOVSB_LEN_MAX && __builtin_cpu_is("amd") &&
-	    __builtin_cpu_supports("avx2")) {
+	if (len > VECTOR_LEN_MIN && len <= vector_len_max) {
 		copy_lines(to, from, len, false);
 		return;
 	}
