@@ -6,6 +6,8 @@
 /* A program's own loop looks at who is on its core, and reads the clock, once in so many turns. */
 enum { POLLS_PER_LOOK = 8, POLLS_PER_CLOCK = 256 };
 enum { NAP_NS = 1000000 };
+/* About a round trip between cores that share no cache. */
+enum { REPLY_POLLS = 32 };
 
 /* Asks to be woken. The caller then looks once more. */
 static void arm(struct xport *ep)
@@ -200,8 +202,10 @@ __attribute__((noinline)) static void give_way(struct xport *ep)
 {
 	const struct wait_policy *policy = &ep->waiter.policy;
 	struct own_loop *loop = &ep->own_loop;
-	bool is_shared = observe(ep, false).partner_on_core || policy->core_is_shared;
+	struct wait_hints hints = observe(ep, false);
+	bool is_shared = hints.partner_on_core || policy->core_is_shared;
 
+	receiver_set_polls_first(&ep->receiver, wait_policy_polls(policy, &hints));
 	if (!is_shared && !loop->is_contended && ep->yield_calls % POLLS_PER_CLOCK)
 		return;
 
@@ -217,14 +221,28 @@ __attribute__((noinline)) static void give_way(struct xport *ep)
 	say_whether_waiting(ep, false);
 }
 
+/* A loop this tight sees a reply sooner than the program's own. It runs once for each send, so that
+ * a program which polls between pieces of work loses little. */
+static bool finds_reply(struct xport *ep)
+{
+	uint64_t sent = sender_activity(&ep->sender);
+
+	if (sent == ep->sent_at_yield || !ep->connection.attachment)
+		return false;
+	ep->sent_at_yield = sent;
+	return receiver_poll_lone_box(
+		&ep->receiver, &connection_segment(&ep->connection)->to_client, sent, REPLY_POLLS);
+}
+
 int xport_yield(struct xport *ep)
 {
 	int r = endpoint_enter(ep);
 
 	if (r < 0)
 		return r;
-	if (++ep->yield_calls % POLLS_PER_LOOK == 0 || ep->own_loop.is_contended)
+	r = finds_reply(ep);
+	if (!r && (++ep->yield_calls % POLLS_PER_LOOK == 0 || ep->own_loop.is_contended))
 		give_way(ep);
 	endpoint_leave(ep);
-	return 0;
+	return r;
 }

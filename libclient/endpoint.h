@@ -28,6 +28,7 @@ struct xport {
 	/* For a program that polls in a loop of its own. */
 	struct own_loop own_loop;
 	unsigned empty_polls, quick_polls, yield_calls;
+	uint64_t sent_at_yield;
 };
 
 /* Takes the lock, unless @ep cannot be used. */

@@ -103,7 +103,7 @@ ssize_t xport_recv(struct xport *ep, struct xport_addr *from, void *buf, size_t 
 	if (!header && timeout_waits(timeout_ms) && ep->connection.attachment) {
 		header = receiver_poll_lone_box(receiver,
 						&connection_segment(&ep->connection)->to_client,
-						sender_activity(&ep->sender));
+						sender_activity(&ep->sender), QUICK_POLLS);
 		if (header)
 			sender_prefetch(&ep->sender);
 	}

@@ -206,7 +206,8 @@ int xport_unwatch(struct xport *ep, const struct xport_addr *peer);
 int xport_next_event(struct xport *ep, struct xport_event *event);
 /* A descriptor to poll for reading. Armed by the first call, and by every -EAGAIN. */
 int xport_fd(struct xport *ep);
-/* Call after an empty poll. Gives way if others need the core; may sleep for a millisecond. */
+/* Call after an empty poll. Gives way if others need the core; may sleep for a millisecond.
+ * Returns 1 if it saw a message arrive instead. */
 int xport_yield(struct xport *ep);
 /* Ends every wait in progress, or else the next, with -EINTR. Safe in a signal handler. */
 int xport_interrupt(struct xport *ep);

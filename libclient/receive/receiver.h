@@ -104,7 +104,8 @@ void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent);
 /* Where one box is the only ready source, polls it alone for a moment, or until @ring has an event.
  * Returns a header or zero. @sent changes whenever the endpoint sends. */
 static inline uint64_t receiver_poll_lone_box(struct receiver *receiver,
-					      const struct event_ring *ring, uint64_t sent)
+					      const struct event_ring *ring, uint64_t sent,
+					      int polls)
 {
 	uint64_t header = 0;
 
@@ -114,7 +115,7 @@ static inline uint64_t receiver_poll_lone_box(struct receiver *receiver,
 	receiver_let_writer_get_ahead(receiver, sent);
 
 	const struct reader reader = receiver->current->reader; /* a copy stays in registers */
-	for (int i = 0; i < QUICK_POLLS && !header && !event_ring_pending(ring); i++) {
+	for (int i = 0; i < polls && !header && !event_ring_pending(ring); i++) {
 		cpu_relax();
 		header = reader_header(&reader);
 	}

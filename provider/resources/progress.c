@@ -63,16 +63,17 @@ void progress_remove(struct progress *progress, struct poll_source *source)
 	LL_DELETE(progress->sources, source);
 }
 
-SLOW_PATH static void give_way(struct progress *progress)
+/* Returns whether a message came meanwhile. */
+SLOW_PATH static bool give_way(struct progress *progress)
 {
 	/* A mutex is not fair: a thread that polls would take it back before any other woke. */
 	if (progress->contenders) {
 		progress_unlock(progress);
 		sched_yield();
 		progress_lock(progress);
-	} else if (progress->sources) {
-		xport_yield(progress->sources->xport);
+		return false;
 	}
+	return progress->sources && xport_yield(progress->sources->xport) > 0;
 }
 
 bool progress_poll(struct progress *progress)
@@ -90,10 +91,10 @@ bool progress_spin(struct progress *progress)
 	bool is_busy = progress_poll(progress);
 
 	/* One empty poll is how a busy program finds that it has taken everything. */
+	if (!is_busy && progress->empty_polls++ && give_way(progress))
+		is_busy = progress_poll(progress);
 	if (is_busy)
 		progress_note_result(progress);
-	else if (progress->empty_polls++)
-		give_way(progress);
 	return is_busy;
 }
 

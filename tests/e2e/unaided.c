@@ -3,6 +3,7 @@
 #include "tests/e2e/syscalls.h"
 
 #include <poll.h>
+#include <sched.h>
 
 START_TEST(a_running_daemon_grants_a_huge_message_within_its_send)
 {
@@ -122,6 +123,55 @@ START_TEST(a_poll_leaves_the_descriptor_and_events_alone)
 }
 END_TEST
 
+/* Lets the sender say which core it is on, and moves to another of @cores if there is one. */
+static void leave_senders_core(const struct pair *pair, const cpu_set_t *cores)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(sched_getcpu(), &set);
+	expect(sched_setaffinity(0, sizeof(set), &set), 0);
+	for (int i = 0; i < 8; i++)
+		expect(xport_yield(pair->tx), 0);
+	CPU_XOR(&set, cores, &set);
+	if (CPU_COUNT(&set))
+		expect(sched_setaffinity(0, sizeof(set), &set), 0);
+}
+
+static int yield_with_a_reply_waiting(struct pair *pair, const cpu_set_t *cores)
+{
+	struct xport_addr back = addr_of(pair->tx);
+
+	leave_senders_core(pair, cores);
+	send_text(pair->rx, &back, "unanswered");
+	for (int i = 0; i < 8; i++) {
+		expect(xport_peek(pair->rx, NULL, XPORT_POLL), -EAGAIN);
+		expect(xport_yield(pair->rx), 0);
+	}
+	send_text(pair->rx, &back, "answered");
+	pair_send(pair, 1);
+
+	int r = xport_yield(pair->rx);
+	expect(xport_yield(pair->rx), 0);
+	pair_drain(pair);
+	expect_text(pair->tx, "unanswered");
+	expect_text(pair->tx, "answered");
+	return r;
+}
+
+/* It does not look while other processes want its core, so one try is not enough. */
+START_TEST(the_first_yield_after_a_send_looks_for_a_reply_from_another_core)
+{
+	struct pair pair = pair_new(WAY_BOX);
+	cpu_set_t cores;
+
+	expect(sched_getaffinity(0, sizeof(cores), &cores), 0);
+	pair.rx_options.spin_us = XPORT_SPIN_FOREVER;
+	pair_connect(&pair);
+	eventually(yield_with_a_reply_waiting(&pair, &cores) == (CPU_COUNT(&cores) > 1));
+}
+END_TEST
+
 /* More flows than a segment has slots at first, and each is told of alone. */
 START_TEST(each_of_many_refused_flows_is_told_when_it_has_room)
 {
@@ -155,6 +205,7 @@ int main(int argc, char **argv)
 	harness_add_loop(a_box_runs_on_at_any_size_that_it_has_carried, 3);
 	add_each_way(a_hot_queue_interrupts_no_other_core);
 	harness_add(a_poll_leaves_the_descriptor_and_events_alone);
+	harness_add(the_first_yield_after_a_send_looks_for_a_reply_from_another_core);
 	harness_add(each_of_many_refused_flows_is_told_when_it_has_room);
 	return harness_run(argc, argv);
 }
