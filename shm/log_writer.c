@@ -1,6 +1,7 @@
 #include "shm/log_writer.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -91,6 +92,12 @@ int log_writer_clear(struct log_writer *writer, uint64_t size, uint64_t limit)
 	writer->cursor = log_address(log, position);
 	writer->room = writer->cleared - position;
 	return 0;
+}
+
+void log_writer_prewrite(struct log_writer *writer, uint64_t size)
+{
+	writer->room = MIN(writer->room, size);
+	memset(writer->cursor, 0, writer->room);
 }
 
 int log_writer_take_in(struct log_writer *writer, uint64_t arrived)

@@ -16,6 +16,8 @@ int log_writer_start(struct log_writer *writer, const struct log *log);
 /* Makes room for @size more bytes, which is at most half the log. It overwrites nothing at or
  * after @limit less the log's size. -EAGAIN: it would have to. -ENOMEM: there are no pages. */
 int log_writer_clear(struct log_writer *writer, uint64_t size, uint64_t limit);
+/* Cuts the room to at most @size, and fills it with zeros. */
+void log_writer_prewrite(struct log_writer *writer, uint64_t size);
 /* For a mirror, whose records come as bytes: publishes those that are whole before @arrived.
  * -EPROTO: the next is out of sequence or too long. */
 int log_writer_take_in(struct log_writer *writer, uint64_t arrived);

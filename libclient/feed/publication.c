@@ -8,6 +8,7 @@ enum { LOG_BYTES_DEFAULT = 4 << 20 };
 /* A publisher never waits for its daemon, so it has to look now and then whether that has lost its
  * state. A slow one looks at every send, and a fast one at every so many. */
 enum { QUICK_SENDS = 128, FAST_NS = 1000000 };
+enum { PREWRITE_BYTES = 16 << 10, PREWRITE_RECORD_MAX = 256, STREAM_NS_PER_BYTE = 5 };
 
 static bool has_log(const struct publication *publication)
 {
@@ -183,6 +184,21 @@ static int refuse(struct publication *publication, uint64_t wanted, uint64_t lim
 	return is_starved ? -EDQUOT : -EAGAIN;
 }
 
+/* Small records keep few stores in flight, so each would wait in turn for a line that the readers
+ * hold. Zeros fetch many at once. They delay one message by microseconds, so only a stream gets
+ * them. */
+static void prewrite(struct publication *publication, uint64_t size)
+{
+	struct log_writer *writer = &publication->writer;
+	uint64_t now_ns = clock_now_ns();
+
+	if (size <= PREWRITE_RECORD_MAX && (now_ns - publication->cleared_ns) / STREAM_NS_PER_BYTE <
+						   writer->end.position - publication->cleared_at)
+		log_writer_prewrite(writer, PREWRITE_BYTES);
+	publication->cleared_ns = now_ns;
+	publication->cleared_at = writer->end.position;
+}
+
 static int clear(struct publication *publication, uint64_t size)
 {
 	const struct feed_slot *slot = publication->member.slot;
@@ -199,6 +215,8 @@ static int clear(struct publication *publication, uint64_t size)
 
 	if (r == -EAGAIN)
 		return refuse(publication, wanted, limit);
+	if (!r)
+		prewrite(publication, size);
 	if (publication->writer.end.position >= report_at &&
 	    report_at != publication->reported_at) {
 		publication->reported_at = report_at;

@@ -16,6 +16,7 @@ struct publication {
 	int error;
 	bool has_lost_messages; /* with the daemon's state, which flushes report until a reset */
 	uint64_t checked_ns, reported_at, refused_limit;
+	uint64_t cleared_ns, cleared_at; /* when, and at what position, it last made room */
 	uint64_t sent_before, confirmed, flush_position;
 
 	struct feed_listing *list; /* an answer that no call has taken yet */
