@@ -24,6 +24,7 @@ libclient_objects = static_library(
   'receive/receiver.c',
   'recv.c',
   'send.c',
+  'send/copier.c',
   'send/destination.c',
   'send/failures.c',
   'send/out_box.c',

@@ -1,7 +1,6 @@
 shm_library = static_library(
   'shm',
   'arena.c',
-  'copier.c',
   'copy.c',
   'dirty.c',
   'wait_policy.c',

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libclient/base/box.h"
-#include "shm/copier.h"
+#include "libclient/send/copier.h"
 #include "shm/writer.h"
 
 /* The longest ordinary fragment of a box. */

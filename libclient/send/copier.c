@@ -1,4 +1,4 @@
-#include "shm/copier.h"
+#include "libclient/send/copier.h"
 
 #include "shm/clock.h"
 #include "shm/copy.h"
