@@ -221,8 +221,8 @@ __attribute__((noinline)) static void give_way(struct xport *ep)
 	say_whether_waiting(ep, false);
 }
 
-/* A loop this tight sees a reply sooner than the program's own. It runs once for each send, so that
- * a program which polls between pieces of work loses little. */
+/* A loop this tight sees a reply sooner than the program's own. It runs at most once a send, so
+ * that a program which polls between pieces of work loses little. */
 static bool finds_reply(struct xport *ep)
 {
 	uint64_t sent = sender_activity(&ep->sender);
@@ -230,8 +230,10 @@ static bool finds_reply(struct xport *ep)
 	if (sent == ep->sent_at_yield || !ep->connection.attachment)
 		return false;
 	ep->sent_at_yield = sent;
-	return receiver_poll_lone_box(
+
+	uint64_t header = receiver_poll_lone_box(
 		&ep->receiver, &connection_segment(&ep->connection)->to_client, sent, REPLY_POLLS);
+	return header && record_kind_of(header) == RECORD_MESSAGE;
 }
 
 int xport_yield(struct xport *ep)
