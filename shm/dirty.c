@@ -3,8 +3,8 @@
 #include "shm/wait_policy.h"
 
 enum { LINE = 64 };
-/* Less is no stream, and more has left the reader's cache. */
-enum { LEN_MIN = 1 << 10, LEN_MAX = 4 << 20 };
+/* Less is no stream. More is a large message, which its reader may not have touched. */
+enum { LEN_MIN = 1 << 10, LEN_MAX = 512 << 10 };
 
 bool dirty_lines_pays(uint64_t len, uint32_t writer_cpu)
 {

@@ -5,6 +5,8 @@
 #include <errno.h>
 
 enum { RECORDS_PER_PASS = 4096 };
+/* The client may have freed the pages, and each would then take a fault. */
+enum { DIRTY_LEN_MAX = 128 << 10 };
 
 void source_init(struct source *source, struct queue *queue, struct arena *arena,
 		 const uint64_t *arena_size, uint64_t confirmed)
@@ -67,9 +69,9 @@ static void publish_done(const struct source *source)
 
 static void dirty_up_to(const struct source *source, uint64_t position)
 {
-	struct span span;
+	uint64_t at = position - MIN(position - source->released, DIRTY_LEN_MAX);
 
-	for (uint64_t at = source->released; at < position && (span = source_bytes(source, at)).len;
+	for (struct span span; at < position && (span = source_bytes(source, at)).len;
 	     at += span.len)
 		dirty_lines(span.bytes, MIN(span.len, position - at));
 }
