@@ -30,7 +30,6 @@ enum {
 	STORES_BETWEEN_CRASHES_MAX = 400,
 };
 
-#define WAIT_STEP_NS USEC(50)
 #define CLOCK_READ_NS 20
 
 struct store {

@@ -8,6 +8,9 @@
 #include "libclient/xport.h"
 #include "tests/sim/world.h"
 
+/* A client that waits lets the world run for so long before it looks again. */
+#define WAIT_STEP_NS USEC(50)
+
 struct crash_plan {
 	uint64_t first_store; /* to the ledgers, counting from 1; 0: no crash */
 	unsigned more;	      /* crashes after that one, at stores that the seed picks */

@@ -45,6 +45,32 @@ static void a_closed_holders_size_limit_does_not_outlast_it(struct world *world)
 	REQUIRE(world, xport_recv(rx, NULL, buf, sizeof(buf), 1000) == sizeof(buf));
 }
 
+/* The second flow from @tx is offered before the scan of the closed holder reaches the first. */
+static void a_flow_to_the_next_holder_does_not_fail_one_that_was_read(struct world *world)
+{
+	enum { SLOTS = 900, UNSCANNED_MIN = 64 };
+	struct node *node = &world->nodes[0];
+	struct xport *rx = daemon_attach(node, PORT), *tx = daemon_attach(node, 0);
+	struct xport_addr to = { .port = PORT }, next_holder;
+	unsigned others = daemon_leftovers(node);
+
+	fill_slots(world, rx, SLOTS);
+	REQUIRE(world, !xport_send(tx, &to, "", 0, 1000) && !xport_recv(rx, NULL, NULL, 0, 1000));
+	xport_close(rx);
+	node->stopped_until_ns = world->now_ns + WAIT_STEP_NS; /* leaves one turn for the attach */
+	rx = daemon_attach(node, PORT);
+	REQUIRE(world, !xport_addr_self(rx, &next_holder));
+	REQUIRE(world, !xport_send(tx, &next_holder, "", 0, 0));
+	node->program->step(node);
+	REQUIRE(world, daemon_leftovers(node) > others + UNSCANNED_MIN);
+
+	daemons_run(MSEC(1)); /* for @tx to hear how the first flow ended */
+	REQUIRE(world, !xport_recv(rx, NULL, NULL, 0, 0));
+	REQUIRE(world, !xport_send(tx, &to, "", 0, 1000));
+	REQUIRE(world, !xport_recv(rx, NULL, NULL, 0, 1000));
+	xport_close(rx);
+}
+
 static void an_endpoints_incoming_flows_end_over_several_turns(struct world *world)
 {
 	struct node *node = &world->nodes[0];
@@ -94,6 +120,40 @@ static void a_burst_of_offers_is_accepted_over_several_turns(struct world *world
 		REQUIRE(world, !xport_recv(receivers[i % RECEIVERS], NULL, NULL, 0, 0));
 }
 
+/* Makes as many offers as a turn answers, so that the next is deferred. They are watches of unbound
+ * ports, since so many sends would post more events than one turn takes. */
+static void use_up_answers(struct world *world, struct xport *tx, uint16_t first_port)
+{
+	enum { ANSWERS_PER_TURN = 32 };
+
+	for (int i = 0; i < ANSWERS_PER_TURN; i++) {
+		struct xport_addr peer = { .port = first_port + i };
+
+		REQUIRE(world, !xport_watch(tx, &peer));
+	}
+}
+
+/* A turn answers the deferred offers of one port. That of @ahead keeps @to's waiting for a second
+ * turn, in which it is withdrawn and another is deferred. */
+static void a_deferred_offer_that_follows_a_withdrawn_one_is_answered(struct world *world)
+{
+	struct node *node = &world->nodes[0];
+	struct xport_addr ahead = { .port = PORT + 1 }, to = { .port = PORT + 2 };
+	struct xport *rx = daemon_attach(node, to.port), *tx = daemon_attach(node, 0);
+	char byte;
+
+	daemon_attach(node, ahead.port);
+	use_up_answers(world, tx, PORT + 100);
+	REQUIRE(world, !xport_send(tx, &ahead, "", 0, 0) && !xport_send(tx, &to, "a", 1, 0));
+	node->program->step(node);
+
+	REQUIRE(world, !xport_reset(tx, &to));
+	use_up_answers(world, tx, PORT + 200);
+	REQUIRE(world, !xport_send(tx, &to, "b", 1, 0));
+	daemons_run(MSEC(1)); /* no longer, or a round of reclaim would answer it */
+	REQUIRE(world, xport_recv(rx, NULL, &byte, 1, 0) == 1 && byte == 'b');
+}
+
 static void count_feed(void *count, const struct feed_view *view)
 {
 	++*(unsigned *)count;
@@ -137,9 +197,11 @@ int main(void)
 	if (world) {
 		daemons_run(MSEC(1));
 		an_endpoints_incoming_flows_end_over_several_turns(world);
+		a_flow_to_the_next_holder_does_not_fail_one_that_was_read(world);
 		a_closed_holders_size_limit_does_not_outlast_it(world);
 		a_report_takes_fewer_feeds_in_a_turn_if_they_have_many_subscribers(world);
 		a_burst_of_offers_is_accepted_over_several_turns(world);
+		a_deferred_offer_that_follows_a_withdrawn_one_is_answered(world);
 	}
 	unlink("node1");
 	unlink("node2");
