@@ -129,8 +129,9 @@ START_TEST(a_message_that_waits_for_the_quota_comes_before_the_event)
 			  watcher = node_addr(pair.from, PORT);
 
 	pair.tx = node_open(pair.from, PORT, &pair.tx_options);
+	/* Outlasts the bystander's wait, which a flow that timed out would end too. */
 	pair.rx = node_open(pair.to, PORT,
-			    &(struct xport_options){ .connect_timeout_ms = PATIENCE_MS });
+			    &(struct xport_options){ .connect_timeout_ms = 2 * PATIENCE_MS });
 	watch(&pair, &pair.addr, 1);
 
 	struct pair bystander = pair;
