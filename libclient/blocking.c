@@ -221,15 +221,21 @@ __attribute__((noinline)) static void give_way(struct xport *ep)
 	say_whether_waiting(ep, false);
 }
 
-/* A loop this tight sees a reply sooner than the program's own. It runs at most once a send, so
- * that a program which polls between pieces of work loses little. */
+/* A loop this tight sees a reply sooner than the program's own. It runs only if the program has
+ * both sent and received since the last, so one that polls between its sends or its work loses
+ * little. */
 static bool finds_reply(struct xport *ep)
 {
 	uint64_t sent = sender_activity(&ep->sender);
 
-	if (sent == ep->sent_at_yield || !ep->connection.attachment)
+	if (sent == ep->last_look.sent || !ep->connection.attachment)
 		return false;
-	ep->sent_at_yield = sent;
+
+	uint64_t received = receiver_activity(&ep->receiver);
+	if (received == ep->last_look.received)
+		return false;
+	ep->last_look.sent = sent;
+	ep->last_look.received = received;
 
 	uint64_t header = receiver_poll_lone_box(
 		&ep->receiver, &connection_segment(&ep->connection)->to_client, sent, REPLY_POLLS);

@@ -28,7 +28,9 @@ struct xport {
 	/* For a program that polls in a loop of its own. */
 	struct own_loop own_loop;
 	unsigned empty_polls, quick_polls, yield_calls;
-	uint64_t sent_at_yield;
+	struct {
+		uint64_t sent, received;
+	} last_look; /* for a reply */
 };
 
 /* Takes the lock, unless @ep cannot be used. */

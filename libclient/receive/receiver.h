@@ -99,6 +99,12 @@ static inline bool receiver_is_viewing(const struct receiver *receiver, const st
 	return receiver->viewed == source;
 }
 
+/* Changes with each message from a lone box. */
+static inline uint64_t receiver_activity(const struct receiver *receiver)
+{
+	return receiver->current ? receiver->current->reader.position : 0;
+}
+
 void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent);
 
 /* Where one box is the only ready source, polls it alone for a moment, or until @ring has an event.

@@ -148,6 +148,10 @@ static int yield_with_a_reply_waiting(struct pair *pair, const cpu_set_t *cores)
 		expect(xport_peek(pair->rx, NULL, XPORT_POLL), -EAGAIN);
 		expect(xport_yield(pair->rx), 0);
 	}
+	send_text(pair->rx, &back, "with nothing received");
+	pair_send(pair, 1);
+	expect(xport_yield(pair->rx), 0);
+	pair_drain(pair);
 	send_text(pair->rx, &back, "cancelled");
 	expect(xport_reserve(pair->tx, &pair->addr, MIB(2), &(void *){ NULL }, PATIENCE_MS), 0);
 	expect(xport_cancel(pair->tx), 0);
@@ -161,6 +165,7 @@ static int yield_with_a_reply_waiting(struct pair *pair, const cpu_set_t *cores)
 	expect(xport_yield(pair->rx), 0);
 	pair_drain(pair);
 	expect_text(pair->tx, "unanswered");
+	expect_text(pair->tx, "with nothing received");
 	expect_text(pair->tx, "cancelled");
 	expect_text(pair->tx, "answered");
 	return r;
