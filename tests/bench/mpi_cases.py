@@ -38,7 +38,7 @@ class HpcChallenge:
         runs: dict[str, list[list[float]]] = {"xport": [], "mpi-tcp": []}
         with Hosts(build) as hosts:
             hosts.start_daemons(2, ["net.security=none"], pinned=True)
-            for _ in range(rounds or 1):
+            for _ in range(rounds or 5):
                 for name, found in runs.items():
                     found.append(self._run_once(hosts, "mpi-xport" if name == "xport" else name))
         medians = {name: [statistics.median(column) for column in zip(*found)] for name, found in runs.items()}
