@@ -118,9 +118,10 @@ SLOW_PATH static int keep(struct transport *transport, struct unexpected_queue *
 	return 0;
 }
 
-static inline int match(struct transport *transport, struct match_queues *queues, struct peer *peer,
-			const struct record *record)
+int receive_take_message(struct transport *transport, struct peer *peer,
+			 const struct record *record)
 {
+	struct match_queues *queues = queues_for(transport, record->header.flags & RECORD_TAGGED);
 	struct posted *posted =
 		posted_find(&queues->posted, &(struct pattern){ record->header.tag, 0, peer });
 
@@ -133,15 +134,6 @@ static inline int match(struct transport *transport, struct match_queues *queues
 		return -FI_ENOMEM;
 	fill(transport, op, peer, record);
 	return !queues->posted.count && op->state == OP_FREE;
-}
-
-/* A branch, unlike an index, lets the search start before the header has been loaded. */
-int receive_take_message(struct transport *transport, struct peer *peer,
-			 const struct record *record)
-{
-	if (record->header.flags & RECORD_TAGGED)
-		return match(transport, queues_for(transport, true), peer, record);
-	return match(transport, queues_for(transport, false), peer, record);
 }
 
 int receive_take_data(struct transport *transport, struct peer *peer, const struct record *record)
