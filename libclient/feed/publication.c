@@ -8,7 +8,7 @@ enum { LOG_BYTES_DEFAULT = 4 << 20 };
 /* A publisher never waits for its daemon, so it has to look now and then whether that has lost its
  * state. A slow one looks at every send, and a fast one at every so many. */
 enum { QUICK_SENDS = 128, FAST_NS = 1000000 };
-enum { PREWRITE_BYTES = 16 << 10, PREWRITE_RECORD_MAX = 256, STREAM_NS_PER_BYTE = 5 };
+enum { PREWRITE_BYTES = 16 << 10, PREWRITE_RECORD_MAX = 256 };
 
 static bool has_log(const struct publication *publication)
 {
@@ -192,8 +192,9 @@ static void prewrite(struct publication *publication, uint64_t size)
 	struct log_writer *writer = &publication->writer;
 	uint64_t now_ns = clock_now_ns();
 
-	if (size <= PREWRITE_RECORD_MAX && (now_ns - publication->cleared_ns) / STREAM_NS_PER_BYTE <
-						   writer->end.position - publication->cleared_at)
+	if (size <= PREWRITE_RECORD_MAX &&
+	    is_fast_stream(writer->end.position - publication->cleared_at,
+			   now_ns - publication->cleared_ns))
 		log_writer_prewrite(writer, PREWRITE_BYTES);
 	publication->cleared_ns = now_ns;
 	publication->cleared_at = writer->end.position;

@@ -8,7 +8,7 @@
 
 /* A source may give this many messages in a row. A large one counts as several. */
 enum { TURN_MESSAGES = 64, BYTES_PER_TURN_MESSAGE = 4096 };
-enum { BACKOFF_BYTES = 2048, BACKOFF_NS_PER_BYTE = 5, BACKOFF_PAUSE_NS = 16000 };
+enum { BACKOFF_BYTES = 2048, BACKOFF_PAUSE_NS = 16000 };
 
 struct pause {
 	struct xport_addr from; /* with no user */
@@ -247,8 +247,7 @@ void receiver_let_writer_get_ahead(struct receiver *receiver, uint64_t sent)
 		return;
 
 	uint64_t now_ns = clock_now_ns();
-	bool is_fast =
-		(now_ns - backoff->since_ns) / BACKOFF_NS_PER_BYTE < position - backoff->position;
+	bool is_fast = is_fast_stream(position - backoff->position, now_ns - backoff->since_ns);
 
 	*backoff = (struct backoff){ sent, position, now_ns };
 	while (is_fast && clock_now_ns() - now_ns < BACKOFF_PAUSE_NS)
