@@ -1,12 +1,11 @@
 #include "shm/copy.h"
 
-#include <stdbool.h>
+#include "shm/word.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
 #include <immintrin.h>
 
-enum { LINE = 64 };
 /* glibc copies 2 KiB to 1 MiB with `rep movsb`. On Zen 3 and 4 that is fifteen times slower than a
  * vector loop if the target lies just after the source within a page, as a payload does after a
  * page-aligned buffer, and on Zen 4 up to three times slower on lines that another core has used.
@@ -34,12 +33,12 @@ __attribute__((constructor)) static void choose_vector_len_max(void)
 __attribute__((target("avx2"))) static void copy_lines(uint8_t *to, const uint8_t *from, size_t len,
 						       bool uncached)
 {
-	size_t at = -(uintptr_t)to % LINE;
+	size_t at = -(uintptr_t)to % CACHE_LINE;
 	const __m256i *source = (const __m256i *)(from + at);
 	__m256i low = _mm256_loadu_si256(source), high = _mm256_loadu_si256(source + 1);
 
 	memcpy(to, from, at);
-	for (; at + LINE + LINE <= len; at += LINE) {
+	for (; at + CACHE_LINE + CACHE_LINE <= len; at += CACHE_LINE) {
 		__m256i *target = (__m256i *)(to + at);
 
 		source += 2;
@@ -77,7 +76,7 @@ void copy_long(void *to, const void *from, size_t len)
 void copy_uncached(void *to, const void *from, size_t len)
 {
 #ifdef __x86_64__
-	if (len >= LINE + LINE && __builtin_cpu_supports("avx2")) {
+	if (len >= CACHE_LINE + CACHE_LINE && __builtin_cpu_supports("avx2")) {
 		copy_lines(to, from, len, true);
 		return;
 	}

@@ -1,8 +1,8 @@
 #include "shm/dirty.h"
 
 #include "shm/wait_policy.h"
+#include "shm/word.h"
 
-enum { LINE = 64 };
 /* Less is no stream. More is a large message, which its reader may not have touched. */
 enum { LEN_MIN = 1 << 10, LEN_MAX = 512 << 10 };
 
@@ -20,6 +20,6 @@ void dirty_lines(uint8_t *bytes, size_t len)
 {
 	volatile uint8_t *line = bytes;
 
-	for (size_t at = 0; at < len; at += LINE)
+	for (size_t at = 0; at < len; at += CACHE_LINE)
 		line[at] = line[at];
 }

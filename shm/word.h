@@ -11,6 +11,8 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
+enum { CACHE_LINE = 64 };
+
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define load_relaxed(word) atomic_load_explicit(word, memory_order_relaxed)
@@ -21,7 +23,7 @@
 #define fence_compiler() atomic_signal_fence(memory_order_seq_cst)
 
 /* Processors fetch lines in pairs, so words that change per message keep a pair to themselves. */
-#define OWN_LINE _Alignas(64)
+#define OWN_LINE _Alignas(CACHE_LINE)
 #define OWN_LINE_PAIR _Alignas(128)
 
 /* The unit of allocation, and a multiple of every kernel's page size. */

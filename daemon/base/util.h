@@ -19,8 +19,6 @@
 #define MIB(n) ((uint64_t)(n) << 20)
 #define GIB(n) ((uint64_t)(n) << 30)
 
-enum { CACHE_LINE = 64 };
-
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define AUTO_CLOSE __attribute__((cleanup(close_if_valid)))
