@@ -3,7 +3,6 @@
 #include "tests/e2e/syscalls.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -14,15 +13,6 @@ static volatile sig_atomic_t *refused_call;
 static void note_refused_call(int signal, siginfo_t *info, void *context)
 {
 	*refused_call = info->si_syscall;
-}
-
-static void stay_on_one_core(void)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	expect(sched_setaffinity(0, sizeof(one), &one), 0);
 }
 
 static void stream_in_bursts(struct pair *pair, int bursts)

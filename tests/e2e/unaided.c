@@ -126,14 +126,12 @@ END_TEST
 /* Lets the sender say which core it is on, and moves to another of @cores if there is one. */
 static void leave_senders_core(const struct pair *pair, const cpu_set_t *cores)
 {
-	cpu_set_t set;
+	cpu_set_t set = *cores;
 
-	CPU_ZERO(&set);
-	CPU_SET(sched_getcpu(), &set);
-	expect(sched_setaffinity(0, sizeof(set), &set), 0);
+	stay_on_one_core();
 	for (int i = 0; i < 8; i++)
 		expect(xport_yield(pair->tx), 0);
-	CPU_XOR(&set, cores, &set);
+	CPU_CLR(sched_getcpu(), &set);
 	if (CPU_COUNT(&set))
 		expect(sched_setaffinity(0, sizeof(set), &set), 0);
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <grp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,6 +54,15 @@ void child_kill(pid_t child)
 	int status = child_status(child);
 	require(!status || status == SIGNALLED + SIGKILL, "process %d had ended with status %d",
 		child, status);
+}
+
+void stay_on_one_core(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	expect(sched_setaffinity(0, sizeof(one), &one), 0);
 }
 
 void child_pause(pid_t child)

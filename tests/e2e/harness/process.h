@@ -20,6 +20,8 @@ void child_kill(pid_t child);
 void child_pause(pid_t child);
 void child_resume(pid_t child);
 bool child_is_running(pid_t child);
+/* Pins the caller to the core that it is on. */
+void stay_on_one_core(void);
 
 /* Zeroed memory that later children share. */
 void *shared_memory(size_t size);
